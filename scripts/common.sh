@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Sourced by the project's scripts: paths, messages, the cache and apt.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/pinpool
+PATH=$PATH:/usr/sbin:/sbin
+
+say() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+	say "$@"
+	exit "${die_status:-1}"
+}
+
+need() {
+	"$top/scripts/need" "$@" >&2
+}
+
+as_root() {
+	if [ "$EUID" = 0 ]; then
+		"$@"
+	else
+		sudo "$@"
+	fi
+}
+
+is_debian() {
+	grep -qx ID=debian /etc/os-release 2>/dev/null
+}
+
+# cached NAME FILLER ARGS...
+# Runs FILLER DIR ARGS... unless $cache/NAME exists. The entry appears whole
+# or not at all, and other callers wait for it. Call this as a command of its
+# own: in a condition, bash would ignore the filler's failures.
+cached() {
+	local dir=$cache/$1 filler=$2
+
+	shift 2
+	[ ! -d "$dir" ] || return 0
+	mkdir -p "${dir%/*}"
+	(
+		set -e
+		if ! flock -n 9; then
+			say "waiting for another process to prepare $dir"
+			flock 9
+		fi
+		[ ! -d "$dir" ] || exit 0
+		rm -rf "$dir.part"
+		mkdir "$dir.part"
+		"$filler" "$dir.part" "$@" >&2
+		mv "$dir.part" "$dir"
+	) 9>"$dir.lock"
+}
+
+# The Debian mirror that apt is configured with.
+debian_mirror() {
+	local uri
+
+	# shellcheck disable=SC2016 # apt expands it
+	uri=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' \
+		'Label: Debian' 'Identifier: Packages' | sed -n 1p)
+	[ -n "$uri" ] || die "apt knows no Debian mirror; run apt-get update"
+	echo "${uri%/}"
+}
+
+# suite_apt DIR SUITE [ARCH]
+# Points apt at a private state in DIR that knows one Debian suite, so that
+# packages of any release can be downloaded without touching the host's.
+suite_apt() {
+	local dir=$1 suite=$2 arch=${3:-amd64} mirror
+
+	mirror=$(debian_mirror)
+	mkdir -p "$dir"/{lists/partial,cache,empty}
+	touch "$dir/status"
+	echo "deb $mirror $suite main" >"$dir/sources.list"
+	cat >"$dir/apt.conf" <<-END
+		APT::Architecture "$arch";
+		APT::Architectures { "$arch"; };
+		APT::Sandbox::User "root";
+		Acquire::Languages "none";
+		Acquire::Retries "3";
+		Dir::Cache "$dir/cache";
+		Dir::State::lists "$dir/lists";
+		Dir::State::status "$dir/status";
+		Dir::Etc::sourcelist "$dir/sources.list";
+		Dir::Etc::sourceparts "$dir/empty";
+		Dir::Etc::preferencesparts "$dir/empty";
+	END
+	export APT_CONFIG=$dir/apt.conf
+	apt-get -qq update
+}

@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154 # cache comes from common.sh
+# Sourced by tests/vm/kernel: unpacks Debian's kernels without installing them.
+
+download() {
+	apt-get -qq -o APT::Sandbox::User=root download "$@"
+}
+
+# dependencies PACKAGE REGEX
+dependencies() {
+	apt-cache depends "$1" | sed -n 's/^ *|\?Depends: //p' | grep -E "$2"
+}
+
+# A kernel that decompresses itself under emulation takes seconds to do so.
+# QEMU can enter the ELF file inside directly, if it has a PVH entry point.
+unpack_image() {
+	local image=$1 out=$2 sectors offset length
+
+	sectors=$(od -An -tu1 -j497 -N1 "$image")
+	read -r offset length < <(od -An -tu4 -j584 -N8 "$image")
+	dd if="$image" of="$out.packed" status=none bs=1M \
+		iflag=skip_bytes,count_bytes count=$((length - 4)) \
+		skip=$(((sectors + 1) * 512 + offset))
+	if ! { xz -dc "$out.packed" || zstd -dc "$out.packed"; } >"$out" 2>/dev/null ||
+		! readelf -n "$out" | grep -E 'Xen.*0x00000012|PHYS32_ENTRY' >/dev/null; then
+		cp "$image" "$out"
+	fi
+	rm "$out.packed"
+}
+
+# copy_boot_modules ROOT RELEASE OUT
+copy_boot_modules() {
+	local n=10 file name files
+
+	mkdir "$3"
+	files=$(modprobe -C /dev/null -d "$1" -S "$2" --show-depends -a \
+		virtio_pci virtio_blk 9pnet_virtio 9p overlay |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }')
+	for file in $files; do
+		name=${file##*/}
+		case $file in
+		*.xz) xz -dc "$file" ;;
+		*.zst) zstd -dc "$file" ;;
+		*.gz) gzip -dc "$file" ;;
+		*) cat "$file" ;;
+		esac >"$3/$((n++))-${name%%.*}.ko"
+		# Checking type information is most of the time that a load takes.
+		objcopy -R .BTF "$3/$((n - 1))-${name%%.*}.ko"
+	done
+}
+
+# Takes the image and the boot modules from the packages of one release.
+fetch_image() {
+	local release=$1 packages deb
+
+	packages=$(dependencies "linux-image-$release" '^linux-(binary|modules)-' ||
+		true)
+	mkdir -p boot/usr/lib
+	ln -s usr/lib boot/lib
+	# shellcheck disable=SC2086 # a list
+	(cd boot && download "linux-image-$release" $packages)
+	for deb in boot/*.deb; do
+		# No package has all of these; what matters is missed below.
+		dpkg-deb --fsys-tarfile "$deb" |
+			tar -x -C boot --keep-directory-symlink --wildcards \
+				'*/vmlinuz*' './boot/config-*' '*/modules.[bo]*' \
+				'*/virtio*' '*/9p/*' '*/overlayfs/*' '*/netfs/*' \
+				'*/fscache/*' 2>/dev/null || true
+	done
+	depmod -b boot "$release"
+	echo "$release" >release
+	unpack_image "$(find boot -type f -name 'vmlinuz*' -print -quit)" image
+	copy_boot_modules "$PWD/boot" "$release" modules
+	find boot -name 'config-*' -exec cp {} config \;
+	rm -r boot
+}
+
+# Unpacks linux-headers-RELEASE and what it needs into the current entry.
+fetch_headers() {
+	local release=$1 packages deb
+
+	packages=$(dependencies "linux-headers-$release" \
+		'^linux-(headers|kbuild|base)-')
+	mkdir -p root/usr/lib
+	# shellcheck disable=SC2086 # a list
+	download "linux-headers-$release" $packages
+	for deb in *.deb; do
+		dpkg-deb -x "$deb" root
+		rm "$deb"
+	done
+	ln -s "root/usr/src/linux-headers-$release" build
+	sed -i "s|/usr/src/|${PWD%.part}/root&|g" build/Makefile
+}
+
+# The newest kernels need a newer compiler and C library than Debian 12's.
+fill_trixie() {
+	local deb
+
+	say "fetching the compiler of Debian 13"
+	cd "$1" || return
+	suite_apt "$PWD/apt" trixie
+	mkdir -p apt/cache/archives/partial
+	apt-get -qq install -y --download-only --no-install-recommends \
+		base-files bash dash coreutils diffutils findutils grep sed \
+		mawk gcc make binutils libc6-dev libelf-dev libssl-dev \
+		libdw-dev flex bison bc perl-base pkgconf pahole kmod >/dev/null
+	for deb in apt/cache/archives/*.deb; do
+		dpkg-deb -x "$deb" .
+	done
+	ln -s mawk usr/bin/awk
+	rm -r apt
+}
+
+use_trixie() {
+	need bubblewrap
+	cached trixie fill_trixie
+	ln -s "$cache/trixie/usr" usr
+}
+
+# fill_debian DIR SUITE HEADERS-METAPACKAGE
+fill_debian() {
+	local suite=$2 release
+
+	need kmod xz-utils zstd binutils libelf1
+	cd "$1" || return
+	[ "$suite" != trixie-backports ] || use_trixie
+	[ "$suite" != bullseye ] || echo CC=gcc-12 >flags
+	[ "$suite" = host ] || suite_apt "$PWD/apt" "$suite"
+	release=$(dependencies "$3" '^linux-headers-[0-9]') ||
+		die "apt does not know $3: run apt-get update, or use --kernel host"
+	release=${release#linux-headers-}
+	say "fetching Linux $release into ${PWD%.part}"
+	fetch_image "$release"
+	fetch_headers "$release"
+	rm -rf apt
+}
