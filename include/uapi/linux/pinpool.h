@@ -1,0 +1,562 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The ioctl contract of /dev/pinpool.
+ *
+ * Every argument starts with its size and its flags. Fields are only ever
+ * appended, and zero in a new field means the old behaviour. Fields marked
+ * "out" are ignored on the way in. A call that fails changes nothing.
+ *
+ * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds. Zero means
+ * "do not wait" and PINPOOL_NO_DEADLINE "wait for ever".
+ *
+ * Errors:
+ *   E2BIG         the argument has nonzero bytes that this module does not know
+ *   EBUSY         somebody else holds the lock, the buffer or the pool
+ *   ECANCELED     the growth was cancelled
+ *   EDQUOT        a limit on pinned bytes; see struct pinpool_shortage
+ *   EEXIST        the label exists
+ *   EFAULT        a bad pointer, or @addr is not a writable mapping of the pool
+ *   EFBIG         larger than the pool's max_size, or than PINPOOL_SIZE_MAX
+ *   EINTR         a signal ended a wait
+ *   EINVAL        a short argument, an unknown flag, or a value out of range
+ *   EISCONN       the descriptor has joined a pool already
+ *   EKEYREJECTED  the secret or the key is wrong
+ *   ENOBUFS       a table is full; see struct pinpool_ioc_info
+ *   ENODEV        no such NUMA node with memory
+ *   ENOENT        the member does not hold the buffer, or there is no such label
+ *   ENOMEM        out of memory; for a growth see struct pinpool_shortage
+ *   ENOSPC        no free range of the pool is large enough
+ *   ENOTCONN      the descriptor is not a member that the calling process owns
+ *   EOPNOTSUPP    this kernel lacks that kind of pages
+ *   EPERM         not the owner, the sender, the addressee or the lock's holder
+ *   EROFS         the member is read-only
+ *   ESRCH         no such member
+ *   ESTALE        the pool, the buffer or the ticket is gone
+ *   ETIMEDOUT     the deadline passed
+ */
+#ifndef _UAPI_LINUX_PINPOOL_H
+#define _UAPI_LINUX_PINPOOL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define PINPOOL_SIZE_MAX (1ULL << 46) /* of a pool or a buffer: 64 TiB */
+#define PINPOOL_MIN_ALIGN 64 /* buffers start and end on such a boundary */
+#define PINPOOL_NAME_SIZE 256 /* of a name or a label, with its NUL */
+#define PINPOOL_SECRET_SIZE 16
+#define PINPOOL_BATCH_MAX 1024
+#define PINPOOL_LOCKS_MAX 4096
+#define PINPOOL_EVENTS_MAX 256
+#define PINPOOL_GRACE_DEFAULT_MS 10000
+#define PINPOOL_GRACE_MAX_MS 3600000
+#define PINPOOL_IDLE_MAX_MS (366ULL * 24 * 3600 * 1000)
+#define PINPOOL_NO_DEADLINE (~0ULL)
+
+/* The argument of the calls that need nothing else. */
+struct pinpool_ioc_plain {
+	__u32 size;
+	__u32 flags;
+};
+
+#define PINPOOL_FEATURE_PINNED (1ULL << 0) /* pages hold long-term pins */
+#define PINPOOL_FEATURE_LIMITS (1ULL << 1)
+#define PINPOOL_FEATURE_PERSIST (1ULL << 2)
+#define PINPOOL_FEATURE_LOCKS (1ULL << 3)
+#define PINPOOL_FEATURE_EVENTS (1ULL << 4) /* and heartbeats */
+#define PINPOOL_FEATURE_LIST_ALL (1ULL << 5) /* pools can be listed unjoined */
+
+/*
+ * PINPOOL_IOC_INFO: what the module can do, its limits and their use. Works on
+ * any descriptor. All fields are out.
+ */
+struct pinpool_ioc_info {
+	__u32 size;
+	__u32 flags;
+	__u64 features;
+	__u64 hugetlb_shifts; /* bit N: hugetlb pages of 2^N bytes exist */
+	__u32 base_shift;
+	__u32 thp_shift; /* 0 without transparent huge pages */
+	__u64 bytes; /* pinned, being pinned or being freed */
+	__u64 max_bytes;
+	__u64 user_bytes; /* the part charged to the caller */
+	__u64 max_user_bytes;
+	__u64 persistent_bytes;
+	__u64 max_persistent_bytes;
+	__u64 free_bytes; /* what those limits and free memory leave the caller */
+	__u64 pools; /* these four count the whole system */
+	__u64 members;
+	__u64 buffers;
+	__u64 tickets;
+	__u32 max_pools; /* for each user; the rest for each pool */
+	__u32 max_members;
+	__u32 max_buffers;
+	__u32 max_tickets;
+	__u32 max_labels;
+	__u32 max_segments;
+};
+
+enum pinpool_backing {
+	PINPOOL_BACKING_THP = 0,
+	PINPOOL_BACKING_HUGETLB = 1,
+	PINPOOL_BACKING_BASE = 2,
+};
+
+/*
+ * Pages are placed by the memory policy of whoever grows the pool, so a grower
+ * applies the pool's placement to its mapping with mbind(2). The module
+ * remembers the placement, and enforces PINPOOL_NUMA_REQUIRE.
+ */
+enum pinpool_numa {
+	PINPOOL_NUMA_ANY = 0,
+	PINPOOL_NUMA_PREFER = 1,
+	PINPOOL_NUMA_REQUIRE = 2,
+	PINPOOL_NUMA_INTERLEAVE = 3,
+};
+
+/* Fail a growth rather than take pages smaller than the pool's. */
+#define PINPOOL_CREATE_REQUIRE_PAGES (1U << 0)
+
+/* PINPOOL_IOC_CREATE: make an empty pool and join it, read-write. */
+struct pinpool_ioc_create {
+	__u32 size;
+	__u32 flags;
+	__u64 max_size; /* rounded up to whole pages */
+	__u32 backing; /* enum pinpool_backing */
+	__u32 page_shift; /* 0: the backing's own; hugetlb has none */
+	__u32 numa; /* enum pinpool_numa */
+	__u32 node; /* for PREFER and REQUIRE, otherwise 0 */
+	__u64 grace_ms; /* how long a ticket outlives its sender; 0: default */
+	char name[PINPOOL_NAME_SIZE]; /* for display only; may be empty */
+};
+
+/* Be read-only, whichever secret is given. */
+#define PINPOOL_JOIN_READ_ONLY (1U << 0)
+/*
+ * The member is there only to receive buffers. Guests are counted so that
+ * they can tell when nobody is left to send them any.
+ */
+#define PINPOOL_JOIN_GUEST (1U << 1)
+
+/*
+ * PINPOOL_IOC_JOIN: become a member, with the rights that the secret gives.
+ * The member leaves when its process closes its last descriptor of it, and
+ * dies when its process has ended.
+ *
+ * PINPOOL_IOC_REJOIN (struct pinpool_ioc_plain, with these flags): returns a
+ * new descriptor that is a new member of the same pool, with the same rights,
+ * owned by the caller. It is all that an inherited descriptor can do in the
+ * pool.
+ */
+struct pinpool_ioc_join {
+	__u32 size;
+	__u32 flags;
+	__u64 pool;
+	__u8 secret[PINPOOL_SECRET_SIZE];
+};
+
+/* PINPOOL_IOC_SELF: who this member is. All fields are out. */
+struct pinpool_ioc_self {
+	__u32 size;
+	__u32 flags;
+	__u64 pool;
+	__u64 member;
+	__u64 state; /* PINPOOL_MEMBER_* */
+	__u8 secret_ro[PINPOOL_SECRET_SIZE];
+	__u8 secret_rw[PINPOOL_SECRET_SIZE]; /* zero for a read-only member */
+};
+
+/*
+ * PINPOOL_IOC_OPEN (struct pinpool_ioc_plain): returns a descriptor of the
+ * backing file. Map it with MAP_SHARED | MAP_NORESERVE at an address aligned
+ * to the pool's page size.
+ */
+#define PINPOOL_OPEN_WRITE (1U << 0)
+
+enum pinpool_cause {
+	PINPOOL_CAUSE_NONE = 0,
+	PINPOOL_CAUSE_MAX_BYTES = 1,
+	PINPOOL_CAUSE_MAX_USER_BYTES = 2,
+	PINPOOL_CAUSE_MAX_PERSISTENT_BYTES = 3,
+	PINPOOL_CAUSE_CGROUP = 4,
+	PINPOOL_CAUSE_MEMORY = 5, /* of the system, or of the cgroup */
+	PINPOOL_CAUSE_HUGE_PAGES = 6,
+	PINPOOL_CAUSE_NODE = 7,
+};
+
+/* What ran out. Written even though the call fails, with EDQUOT or ENOMEM. */
+struct pinpool_shortage {
+	__u64 cause; /* enum pinpool_cause */
+	__u64 available; /* the bytes that could be had */
+	__u64 limit; /* 0 where there is no such figure */
+};
+
+/* End this member's growth towards @target, which then rolls back. */
+#define PINPOOL_GROW_CANCEL (1U << 0)
+
+/*
+ * PINPOOL_IOC_GROW: make the pool at least @target bytes, by one new segment,
+ * or fail and leave it as it was. Threads of one member that ask for the same
+ * target share the work and its result. Other growths wait their turn.
+ */
+struct pinpool_ioc_grow {
+	__u32 size;
+	__u32 flags;
+	__u64 target; /* rounded up to whole pages */
+	__u64 addr; /* where the caller maps offset 0; the new part is writable */
+	struct pinpool_shortage shortage; /* out */
+};
+
+/*
+ * PINPOOL_IOC_SHRINK: give back all memory past @target. Only the pool's sole
+ * member may, and no buffer may lie there.
+ */
+struct pinpool_ioc_shrink {
+	__u32 size;
+	__u32 flags;
+	__u64 target; /* rounded up to whole pages */
+};
+
+/* Where a buffer lies. An empty buffer has offset 0 and an empty segment. */
+struct pinpool_extent {
+	__u64 buffer; /* its id, never reused within the pool and never 0 */
+	__u64 offset;
+	__u64 length;
+	__u64 segment_start; /* the segments that it lies in: one unless resized */
+	__u64 segment_end;
+};
+
+/* PINPOOL_IOC_ALLOC: make a buffer and hold it. Never grows the pool. */
+struct pinpool_ioc_alloc {
+	__u32 size;
+	__u32 flags;
+	__u64 length;
+	__u64 align; /* of the offset: a power of two, or 0 */
+	__u64 deadline;
+	struct pinpool_extent extent; /* out */
+};
+
+/* PINPOOL_IOC_HOLD: take one more reference on a live buffer of the pool. */
+struct pinpool_ioc_hold {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer;
+	struct pinpool_extent extent; /* out */
+};
+
+/* PINPOOL_IOC_RELEASE: drop one of this member's references. */
+struct pinpool_ioc_release {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer;
+};
+
+/*
+ * PINPOOL_IOC_RESIZE: change a held buffer's length in place, across segments
+ * if need be. To shorten it the caller must have its only reference.
+ */
+struct pinpool_ioc_resize {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer;
+	__u64 length;
+	struct pinpool_extent extent; /* out */
+};
+
+/* The ticket takes over one of the sender's references instead of a new one. */
+#define PINPOOL_SEND_MOVE (1U << 0)
+
+/* PINPOOL_IOC_SEND: make a ticket that carries a reference on a held buffer. */
+struct pinpool_ioc_send {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer;
+	__u64 to; /* the only member that may claim it, or 0 */
+	__u64 ticket; /* out */
+	__u64 key; /* out: random, so that no member can guess a ticket */
+};
+
+/* PINPOOL_IOC_CLAIM: turn a ticket's reference into the caller's. */
+struct pinpool_ioc_claim {
+	__u32 size;
+	__u32 flags;
+	__u64 ticket;
+	__u64 key;
+	struct pinpool_extent extent; /* out */
+};
+
+/* PINPOOL_IOC_REVOKE: drop an unclaimed ticket that this member sent. */
+struct pinpool_ioc_revoke {
+	__u32 size;
+	__u32 flags;
+	__u64 ticket;
+};
+
+/*
+ * PINPOOL_IOC_BATCH: run ALLOC, HOLD, RELEASE, SEND, CLAIM or REVOKE on each
+ * argument of an array, up to the first that fails. Returns how many
+ * succeeded, or the error if the first one failed.
+ */
+struct pinpool_ioc_batch {
+	__u32 size;
+	__u32 flags;
+	__u64 args;
+	__u32 command;
+	__u32 count; /* 1 to PINPOOL_BATCH_MAX */
+	__u64 stride; /* at least each argument's size, at most 4096 */
+};
+
+/* For PINPOOL_IOC_LABEL: fail if the label exists. */
+#define PINPOOL_LABEL_EXCLUSIVE (1U << 0)
+
+/* PINPOOL_IOC_LABEL: point a label at a held buffer, or remove it. */
+struct pinpool_ioc_label {
+	__u32 size;
+	__u32 flags;
+	__u64 buffer; /* 0 removes */
+	char name[PINPOOL_NAME_SIZE];
+};
+
+/* PINPOOL_IOC_LOOKUP: hold the buffer that a label names. */
+struct pinpool_ioc_lookup {
+	__u32 size;
+	__u32 flags;
+	char name[PINPOOL_NAME_SIZE];
+	struct pinpool_extent extent; /* out */
+};
+
+/*
+ * PINPOOL_IOC_PERSIST: keep the pool without members. For a read-write member
+ * that is the pool's owner or has CAP_SYS_ADMIN. Again, it sets a new idle time.
+ */
+struct pinpool_ioc_persist {
+	__u32 size;
+	__u32 flags;
+	__u64 idle_ms; /* drop it after so long without a member; 0: never */
+	struct pinpool_shortage shortage; /* out */
+};
+
+/*
+ * PINPOOL_IOC_REMOVE: end a pool's persistence and its tickets' grace, so that
+ * it goes with its last descriptor. For its owner or CAP_SYS_ADMIN, on any
+ * descriptor but a read-only member's.
+ */
+struct pinpool_ioc_remove {
+	__u32 size;
+	__u32 flags;
+	__u64 pool;
+};
+
+#define PINPOOL_LOCKED_ALREADY (1U << 0) /* the caller held it; nothing changed */
+#define PINPOOL_LOCKED_AGAIN (1U << 1) /* the caller was also the last holder */
+#define PINPOOL_LOCKED_HOLDER_DIED (1U << 2) /* the last holder died with it */
+
+/*
+ * PINPOOL_IOC_LOCK: take a numbered lock for this member, first come first
+ * served. A wait that is interrupted loses its place.
+ */
+struct pinpool_ioc_lock {
+	__u32 size;
+	__u32 flags;
+	__u32 lock; /* below PINPOOL_LOCKS_MAX */
+	__u32 state; /* out: PINPOOL_LOCKED_* */
+	__u64 deadline;
+	__u64 previous; /* out: the member that held it last, or 0 */
+	__u64 sequence; /* out: rises by one each time the lock is taken */
+};
+
+/* PINPOOL_IOC_UNLOCK */
+struct pinpool_ioc_unlock {
+	__u32 size;
+	__u32 flags;
+	__u64 lock;
+};
+
+/* PINPOOL_IOC_HEARTBEAT (struct pinpool_ioc_plain): stamp this member. */
+
+/*
+ * PINPOOL_IOC_SUBSCRIBE (struct pinpool_ioc_plain): from now on queue events
+ * about the other members. The descriptor polls readable while one waits.
+ */
+
+enum pinpool_event_type {
+	PINPOOL_EVENT_JOINED = 1,
+	PINPOOL_EVENT_LEFT = 2,
+	PINPOOL_EVENT_DIED = 3, /* its process ended while it was a member */
+	PINPOOL_EVENT_OVERFLOW = 4, /* events were lost here; list the members */
+};
+
+/* PINPOOL_IOC_EVENT: take the oldest event. ETIMEDOUT if there is none. */
+struct pinpool_ioc_event {
+	__u32 size;
+	__u32 flags;
+	__u64 deadline;
+	__u64 member; /* out, like the rest */
+	__u32 type; /* enum pinpool_event_type */
+	__u32 pid; /* in the caller's namespace, or 0 */
+	__u32 status; /* DIED: as wait(2) gives it */
+	__u32 lost; /* OVERFLOW: how many */
+};
+
+enum pinpool_list_kind {
+	PINPOOL_LIST_POOLS = 0, /* struct pinpool_pool_rec */
+	PINPOOL_LIST_MEMBERS = 1, /* struct pinpool_member_rec */
+	PINPOOL_LIST_BUFFERS = 2, /* struct pinpool_buffer_rec */
+	PINPOOL_LIST_TICKETS = 3, /* struct pinpool_ticket_rec */
+	PINPOOL_LIST_LABELS = 4, /* struct pinpool_label_rec */
+	PINPOOL_LIST_LOCKS = 5, /* struct pinpool_lock_rec */
+	PINPOOL_LIST_WAITERS = 6, /* struct pinpool_waiter_rec */
+	PINPOOL_LIST_SEGMENTS = 7, /* struct pinpool_bytes_rec; id: offset */
+	PINPOOL_LIST_PAGE_SIZES = 8, /* struct pinpool_bytes_rec; id: shift */
+	PINPOOL_LIST_NODES = 9, /* struct pinpool_bytes_rec; id: node */
+};
+
+/*
+ * PINPOOL_IOC_LIST: write records in the order of their ids, from @start, and
+ * return how many. That may be fewer than @count: go on from the last id plus
+ * one, until it returns 0. Records are cut or padded with zeros to @stride.
+ *
+ * A caller sees the pool that its descriptor is a member of and the pools that
+ * it owns; with CAP_SYS_ADMIN, all of them. No record holds a secret.
+ */
+struct pinpool_ioc_list {
+	__u32 size;
+	__u32 flags;
+	__u32 kind; /* enum pinpool_list_kind */
+	__u32 count;
+	__u64 pool; /* 0: for POOLS every pool, otherwise the descriptor's */
+	__u64 member; /* for BUFFERS, only those that it holds; otherwise 0 */
+	__u64 start;
+	__u64 records;
+	__u64 stride; /* 8 to 4096 */
+};
+
+#define PINPOOL_POOL_REQUIRE_PAGES (1U << 0)
+#define PINPOOL_POOL_PINNED (1U << 1)
+#define PINPOOL_POOL_PERSISTENT (1U << 2)
+#define PINPOOL_POOL_FREEING (1U << 3)
+
+struct pinpool_pool_rec {
+	__u64 id;
+	__u64 size;
+	__u64 max_size;
+	__u64 used; /* by buffers, each rounded up to PINPOOL_MIN_ALIGN */
+	__u64 largest_free;
+	__u64 free_ranges;
+	__u64 huge_bytes; /* on pages of the size of a PMD or of the pool's */
+	__u64 growth_target; /* 0 unless it is growing */
+	__u64 growth_done; /* the offset below which that growth has committed */
+	__u64 age_ms;
+	__u64 idle_ms; /* since the last member went; 0 while it has one */
+	__u64 idle_limit_ms;
+	__u64 grace_ms;
+	__u32 state; /* PINPOOL_POOL_* */
+	__u32 uid;
+	__u32 backing;
+	__u32 page_shift;
+	__u32 numa;
+	__u32 node;
+	__u32 members;
+	__u32 guests; /* among the members */
+	__u32 buffers;
+	__u32 tickets;
+	__u32 labels;
+	__u32 segments;
+	char name[PINPOOL_NAME_SIZE];
+};
+
+#define PINPOOL_MEMBER_READ_ONLY (1U << 0)
+#define PINPOOL_MEMBER_GUEST (1U << 1)
+#define PINPOOL_MEMBER_EXITING (1U << 2) /* its process has not quite ended */
+#define PINPOOL_MEMBER_HEARTBEAT (1U << 3) /* it has stamped one */
+
+struct pinpool_member_rec {
+	__u64 id;
+	__u64 bytes; /* the lengths of the buffers that it holds */
+	__u64 age_ms;
+	__u64 heartbeat_ms; /* since its last heartbeat, or since it joined */
+	__u32 state; /* PINPOOL_MEMBER_* */
+	__u32 pid; /* in the caller's namespace, or 0 */
+	__u32 uid;
+	__u32 buffers;
+	__u32 tickets; /* unclaimed ones that last as long as it does */
+	__u32 locks;
+	char comm[16];
+};
+
+struct pinpool_buffer_rec {
+	__u64 id;
+	__u64 offset;
+	__u64 length;
+	__u32 refs; /* holding members, tickets and labels */
+	__u32 held; /* how often the member asked about holds it */
+};
+
+struct pinpool_ticket_rec {
+	__u64 id;
+	__u64 buffer;
+	__u64 length;
+	__u64 sender;
+	__u64 to;
+	__u64 expires_ms; /* what is left of its grace; 0 before that begins */
+};
+
+struct pinpool_label_rec {
+	__u64 id;
+	__u64 buffer;
+	__u64 length;
+	char name[PINPOOL_NAME_SIZE];
+};
+
+struct pinpool_lock_rec {
+	__u64 id;
+	__u64 holder; /* or 0 */
+	__u64 previous;
+	__u64 sequence;
+	__u64 held_ms;
+	__u32 waiters;
+	__u32 state; /* PINPOOL_LOCKED_HOLDER_DIED, of @previous */
+};
+
+/* The order of the ids is the order of service. */
+struct pinpool_waiter_rec {
+	__u64 id;
+	__u64 lock;
+	__u64 member;
+	__u64 waited_ms;
+};
+
+struct pinpool_bytes_rec {
+	__u64 id;
+	__u64 bytes;
+};
+
+#define PINPOOL_IOC_TYPE 0xB9
+
+#define PINPOOL_IOC_INFO _IO(PINPOOL_IOC_TYPE, 0x40)
+#define PINPOOL_IOC_LIST _IO(PINPOOL_IOC_TYPE, 0x41)
+#define PINPOOL_IOC_CREATE _IO(PINPOOL_IOC_TYPE, 0x42)
+#define PINPOOL_IOC_JOIN _IO(PINPOOL_IOC_TYPE, 0x43)
+#define PINPOOL_IOC_REJOIN _IO(PINPOOL_IOC_TYPE, 0x44)
+#define PINPOOL_IOC_SELF _IO(PINPOOL_IOC_TYPE, 0x45)
+#define PINPOOL_IOC_OPEN _IO(PINPOOL_IOC_TYPE, 0x46)
+#define PINPOOL_IOC_GROW _IO(PINPOOL_IOC_TYPE, 0x47)
+#define PINPOOL_IOC_SHRINK _IO(PINPOOL_IOC_TYPE, 0x48)
+#define PINPOOL_IOC_ALLOC _IO(PINPOOL_IOC_TYPE, 0x49)
+#define PINPOOL_IOC_HOLD _IO(PINPOOL_IOC_TYPE, 0x4a)
+#define PINPOOL_IOC_RELEASE _IO(PINPOOL_IOC_TYPE, 0x4b)
+#define PINPOOL_IOC_RESIZE _IO(PINPOOL_IOC_TYPE, 0x4c)
+#define PINPOOL_IOC_SEND _IO(PINPOOL_IOC_TYPE, 0x4d)
+#define PINPOOL_IOC_CLAIM _IO(PINPOOL_IOC_TYPE, 0x4e)
+#define PINPOOL_IOC_REVOKE _IO(PINPOOL_IOC_TYPE, 0x4f)
+#define PINPOOL_IOC_BATCH _IO(PINPOOL_IOC_TYPE, 0x50)
+#define PINPOOL_IOC_LABEL _IO(PINPOOL_IOC_TYPE, 0x51)
+#define PINPOOL_IOC_LOOKUP _IO(PINPOOL_IOC_TYPE, 0x52)
+#define PINPOOL_IOC_PERSIST _IO(PINPOOL_IOC_TYPE, 0x53)
+#define PINPOOL_IOC_REMOVE _IO(PINPOOL_IOC_TYPE, 0x54)
+#define PINPOOL_IOC_LOCK _IO(PINPOOL_IOC_TYPE, 0x55)
+#define PINPOOL_IOC_UNLOCK _IO(PINPOOL_IOC_TYPE, 0x56)
+#define PINPOOL_IOC_HEARTBEAT _IO(PINPOOL_IOC_TYPE, 0x57)
+#define PINPOOL_IOC_SUBSCRIBE _IO(PINPOOL_IOC_TYPE, 0x58)
+#define PINPOOL_IOC_EVENT _IO(PINPOOL_IOC_TYPE, 0x59)
+
+#endif /* _UAPI_LINUX_PINPOOL_H */
