@@ -69,19 +69,21 @@ debian_mirror() {
 # suite_apt DIR SUITE [ARCH]
 # Points apt at a private state in DIR that knows one Debian suite, so that
 # packages of any release can be downloaded without touching the host's.
+# with_sources=true adds the source packages.
 suite_apt() {
 	local dir=$1 suite=$2 arch=${3:-amd64} mirror
 
 	mirror=$(debian_mirror)
 	mkdir -p "$dir"/{lists/partial,cache,empty}
 	touch "$dir/status"
-	echo "deb $mirror $suite main" >"$dir/sources.list"
+	printf '%s\n' {deb,deb-src}" $mirror $suite main" >"$dir/sources.list"
 	cat >"$dir/apt.conf" <<-END
 		APT::Architecture "$arch";
 		APT::Architectures { "$arch"; };
 		APT::Sandbox::User "root";
 		Acquire::Languages "none";
 		Acquire::Retries "3";
+		Acquire::IndexTargets::deb-src::Sources::DefaultEnabled "${with_sources:-false}";
 		Dir::Cache "$dir/cache";
 		Dir::State::lists "$dir/lists";
 		Dir::State::status "$dir/status";

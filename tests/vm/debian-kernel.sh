@@ -134,3 +134,58 @@ fill_debian() {
 	fetch_headers "$release"
 	rm -rf apt
 }
+
+# fill_from_source DIR SUITE SERIES
+# Debian keeps the images and sources of past kernels, but not their headers.
+fill_from_source() {
+	local release version
+
+	need kmod xz-utils zstd binutils python3
+	cd "$1" || return
+	use_trixie
+	with_sources=true suite_apt "$PWD/apt" "$2"
+	release=$(apt-cache pkgnames "linux-image-$3." | grep '[0-9]-amd64$' |
+		sort -V | tail -n 1) || die "Debian's $2 has no Linux $3"
+	version=$(apt-cache show "$release" | sed -n 's/^Version: //p')
+	release=${release#linux-image-}
+	say "fetching Linux $release and its source into ${PWD%.part}"
+	fetch_image "$release"
+	apt-get -qq source --download-only --only-source "linux=$version" >/dev/null
+	mkdir src build
+	tar -xf linux_*.orig.tar.xz -C src --strip-components=1 --wildcards \
+		--exclude='*/drivers/*.[ch]' --exclude='*/boot/dts'
+
+	cp config src/.config
+	env -i PATH="$PATH" "$top/scripts/with-usr" usr/ make -s -C src \
+		-j"$(nproc)" KERNELRELEASE="$release" olddefconfig modules_prepare
+	python3 "$top/tests/vm/symvers.py" image >src/Module.symvers
+	keep_build_tree src build
+	rm -r apt src linux_*
+}
+
+# keep_build_tree SOURCE OUT
+keep_build_tree() {
+	tar -C "$1" -c .config Makefile Module.symvers include scripts \
+		arch/x86/{Makefile,Makefile_32.cpu,include} \
+		tools/objtool/objtool | tar -x -C "$2"
+}
+
+# Only headers. Kbuild's own programs come from the host's architecture.
+fill_arm64() {
+	local release
+
+	need gcc-aarch64-linux-gnu libelf1
+	cd "$1" || return
+	suite_apt "$PWD/apt" bookworm arm64
+	release=$(dependencies linux-headers-arm64 '^linux-headers-[0-9]')
+	release=${release#linux-headers-}
+	say "fetching the headers of Linux $release into ${PWD%.part}"
+	fetch_headers "$release"
+	unset APT_CONFIG
+	download linux-kbuild-6.1
+	dpkg-deb -x linux-kbuild-*.deb root
+	echo "$release" >release
+	printf '%s\n' ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- \
+		CC=aarch64-linux-gnu-gcc >flags
+	rm -r apt linux-kbuild-*.deb
+}

@@ -16,7 +16,7 @@ fill_debug() {
 	need gcc make flex bison bc libelf-dev xz-utils
 	say "building the debug kernel, once: about 30 CPU-minutes"
 	cd "$dir" || return
-	apt-get -qq -o APT::Sandbox::User=root download linux-source-6.12 ||
+	download linux-source-6.12 ||
 		die "the debug kernel needs Debian 12's linux-source-6.12"
 	mkdir "$src"
 	dpkg-deb --fsys-tarfile linux-source-*.deb |
@@ -44,8 +44,6 @@ fill_debug() {
 	cp "$src/vmlinux" image
 	cp "$src/include/config/kernel.release" release
 	mkdir build modules
-	tar -C "$src" -c .config Makefile Module.symvers include scripts \
-		arch/x86/{Makefile,Makefile_32.cpu,include} \
-		tools/objtool/objtool | tar -x -C build
+	keep_build_tree "$src" build
 	rm -rf "$src"
 }
