@@ -20,6 +20,9 @@
 
 #include <pinpool/base.h>
 #include <pinpool/buffer.h>
+#include <pinpool/cuda.h>
+#include <pinpool/file.h>
+#include <pinpool/growable.h>
 #include <pinpool/pool.h>
 #include <pinpool/ticket.h>
 

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * CUDA: registration, copies and release after a stream. libcuda is opened by
+ * the first call that needs it. Where CUDA cannot be had, such calls fail with
+ *
+ *   ELIBACC  no driver is installed
+ *   ELIBBAD  libcuda is the toolkit's stub, or too old
+ *   ENODEV   there is no GPU, or no GPU of that number
+ *   ECHILD   the process was forked after its parent had started CUDA
+ *
+ * and the memory goes on working on the host.
+ *
+ * A stream is a CUstream or a cudaStream_t, and decides which GPU is used. NULL
+ * is the default stream of the calling thread's current device, or of the
+ * pool's @cuda_device if the thread has none.
+ */
+#ifndef PINPOOL_CUDA_H
+#define PINPOOL_CUDA_H
+
+#include <pinpool/buffer.h>
+
+/* What a copy returns if the memory was not registered: it works, but slower. */
+#define PINPOOL_STAGED 1
+
+/* How many GPUs there are, which is at least one. */
+PINPOOL_API int pinpool_cuda_devices(void);
+
+/* The NUMA node nearest to a GPU. ENODATA if it has none. */
+PINPOOL_API int pinpool_cuda_node(unsigned int device);
+
+/*
+ * Registers exactly this range of a buffer, for every GPU, until it is
+ * unregistered or @buf is released. Of @opts it takes the cuda_* fields; blocks
+ * count from @offset. EEXIST if any of it is registered, EOPNOTSUPP if it is
+ * read-only and the GPU cannot register that.
+ */
+PINPOOL_API int pinpool_register(struct pinpool_buf *buf, size_t offset,
+				 size_t len, const struct pinpool_opts *opts);
+
+/*
+ * Undoes each pinpool_register() that lies in the range, on which the GPU must
+ * have finished. ENOENT if there is none, EINVAL if the range cuts through one.
+ */
+PINPOOL_API int pinpool_unregister(struct pinpool_buf *buf, size_t offset,
+				   size_t len);
+
+/* Where kernels on @device see the byte at @offset. ENOENT if unregistered. */
+PINPOOL_API int pinpool_device_pointer(struct pinpool_buf *buf, size_t offset,
+				       unsigned int device, uint64_t *pointer);
+
+/*
+ * Queue a copy on @stream, in as many parts as there are registrations, and
+ * return 0 or PINPOOL_STAGED. Keep @buf until the stream has got that far, or
+ * use pinpool_release_after(). After a failure some parts may be queued.
+ */
+PINPOOL_API int pinpool_copy_to_device(struct pinpool_buf *buf, size_t offset,
+				       size_t len, uint64_t to, void *stream);
+PINPOOL_API int pinpool_copy_from_device(struct pinpool_buf *buf, size_t offset,
+					 size_t len, uint64_t from,
+					 void *stream);
+
+/*
+ * pinpool_release(), once the work that is now queued on @stream has finished.
+ * Does not wait. If it fails, the caller still holds @buf.
+ */
+PINPOOL_API int pinpool_release_after(struct pinpool_buf *buf, void *stream);
+
+#endif /* PINPOOL_CUDA_H */
