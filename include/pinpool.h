@@ -20,10 +20,13 @@
 
 #include <pinpool/base.h>
 #include <pinpool/buffer.h>
+#include <pinpool/coord.h>
 #include <pinpool/cuda.h>
 #include <pinpool/file.h>
 #include <pinpool/growable.h>
+#include <pinpool/named.h>
 #include <pinpool/pool.h>
+#include <pinpool/rpc.h>
 #include <pinpool/ticket.h>
 
 #endif /* PINPOOL_H */
