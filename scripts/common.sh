@@ -55,13 +55,43 @@ cached() {
 	) 9>"$dir.lock"
 }
 
+# Fetches packages into the current folder. Lists that are absent or stale are
+# the usual reason for a failure.
+download() {
+	local get=(apt-get -qq -o APT::Sandbox::User=root download "$@")
+
+	"${get[@]}" || { [ -z "${APT_CONFIG-}" ] && update_lists && "${get[@]}"; }
+}
+
+update_lists() {
+	if [ "${PINPOOL_NO_INSTALL:-0}" = 1 ] || ! is_debian; then
+		return 1
+	fi
+	say "running apt-get update"
+	mkdir -p "$cache"
+	{ flock 9 && as_root apt-get -qq update; } 9>"$cache/apt.lock" || true
+}
+
+# unpack_linux DIR TAR-ARGUMENT...
+unpack_linux() (
+	need xz-utils
+	cd "$1" || return
+	shift
+	download linux-source-6.12 || die "this needs Debian 12's linux-source-6.12"
+	dpkg-deb --fsys-tarfile linux-source-*.deb |
+		tar -xO ./usr/src/linux-source-6.12.tar.xz |
+		tar -xJ --strip-components=1 "$@"
+	rm linux-source-*.deb
+)
+
 # The Debian mirror that apt is configured with.
 debian_mirror() {
-	local uri
-
 	# shellcheck disable=SC2016 # apt expands it
-	uri=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' \
-		'Label: Debian' 'Identifier: Packages' | sed -n 1p)
+	local uri list=(apt-get indextargets --format '$(REPO_URI)'
+		'Origin: Debian' 'Label: Debian' 'Identifier: Packages')
+
+	[ -n "$("${list[@]}")" ] || update_lists >&2
+	uri=$("${list[@]}" | sed -n 1p)
 	[ -n "$uri" ] || die "apt knows no Debian mirror; run apt-get update"
 	echo "${uri%/}"
 }
@@ -94,3 +124,14 @@ suite_apt() {
 	export APT_CONFIG=$dir/apt.conf
 	apt-get -qq update
 }
+
+# Prints the project's files, each ended by a NUL, with or without git.
+source_files() (
+	cd "$top" || return
+	if [ -e .git ]; then
+		git ls-files -zco --exclude-standard
+	else
+		find . \( -path './build*' -o -name __pycache__ \) -prune -o \
+			! -type d -printf '%P\0'
+	fi
+)

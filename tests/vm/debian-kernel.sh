@@ -2,10 +2,6 @@
 # shellcheck shell=bash disable=SC2154 # cache comes from common.sh
 # Sourced by tests/vm/kernel: unpacks Debian's kernels without installing them.
 
-download() {
-	apt-get -qq -o APT::Sandbox::User=root download "$@"
-}
-
 # dependencies PACKAGE REGEX
 dependencies() {
 	apt-cache depends "$1" | sed -n 's/^ *|\?Depends: //p' | grep -E "$2"
@@ -125,7 +121,12 @@ fill_debian() {
 	cd "$1" || return
 	[ "$suite" != trixie-backports ] || use_trixie
 	[ "$suite" != bullseye ] || echo CC=gcc-12 >flags
-	[ "$suite" = host ] || suite_apt "$PWD/apt" "$suite"
+	if [ "$suite" != host ]; then
+		suite_apt "$PWD/apt" "$suite"
+	else
+		# Debian withdraws a kernel soon after the next one is out.
+		update_lists || true
+	fi
 	release=$(dependencies "$3" '^linux-headers-[0-9]') ||
 		die "apt does not know $3: run apt-get update, or use --kernel host"
 	release=${release#linux-headers-}

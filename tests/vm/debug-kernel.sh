@@ -13,18 +13,12 @@ debug_entry() {
 fill_debug() {
 	local dir=$1 src=$1/src line
 
-	need gcc make flex bison bc libelf-dev xz-utils
+	need gcc make flex bison bc libelf-dev
 	say "building the debug kernel, once: about 30 CPU-minutes"
 	cd "$dir" || return
-	download linux-source-6.12 ||
-		die "the debug kernel needs Debian 12's linux-source-6.12"
 	mkdir "$src"
-	dpkg-deb --fsys-tarfile linux-source-*.deb |
-		tar -xO ./usr/src/linux-source-6.12.tar.xz |
-		tar -xJ -C "$src" --strip-components=1 \
-			--exclude='*/drivers/gpu/drm/amd/include' \
-			--exclude='*/boot/dts'
-	rm linux-source-*.deb
+	unpack_linux "$src" --exclude='*/drivers/gpu/drm/amd/include' \
+		--exclude='*/boot/dts'
 
 	# The caller may be a make with its own flags and variables.
 	kmake() {

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: MIT
+# "make lint" and "make format". With FILES=, both keep to those files, and the
+# steps that other fragments add are left out.
+
+OWN_LINT_STEPS := lint-spdx lint-format lint-checkpatch lint-shell \
+	lint-python lint-tidy lint-sparse
+.PHONY: lint format $(OWN_LINT_STEPS)
+
+lint:
+	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	+$(Q)$(REMAKE) -k -Otarget $(OWN_LINT_STEPS) $(if $(FILES),,$(LINT_STEPS))
+
+format:
+	$(Q)scripts/lint fix $(FILES)
+
+$(filter-out lint-tidy,$(OWN_LINT_STEPS)):
+	$(Q)scripts/lint $(@:lint-%=%) $(FILES)
+
+# In the place of the compiler, clang-tidy gets each file's real flags.
+lint-tidy:
+	$(Q)scripts/need clang-tidy
+	+$(Q)$(MAKE) -s BUILD=$(BUILD)/tidy CC=scripts/tidy-cc WERROR=1 FORCE \
+		$$(scripts/lint list-userspace $(FILES) | \
+			sed 's|\(.*\)\.c|$(BUILD)/tidy/obj/\1.o|')
