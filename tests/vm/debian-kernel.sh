@@ -49,8 +49,8 @@ copy_boot_modules() {
 fetch_image() {
 	local release=$1 packages deb
 
-	packages=$(dependencies "linux-image-$release" '^linux-(binary|modules)-' ||
-		true)
+	packages=$(dependencies "linux-image-$release" \
+		'^linux-(base|binary|modules)-' || true)
 	mkdir -p boot/usr/lib
 	ln -s usr/lib boot/lib
 	# shellcheck disable=SC2086 # a list
@@ -59,7 +59,7 @@ fetch_image() {
 		# No package has all of these; what matters is missed below.
 		dpkg-deb --fsys-tarfile "$deb" |
 			tar -x -C boot --keep-directory-symlink --wildcards \
-				'*/vmlinuz*' './boot/config-*' '*/modules.[bo]*' \
+				'*/vmlinuz*' '*/config*' '*/modules.[bo]*' \
 				'*/virtio*' '*/9p/*' '*/overlayfs/*' '*/netfs/*' \
 				'*/fscache/*' 2>/dev/null || true
 	done
@@ -67,7 +67,8 @@ fetch_image() {
 	echo "$release" >release
 	unpack_image "$(find boot -type f -name 'vmlinuz*' -print -quit)" image
 	copy_boot_modules "$PWD/boot" "$release" modules
-	find boot -name 'config-*' -exec cp {} config \;
+	find boot -type f \( -name config -o -name "config-$release" \) \
+		-exec cp {} config \;
 	rm -r boot
 }
 

@@ -24,7 +24,7 @@ share() {
 }
 
 describe_machine() {
-	local half=$((mib / 4 * 2)) node append
+	local half=$((mib / 2 & ~1)) node append
 
 	append="console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off"
 	append+=" nokaslr audit=0 cryptomgr.notests sysrq_always_enabled"
