@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the core asks of lib/cuda/. Each call on a pool is made with its lock
+ * held, or with no other user left. Those that fail word the error.
+ */
+#ifndef PP_CUDA_HOOKS_H
+#define PP_CUDA_HOOKS_H
+
+#include <pinpool/base.h>
+
+#define PP_CUDA_HOOK __attribute__((weak))
+
+/* Gets ready to register @pool, as its opts say. Registers nothing yet. */
+PP_CUDA_HOOK int pp_cuda_enable(struct pinpool *pool);
+
+/*
+ * Registers what is not yet registered below offset @end. While a growth is
+ * under way only the part below @ready is there: take the whole chunks in it,
+ * and expect more calls, the last with @ready == @end.
+ */
+PP_CUDA_HOOK int pp_cuda_register(struct pinpool *pool, uint64_t ready,
+				  uint64_t end);
+
+/*
+ * These two are called whenever pool->cuda is set. The first drops every
+ * registration from @offset on, for a rollback or a shrink. The second drops
+ * them all, and frees and clears pool->cuda. It is also called in the fork
+ * handler of a child, with @forked, and must then leave the driver alone.
+ */
+PP_CUDA_HOOK void pp_cuda_drop(struct pinpool *pool, uint64_t offset);
+PP_CUDA_HOOK void pp_cuda_close(struct pinpool *pool, int forked);
+
+/* The GPU's NUMA node in @node, or -1 there if it has none. */
+PP_CUDA_HOOK int pp_cuda_node(unsigned int device, int *node);
+
+#endif /* PP_CUDA_HOOKS_H */

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Failing with a sentence. The pp_fail calls set errno and this thread's
+ * sentence, and return the negative errno. They take @err with either sign.
+ *
+ * A sentence starts in lower case, has no full stop, and reads "cannot do
+ * this: the cause, with numbers; the remedy".
+ */
+#ifndef PP_ERRORS_H
+#define PP_ERRORS_H
+
+#include <errno.h>
+#include <linux/pinpool.h>
+#include <stdint.h>
+
+#define PP_ERROR_SIZE 1024
+#define PP_FAILS(n) __attribute__((cold, format(printf, n, (n) + 1)))
+
+/* An argument may be pinpool_last_error(). "%m" is @err's text. */
+int pp_fail(int err, const char *fmt, ...) PP_FAILS(2);
+
+/*
+ * For a back end's errno: "cannot <fmt>: <what <linux/pinpool.h> means by it>".
+ * EOPNOTSUPP says that the module is needed, and how to install it.
+ */
+int pp_fail_call(int err, const char *fmt, ...) PP_FAILS(2);
+
+/* "cannot <fmt>: <the cause, the numbers and the remedy>" */
+int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
+		     const char *fmt, ...) PP_FAILS(3);
+
+/* EINVAL if @flags has a bit outside @allowed. @call names the function. */
+int pp_check_flags(unsigned int flags, unsigned int allowed, const char *call);
+
+/* Carries a failure past a clean-up, or from one thread to another. */
+struct pp_error {
+	int err;
+	char text[PP_ERROR_SIZE];
+};
+
+void pp_error_save(struct pp_error *error);
+int pp_error_restore(const struct pp_error *error);
+
+/* Arguments for "%s", which last until the end of the enclosing block. */
+#define PP_BYTES_SIZE 24
+#define PP_QUOTE_SIZE 320
+/* "512 bytes", "1.5 GiB" */
+#define PP_BYTES(bytes) pp_format_bytes((char[PP_BYTES_SIZE]){ 0 }, bytes)
+/* A user's text in double quotes, control characters escaped, cut if long. */
+#define PP_QUOTE(text) pp_quote((char[PP_QUOTE_SIZE]){ 0 }, text)
+
+const char *pp_format_bytes(char *out, uint64_t bytes);
+const char *pp_quote(char *out, const char *text);
+
+#endif /* PP_ERRORS_H */

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Tickets, decoded. docs/formats.md has the bytes. */
+#ifndef PP_TICKET_H
+#define PP_TICKET_H
+
+#include <linux/pinpool.h>
+#include <pinpool/ticket.h>
+#include <stdbool.h>
+
+enum pp_ticket_kind {
+	PP_TICKET_INVITE = 1,
+	PP_TICKET_SHARE = 2,
+	PP_TICKET_SEND = 3,
+};
+
+struct pp_ticket {
+	enum pinpool_backend backend;
+	enum pp_ticket_kind kind;
+	bool read_only;
+	bool whole_pages; /* the buffer has a pool of its own */
+	uint64_t pool;
+	uint8_t secret[PINPOOL_SECRET_SIZE];
+	uint64_t id; /* SHARE: of the buffer; SEND: of the ticket */
+	uint64_t key;
+	uint64_t address; /* of the buffer, in the ticket's maker */
+	uint64_t hint;
+};
+
+void pp_ticket_encode(const struct pp_ticket *fields,
+		      struct pinpool_ticket *ticket);
+
+/* EINVAL for what is no ticket, EPROTONOSUPPORT for a newer one; worded. */
+int pp_ticket_decode(const struct pinpool_ticket *ticket,
+		     struct pp_ticket *fields);
+
+#endif /* PP_TICKET_H */
