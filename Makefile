@@ -119,8 +119,8 @@ clean:
 	rm -rf $(BUILD)
 
 # These read the lists that the others have filled.
-LAST := mk/test.mk mk/install.mk mk/lint.mk
-include $(filter-out $(LAST),$(sort $(wildcard mk/*.mk))) $(wildcard $(LAST))
+LAST := mk/test.mk mk/deep.mk mk/install.mk mk/lint.mk
+include $(filter-out $(LAST),$(sort $(wildcard mk/*.mk))) $(LAST)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
 userspace: $(ALL)
