@@ -2,8 +2,8 @@
 # The deeper suites that reuse the quick ones, or test the build itself.
 
 MATRIX := 5.10 6.1 6.12 6.18 newest
-OWN_DEEP_TESTS := test-sanitize test-dkms test-deb test-matrix
-DEBUG_DEEP_TESTS := test-debug test-kunit test-runner
+OWN_DEEP_TESTS := test-sanitize test-prefix test-deb test-matrix
+DEBUG_DEEP_TESTS := test-debug test-kunit test-dkms test-runner
 .PHONY: $(OWN_DEEP_TESTS) $(DEBUG_DEEP_TESTS)
 
 # Those that wait for the debug kernel come last.
@@ -41,7 +41,10 @@ test-runner:
 	$(Q)scripts/run-tests --native tests/vm/test_runner.sh
 
 test-dkms:
-	$(Q)scripts/run-tests --native tests/install/test_dkms.sh
+	$(call run_tests,tests/install/test_dkms.sh,tests/install/reload,debug)
+
+test-prefix:
+	$(Q)scripts/run-tests --native tests/install/test_prefix.sh
 
 test-deb: deb
 	$(Q)scripts/run-tests --native tests/install/test_deb.sh

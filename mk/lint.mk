@@ -3,7 +3,7 @@
 # steps that other fragments add are left out.
 
 OWN_LINT_STEPS := lint-spdx lint-format lint-checkpatch lint-shell \
-	lint-python lint-tidy lint-sparse
+	lint-ruff lint-tidy lint-sparse
 .PHONY: lint format $(OWN_LINT_STEPS)
 
 lint:
@@ -22,3 +22,5 @@ lint-tidy:
 	+$(Q)$(MAKE) -s BUILD=$(BUILD)/tidy CC=scripts/tidy-cc WERROR=1 FORCE \
 		$$(scripts/lint list-userspace $(FILES) | \
 			sed 's|\(.*\)\.c|$(BUILD)/tidy/obj/\1.o|')
+
+$(BUILD)/obj/lib/python/%.o: ALL_CPPFLAGS += $(PYTHON_CPPFLAGS)

@@ -1,0 +1,62 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# The packages of "make deb" on a clean Debian. Each case builds on the last.
+# run: none
+# shellcheck disable=SC2016 # the guest expands them
+# shellcheck source=scripts/tap.sh
+. "$(dirname "$0")/../../scripts/tap.sh"
+# shellcheck source=tests/install/root.sh
+. "$top/tests/install/root.sh"
+
+packages=(pinpool-dkms libpinpool0 libpinpool-dev pinpool-tools)
+
+lintian_finds_no_errors() {
+	need lintian
+	lintian --allow-root --fail-on error "$PINPOOL_BUILD"/deb/*.changes
+}
+
+the_packages_install_and_build_the_module() {
+	local package release
+
+	make_root
+	release=$(add_kernel 6.12)
+	for package in "${packages[@]}"; do
+		as_root cp "$PINPOOL_BUILD/deb/${package}_"*.deb "$root/root"
+	done
+	in_root sh -c 'dpkg -i /root/*.deb && rm /root/*.deb'
+	in_root dkms status | grep -F "$release, x86_64: installed"
+}
+
+members_of_the_group_use_the_device_and_the_pool_reserved_at_boot() {
+	in_root sh -exc '
+		cc -o /usr/local/bin/client tests/install/client.c \
+			$(pkg-config --cflags --libs pinpool)
+		useradd -G pinpool member
+		useradd stranger
+		mkdir /etc/pinpool
+		printf "SIZE=64M\nOPTIONS=--pages thp\n" >/etc/pinpool/staging.conf
+		systemctl enable pinpool@staging'
+	boot 6.12 '
+		export PINPOOL_BACKEND=module
+		udevadm settle
+		[ "$(runuser -u member /usr/local/bin/client)" = "read 42" ]
+		[[ $(runuser -u stranger /usr/local/bin/client 2>&1) == *group* ]]
+
+		systemctl is-active pinpool@staging
+		pinpool-stat --bytes | grep "staging.* 67108864 "
+		runuser -u member -- test -w /run/pinpool/staging
+		systemctl stop pinpool@staging
+		[ ! -e /run/pinpool/staging ]'
+}
+
+purging_leaves_nothing() {
+	in_root systemctl disable pinpool@staging
+	in_root rm -r /etc/pinpool
+	in_root dpkg --purge "${packages[@]}"
+	nothing_is_left
+}
+
+run_cases lintian_finds_no_errors \
+	the_packages_install_and_build_the_module \
+	members_of_the_group_use_the_device_and_the_pool_reserved_at_boot \
+	purging_leaves_nothing
