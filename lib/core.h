@@ -4,7 +4,7 @@
  * fails has worded the error, unless it says otherwise. One that returns a
  * pointer returns NULL then, with errno set.
  *
- * Lock order: the join lock, a pool's grow_lock, its lock, the registry's lock.
+ * Lock order: a pool's grow_lock, the join lock, its lock, the registry's lock.
  * A forked child gets fresh pool locks, so what they guard is changed in an
  * order that is valid at every step.
  */
@@ -22,6 +22,12 @@
 #include "util.h"
 
 #define PP_ALIGN_MAX PP_GIB
+
+/*
+ * Among the flags of loaded options: a handle for pp_pool_protect(), which is
+ * shared only with other joins that have this flag.
+ */
+#define PP_PROTECTED (1U << 30)
 
 struct pinpool {
 	/* Fixed once the pool is in the registry. */
@@ -59,6 +65,7 @@ struct pinpool {
 	uint64_t mapped; /* accessible and faulted in below this offset */
 	_Atomic uint64_t ready; /* and, with use_cuda, registered below this */
 	atomic_bool use_cuda;
+	atomic_bool write_protected;
 	void *cuda; /* belongs to lib/cuda/ */
 };
 
@@ -70,7 +77,7 @@ struct pinpool_buf {
 	struct pinpool *pool; /* counted in its refs */
 	uint64_t id;
 	uint64_t offset;
-	uint64_t length;
+	_Atomic uint64_t length;
 	uint64_t origin; /* its address in the maker of its ticket, or here */
 	unsigned int flags;
 	unsigned int generation; /* of the process that has the reference */
@@ -94,6 +101,9 @@ struct pinpool_buf {
 int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
 		 unsigned int allowed, const char *call);
 
+/* Copies a caller's struct that starts with its size into ours, of @size. */
+int pp_sized_load(void *to, const void *from, size_t size, const char *call);
+
 /* Fills a caller's struct that starts with its size from ours, of @size. */
 int pp_sized_store(void *to, const void *from, size_t size, const char *call);
 
@@ -109,6 +119,10 @@ struct pinpool *pp_pool_create(const struct pinpool_opts *opts);
 /* ESTALE if the pool is gone. Only a claim joins as a @guest. */
 struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 			     const struct pinpool_opts *opts, bool guest);
+
+/* A member that maps nothing and has no handle. @flags are PINPOOL_JOIN_*. */
+int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
+		 struct pp_conn **conn);
 
 /* Another reference, for pinpool_close() to drop. That keeps errno. */
 static inline struct pinpool *pp_pool_get(struct pinpool *pool)
@@ -154,6 +168,9 @@ int pp_pool_query(struct pinpool *pool, struct pinpool_pool_rec *rec);
 int pp_pool_list(struct pinpool *pool, uint32_t kind, size_t stride,
 		 void **records);
 
+void pp_member_stats(const struct pinpool_member_rec *rec,
+		     struct pinpool_member_stats *stats);
+
 /* map.c */
 
 /* Maps, faults in and, with use_cuda, registers the pool below offset @end. */
@@ -161,6 +178,13 @@ int pp_pool_map(struct pinpool *pool, uint64_t end);
 
 /* Registers the pool with CUDA, now and as it grows. Again, it does nothing. */
 int pp_pool_use_cuda(struct pinpool *pool);
+
+/*
+ * Takes write access from a PP_PROTECTED handle's mapping, for good. Its
+ * buffers and tickets are then read-only; the member keeps its rights, and
+ * registering with CUDA lifts the protection while it lasts.
+ */
+int pp_pool_protect(struct pinpool *pool);
 
 /* grow.c */
 
