@@ -264,6 +264,8 @@ struct pinpool_ioc_resize {
 
 /* The ticket takes over one of the sender's references instead of a new one. */
 #define PINPOOL_SEND_MOVE (1U << 0)
+/* Without an addressee, it goes with its sender at once. */
+#define PINPOOL_SEND_NO_GRACE (1U << 1)
 
 /* PINPOOL_IOC_SEND: make a ticket that carries a reference on a held buffer. */
 struct pinpool_ioc_send {
@@ -346,7 +348,8 @@ struct pinpool_ioc_remove {
 	__u64 pool;
 };
 
-#define PINPOOL_LOCKED_ALREADY (1U << 0) /* the caller held it; nothing changed */
+#define PINPOOL_LOCKED_ALREADY \
+	(1U << 0) /* the caller held it; nothing changed */
 #define PINPOOL_LOCKED_AGAIN (1U << 1) /* the caller was also the last holder */
 #define PINPOOL_LOCKED_HOLDER_DIED (1U << 2) /* the last holder died with it */
 
@@ -382,7 +385,8 @@ enum pinpool_event_type {
 	PINPOOL_EVENT_JOINED = 1,
 	PINPOOL_EVENT_LEFT = 2,
 	PINPOOL_EVENT_DIED = 3, /* its process ended while it was a member */
-	PINPOOL_EVENT_OVERFLOW = 4, /* events were lost here; list the members */
+	PINPOOL_EVENT_OVERFLOW =
+		4, /* events were lost here; list the members */
 };
 
 /* PINPOOL_IOC_EVENT: take the oldest event. ETIMEDOUT if there is none. */

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Buffers, and the references that members hold on them. */
+
+#include <linux/log2.h>
+
+#include "pinpool.h"
+#include "trace.h"
+
+static struct kmem_cache *buffer_cache, *hold_cache;
+
+static void space_freed(struct pinpool_pool *pool)
+{
+	/* Waiters queue themselves under the pool's lock. */
+	if (waitqueue_active(&pool->space_wait))
+		wake_up_all(&pool->space_wait);
+}
+
+void pinpool_buffer_put(struct pinpool_pool *pool,
+			struct pinpool_buffer *buffer)
+{
+	lockdep_assert_held(&pool->lock);
+	if (--buffer->refs)
+		return;
+	trace_pinpool_free(pool, buffer);
+	pinpool_index_del(&pool->buffers, &buffer->node);
+	pinpool_range_free(&pool->space, &buffer->range);
+	kmem_cache_free(buffer_cache, buffer);
+	space_freed(pool);
+}
+
+struct pinpool_hold *pinpool_hold_find(struct pinpool_member *member, u64 id)
+{
+	lockdep_assert_held(&member->pool->lock);
+	return pinpool_find(&member->holds, id, struct pinpool_hold);
+}
+
+static int reply_extent(struct pinpool_call *call,
+			const struct pinpool_buffer *buffer,
+			struct pinpool_extent *extent)
+{
+	const struct pinpool_range *range = &buffer->range;
+
+	*extent = (struct pinpool_extent){
+		.buffer = buffer->node.id,
+		.offset = range->start,
+		.length = buffer->length,
+	};
+	if (range->size) {
+		extent->segment_start = range->span->head.start;
+		extent->segment_end = pinpool_range_span_end(range);
+	}
+	return pinpool_reply(call);
+}
+
+/* Gives the caller a reference and tells it where the buffer is, or neither. */
+int pinpool_hold_and_reply(struct pinpool_call *call,
+			   struct pinpool_buffer *buffer,
+			   struct pinpool_extent *extent)
+{
+	struct pinpool_member *member = call->member;
+	struct pinpool_hold *hold = pinpool_hold_find(member, buffer->node.id);
+	int ret;
+
+	if (hold && hold->count == INT_MAX)
+		return -ENOBUFS;
+	ret = reply_extent(call, buffer, extent);
+	if (ret)
+		return ret;
+	if (hold) {
+		hold->count++;
+		return 0;
+	}
+
+	hold = kmem_cache_alloc(hold_cache, PINPOOL_GFP);
+	if (!hold)
+		return -ENOMEM;
+	hold->buffer = buffer;
+	hold->count = 1;
+	pinpool_index_add(&member->holds, &hold->node, buffer->node.id);
+	member->bytes += buffer->length;
+	buffer->refs++;
+	return 0;
+}
+
+static void hold_free(struct pinpool_member *member, struct pinpool_hold *hold)
+{
+	pinpool_index_del(&member->holds, &hold->node);
+	member->bytes -= hold->buffer->length;
+	pinpool_buffer_put(member->pool, hold->buffer);
+	kmem_cache_free(hold_cache, hold);
+}
+
+void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold)
+{
+	if (!--hold->count)
+		hold_free(member, hold);
+}
+
+void pinpool_holds_drop(struct pinpool_member *member)
+{
+	struct pinpool_hold *hold;
+
+	while ((hold = pinpool_first(&member->holds, struct pinpool_hold))) {
+		hold_free(member, hold);
+		cond_resched();
+	}
+}
+
+static int place(struct pinpool_call *call, struct pinpool_buffer *buffer)
+{
+	const struct pinpool_ioc_alloc *arg = &call->arg.alloc;
+	u64 align = clamp_t(u64, arg->align, PINPOOL_MIN_ALIGN,
+			    PINPOOL_SIZE_MAX);
+	u64 size = ALIGN(arg->length, PINPOOL_MIN_ALIGN);
+	struct pinpool_pool *pool = call->pool;
+	int ret;
+
+	do {
+		if (pinpool_table_full(pool, buffers))
+			return -ENOBUFS;
+		ret = pinpool_range_alloc(&pool->space, &buffer->range, size,
+					  align);
+		if (!ret || !arg->deadline)
+			break;
+		ret = pinpool_wait(call, &pool->space_wait, arg->deadline);
+	} while (!ret);
+	return ret;
+}
+
+int pinpool_ioctl_alloc(struct pinpool_call *call)
+{
+	struct pinpool_ioc_alloc *arg = &call->arg.alloc;
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_buffer *buffer;
+	int ret;
+
+	if (arg->align && !is_power_of_2(arg->align))
+		return -EINVAL;
+	if (arg->length > pool->max_size)
+		return -EFBIG;
+
+	buffer = kmem_cache_alloc(buffer_cache, PINPOOL_GFP);
+	if (!buffer)
+		return -ENOMEM;
+	ret = place(call, buffer);
+	if (ret)
+		goto err_free;
+
+	buffer->node.id = ++pool->last_id;
+	buffer->length = arg->length;
+	buffer->refs = 0;
+	ret = pinpool_hold_and_reply(call, buffer, &arg->extent);
+	if (ret)
+		goto err_range;
+	pinpool_index_add(&pool->buffers, &buffer->node, buffer->node.id);
+	trace_pinpool_alloc(pool, buffer);
+	return 0;
+
+err_range:
+	pinpool_range_free(&pool->space, &buffer->range);
+err_free:
+	kmem_cache_free(buffer_cache, buffer);
+	return ret;
+}
+
+int pinpool_ioctl_hold(struct pinpool_call *call)
+{
+	struct pinpool_ioc_hold *arg = &call->arg.hold;
+	struct pinpool_buffer *buffer;
+
+	buffer = pinpool_find(&call->pool->buffers, arg->buffer,
+			      struct pinpool_buffer);
+	if (!buffer)
+		return -ESTALE;
+	return pinpool_hold_and_reply(call, buffer, &arg->extent);
+}
+
+int pinpool_ioctl_release(struct pinpool_call *call)
+{
+	struct pinpool_hold *hold;
+
+	hold = pinpool_hold_find(call->member, call->arg.release.buffer);
+	if (!hold)
+		return -ENOENT;
+	pinpool_hold_put(call->member, hold);
+	return 0;
+}
+
+static int set_length(struct pinpool_pool *pool, struct pinpool_buffer *buffer,
+		      u64 length)
+{
+	int ret = pinpool_range_resize(&pool->space, &buffer->range,
+				       ALIGN(length, PINPOOL_MIN_ALIGN));
+
+	if (!ret)
+		buffer->length = length;
+	return ret;
+}
+
+int pinpool_ioctl_resize(struct pinpool_call *call)
+{
+	struct pinpool_ioc_resize *arg = &call->arg.resize;
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_member *member;
+	struct pinpool_buffer *buffer;
+	struct pinpool_hold *hold;
+	u64 old;
+	int ret;
+
+	hold = pinpool_hold_find(call->member, arg->buffer);
+	if (!hold)
+		return -ENOENT;
+	buffer = hold->buffer;
+	old = buffer->length;
+	if (arg->length > pool->max_size - buffer->range.start)
+		return -EFBIG;
+	if (arg->length < old && (buffer->refs > 1 || hold->count > 1))
+		return -EBUSY;
+
+	if (arg->length) {
+		ret = set_length(pool, buffer, arg->length);
+		if (ret)
+			return ret;
+		ret = reply_extent(call, buffer, &arg->extent);
+	} else {
+		/* An emptied buffer loses its place, so that cannot be undone. */
+		arg->extent = (struct pinpool_extent){ .buffer = arg->buffer };
+		ret = pinpool_reply(call);
+	}
+	/* This cannot fail: the range is the buffer's, or was a moment ago. */
+	set_length(pool, buffer, ret ? old : arg->length);
+	if (ret)
+		return ret;
+
+	pinpool_for_each(member,
+			 &pool->members) if (pinpool_hold_find(member,
+							       arg->buffer))
+		member->bytes += arg->length - old;
+	if (arg->length < old)
+		space_freed(pool);
+	return 0;
+}
+
+void pinpool_describe_buffer(struct pinpool_node *node, void *record)
+{
+	struct pinpool_buffer *buffer =
+		container_of(node, struct pinpool_buffer, node);
+	struct pinpool_buffer_rec *rec = record;
+
+	rec->offset = buffer->range.start;
+	rec->length = buffer->length;
+	rec->refs = min_t(unsigned long, buffer->refs, U32_MAX);
+}
+
+void pinpool_describe_hold(struct pinpool_node *node, void *record)
+{
+	struct pinpool_hold *hold = container_of(node, struct pinpool_hold,
+						 node);
+	struct pinpool_buffer_rec *rec = record;
+
+	pinpool_describe_buffer(&hold->buffer->node, rec);
+	rec->held = hold->count;
+}
+
+int __init pinpool_buffer_init(void)
+{
+	buffer_cache = KMEM_CACHE(pinpool_buffer, SLAB_ACCOUNT);
+	hold_cache = KMEM_CACHE(pinpool_hold, SLAB_ACCOUNT);
+	if (buffer_cache && hold_cache)
+		return 0;
+	pinpool_buffer_exit();
+	return -ENOMEM;
+}
+
+void pinpool_buffer_exit(void)
+{
+	kmem_cache_destroy(hold_cache);
+	kmem_cache_destroy(buffer_cache);
+}

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Every difference between the kernels that the module builds on. The rest of
+ * it is written against the newest interface. probe.c sets the HAVE_ macros.
+ */
+#ifndef PINPOOL_COMPAT_H
+#define PINPOOL_COMPAT_H
+
+#include "probed.h"
+
+#ifndef HAVE_COMPILER
+#error "The compile probes do not work; see kmod/COMPILER.probe.log"
+#endif
+
+#if !defined(CONFIG_64BIT) || !defined(CONFIG_TMPFS)
+#error "pinpool needs a 64-bit kernel with CONFIG_TMPFS"
+#endif
+
+#include <linux/fs.h>
+#include <linux/hugetlb.h>
+#include <linux/mm.h>
+#include <linux/mount.h>
+#include <linux/pagemap.h>
+#include <linux/shmem_fs.h>
+#include <linux/swap.h>
+
+#ifdef HAVE_FOLIO_BATCH_H
+#include <linux/folio_batch.h>
+#else
+#include <linux/pagevec.h>
+#endif
+
+#ifndef HAVE_FOLIO
+struct folio {
+	union {
+		struct page page;
+		struct {
+			unsigned long flags;
+			struct list_head lru;
+			struct address_space *mapping;
+			pgoff_t index;
+		};
+	};
+};
+
+static_assert(offsetof(struct folio, index) == offsetof(struct page, index));
+
+#define page_folio(p) ((struct folio *)compound_head(p))
+#define folio_page(f, n) nth_page(&(f)->page, n)
+#define folio_shift(f) page_shift(&(f)->page)
+#define folio_size(f) page_size(&(f)->page)
+#define folio_nid(f) page_to_nid(&(f)->page)
+#define folio_test_hugetlb(f) PageHuge(&(f)->page)
+#endif
+
+#ifndef HAVE_UNEVICTABLE_FOLIOS
+#define folio_batch pagevec
+#define folio_batch_init(b) pagevec_init(b)
+#define folio_batch_add(b, f) pagevec_add(b, &(f)->page)
+#define check_move_unevictable_folios(b) check_move_unevictable_pages(b)
+#endif
+
+/* Where a folio lies in its file. hugetlbfs once counted in huge pages. */
+static inline u64 compat_folio_pos(struct folio *folio)
+{
+#ifdef HAVE_HUGETLB_INDEX
+	if (folio_test_hugetlb(folio))
+		return (u64)folio->index << folio_shift(folio);
+#endif
+	return (u64)folio->index << PAGE_SHIFT;
+}
+
+static inline struct file *compat_shmem_file(struct vfsmount *mnt,
+					     const char *name)
+{
+#ifdef HAVE_SHMEM_VMA_FLAGS
+	return shmem_file_setup_with_mnt(mnt, name, 0,
+					 mk_vma_flags(VMA_NORESERVE_BIT));
+#else
+	return shmem_file_setup_with_mnt(mnt, name, 0, VM_NORESERVE);
+#endif
+}
+
+/* Where tmpfs has FS_IOC_SETFLAGS, that would otherwise clear S_IMMUTABLE. */
+static inline void compat_shmem_set_immutable(struct inode *inode)
+{
+#ifdef HAVE_SHMEM_FSFLAGS
+	SHMEM_I(inode)->fsflags |= FS_IMMUTABLE_FL;
+#endif
+}
+
+#ifdef HAVE_MNT_IDMAP
+#define COMPAT_IDMAP (&nop_mnt_idmap)
+#else
+#define COMPAT_IDMAP (&init_user_ns)
+#endif
+
+static inline struct file *compat_tmpfile(struct vfsmount *mnt, umode_t mode,
+					  int flags)
+{
+	struct path path = { .mnt = mnt, .dentry = mnt->mnt_root };
+#if defined(HAVE_KERNEL_TMPFILE_OPEN)
+	const struct cred *cred = current_cred();
+
+	return kernel_tmpfile_open(COMPAT_IDMAP, &path, mode, flags, cred);
+#elif defined(HAVE_VFS_TMPFILE_OPEN)
+	const struct cred *cred = current_cred();
+
+	return vfs_tmpfile_open(COMPAT_IDMAP, &path, mode, flags, cred);
+#else
+	struct file *file;
+
+#ifdef HAVE_VFS_TMPFILE_USERNS
+	path.dentry = vfs_tmpfile(COMPAT_IDMAP, path.dentry, mode, flags);
+#else
+	path.dentry = vfs_tmpfile(path.dentry, mode, flags);
+#endif
+	if (IS_ERR(path.dentry))
+		return ERR_CAST(path.dentry);
+	file = dentry_open(&path, flags, current_cred());
+	dput(path.dentry);
+	return file;
+#endif
+}
+
+#endif /* PINPOOL_COMPAT_H */

@@ -1,0 +1,416 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Growing and shrinking a pool.
+ *
+ * The first thread to ask for a target leads: it charges the limits, and in the
+ * end publishes the segment or rolls it back. It and any other threads of the
+ * member that ask for that target take chunks from one cursor.
+ */
+
+#include <linux/file.h>
+#include <linux/fs.h>
+#include <linux/pagemap.h>
+
+#include "pinpool.h"
+#include "trace.h"
+
+/* Under pool->lock. The last of its threads frees it. */
+struct pinpool_growth {
+	struct pinpool_member *member;
+	unsigned int threads;
+	u64 target;
+	u64 cursor; /* the first chunk that nobody has taken */
+	u64 pinned;
+	struct list_head busy; /* chunks being pinned, lowest first */
+	bool open; /* chunks may be taken */
+	bool cancelled;
+	bool done;
+	int error;
+	struct pinpool_shortage shortage;
+};
+
+struct busy_chunk {
+	struct list_head link;
+	u64 start;
+};
+
+static void sleep_unlocked(struct pinpool_pool *pool, int state)
+{
+	DEFINE_WAIT(wait);
+
+	prepare_to_wait(&pool->resize_wait, &wait, state);
+	mutex_unlock(&pool->lock);
+	schedule();
+	finish_wait(&pool->resize_wait, &wait);
+	pinpool_pool_lock(pool);
+}
+
+static int wait_for_change(struct pinpool_call *call)
+{
+	sleep_unlocked(call->pool, TASK_KILLABLE);
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	return call->member->live ? 0 : -ENOTCONN;
+}
+
+static void end_resize(struct pinpool_pool *pool)
+{
+	pool->resizing = false;
+	wake_up_all(&pool->resize_wait);
+}
+
+/* Frees the pages past @size, with the lock dropped meanwhile. */
+static void give_back(struct pinpool_pool *pool, u64 size)
+{
+	mutex_unlock(&pool->lock);
+	pinpool_unpin(pool, size);
+	pinpool_backing_resize(pool, size, size);
+	pinpool_pool_lock(pool);
+}
+
+static void fail_growth(struct pinpool_growth *growth, int error, u64 cause)
+{
+	if (growth->error)
+		return;
+	growth->error = error;
+	growth->shortage.cause = cause;
+}
+
+static void take_chunks(struct pinpool_call *call,
+			struct pinpool_growth *growth)
+{
+	struct pinpool_pool *pool = call->pool;
+	struct busy_chunk chunk;
+	u64 end, cause;
+	int ret;
+
+	while (growth->open && !growth->error &&
+	       growth->cursor < growth->target) {
+		chunk.start = growth->cursor;
+		end = ALIGN(chunk.start + 1, pinpool_chunk_size(pool));
+		end = min(end, growth->target);
+		growth->cursor = end;
+		list_add_tail(&chunk.link, &growth->busy);
+		mutex_unlock(&pool->lock);
+
+		cause = PINPOOL_CAUSE_NONE;
+		ret = pinpool_pin(pool, call->arg.grow.addr, chunk.start, end,
+				  &cause);
+
+		pinpool_pool_lock(pool);
+		list_del(&chunk.link);
+		if (list_empty(&growth->busy))
+			wake_up_all(&pool->resize_wait);
+		if (ret) {
+			fail_growth(growth, ret, cause);
+			break;
+		}
+		growth->pinned += end - chunk.start;
+		pinpool_charge_settled(pool, end - chunk.start);
+	}
+}
+
+static void commit_pages(struct pinpool_call *call,
+			 struct pinpool_growth *growth)
+{
+	struct pinpool_pool *pool = call->pool;
+	u64 start = pool->space.size;
+
+	mutex_unlock(&pool->lock);
+	pinpool_backing_resize(pool, start, growth->target);
+	pinpool_pool_lock(pool);
+
+	growth->open = true;
+	wake_up_all(&pool->resize_wait);
+	take_chunks(call, growth);
+
+	/* What kills this thread kills the others too, and ends their pins. */
+	while (!list_empty(&growth->busy))
+		sleep_unlocked(pool, fatal_signal_pending(current) ?
+					     TASK_UNINTERRUPTIBLE :
+					     TASK_KILLABLE);
+	growth->open = false;
+}
+
+static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
+		   struct pinpool_segment *segment)
+{
+	struct pinpool_pool *pool = call->pool;
+	u64 start = pool->space.size, bytes = growth->target - start;
+
+	growth->shortage = (struct pinpool_shortage){};
+	if (growth->cancelled)
+		return -ECANCELED;
+	growth->error = 0;
+	growth->cursor = start;
+	growth->pinned = 0;
+
+	segment->account = pinpool_charge(pool, bytes, &growth->shortage);
+	if (IS_ERR(segment->account))
+		return PTR_ERR(segment->account);
+
+	commit_pages(call, growth);
+	if (growth->error) {
+		if (growth->shortage.cause)
+			growth->shortage.available = growth->pinned;
+		pinpool_charge_settled(pool, bytes - growth->pinned);
+		growth->cursor = start;
+		give_back(pool, start);
+		pinpool_refund(pool, segment->account, bytes);
+		return growth->error;
+	}
+
+	pinpool_index_add(&pool->segments, &segment->node, start);
+	pinpool_space_extend(&pool->space, &segment->span, growth->target);
+	wake_up_all(&pool->space_wait);
+	return 0;
+}
+
+static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
+{
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_segment *segment;
+	struct pinpool_race race;
+	bool again;
+	int ret;
+
+	segment = kzalloc(sizeof(*segment), PINPOOL_GFP);
+	if (!segment)
+		return -ENOMEM;
+
+	pinpool_race_enter(&race);
+	do {
+		ret = attempt(call, growth, segment);
+		pinpool_race_leave();
+		if (!growth->shortage.cause)
+			break;
+		mutex_unlock(&pool->lock);
+		again = pinpool_race_again(&race);
+		pinpool_pool_lock(pool);
+	} while (again);
+
+	if (ret)
+		kfree(segment);
+	return ret;
+}
+
+/* Ends this thread's part in @growth, and gives it the result. */
+static int leave_growth(struct pinpool_call *call,
+			struct pinpool_growth *growth, int ret)
+{
+	call->arg.grow.shortage = growth->shortage;
+	if (!--growth->threads)
+		kfree(growth);
+	return ret;
+}
+
+static int start_growth(struct pinpool_call *call, u64 target)
+{
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_growth *growth;
+	u64 start = pool->space.size;
+
+	if (pinpool_table_full(pool, segments))
+		return -ENOBUFS;
+	growth = kzalloc(sizeof(*growth), PINPOOL_GFP);
+	if (!growth)
+		return -ENOMEM;
+	growth->member = call->member;
+	growth->threads = 1;
+	growth->target = target;
+	INIT_LIST_HEAD(&growth->busy);
+
+	pool->resizing = true;
+	pool->growth = growth;
+	growth->error = lead(call, growth);
+	growth->done = true;
+	pool->growth = NULL;
+	end_resize(pool);
+
+	trace_pinpool_grow(pool, start, target, growth->error,
+			   growth->shortage.cause);
+	return leave_growth(call, growth, growth->error);
+}
+
+static int help_growth(struct pinpool_call *call, struct pinpool_growth *growth)
+{
+	int ret = 0;
+
+	growth->threads++;
+	while (!ret && !growth->done) {
+		take_chunks(call, growth);
+		ret = wait_for_change(call);
+	}
+	return leave_growth(call, growth, ret ?: growth->error);
+}
+
+static struct pinpool_growth *own_growth(struct pinpool_call *call, u64 target)
+{
+	struct pinpool_growth *growth = call->pool->growth;
+
+	if (growth && growth->member == call->member &&
+	    growth->target == target)
+		return growth;
+	return NULL;
+}
+
+static int grow(struct pinpool_call *call, u64 target)
+{
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_growth *growth;
+	int ret;
+
+	while (pool->space.size < target) {
+		if (!pool->resizing)
+			return start_growth(call, target);
+		growth = own_growth(call, target);
+		if (growth)
+			return help_growth(call, growth);
+		ret = wait_for_change(call);
+		if (ret)
+			return ret;
+	}
+	return 0;
+}
+
+int pinpool_ioctl_grow(struct pinpool_call *call)
+{
+	struct pinpool_ioc_grow *arg = &call->arg.grow;
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_growth *growth;
+	u64 target;
+	int ret;
+
+	if (arg->target > pool->max_size)
+		return -EFBIG;
+	target = ALIGN(arg->target, BIT_ULL(pool->page_shift));
+
+	if (arg->flags & PINPOOL_GROW_CANCEL) {
+		growth = own_growth(call, target);
+		if (growth) {
+			growth->cancelled = true;
+			fail_growth(growth, -ECANCELED, PINPOOL_CAUSE_NONE);
+		}
+		return 0;
+	}
+
+	if (!PAGE_ALIGNED(arg->addr) || arg->addr > U64_MAX - target)
+		return -EFAULT;
+	arg->shortage = (struct pinpool_shortage){};
+	ret = pinpool_reply(call);
+	if (ret)
+		return ret;
+
+	ret = grow(call, target);
+	if (ret == -ENOMEM && !arg->shortage.cause)
+		arg->shortage.cause = PINPOOL_CAUSE_MEMORY;
+	if (ret == -ENOMEM || ret == -EDQUOT)
+		return pinpool_reply_faulting(call) ?: ret;
+	return ret;
+}
+
+void pinpool_growth_progress(const struct pinpool_pool *pool,
+			     struct pinpool_pool_rec *rec)
+{
+	struct pinpool_growth *growth = pool->growth;
+	struct busy_chunk *lowest;
+
+	if (!growth)
+		return;
+	rec->growth_target = growth->target;
+	lowest = list_first_entry_or_null(&growth->busy, struct busy_chunk,
+					  link);
+	if (growth->error)
+		rec->growth_done = pool->space.size;
+	else
+		rec->growth_done = lowest ? lowest->start : growth->cursor;
+}
+
+/* Takes the space past @size away from the allocator. */
+static void trim_space(struct pinpool_pool *pool, u64 size)
+{
+	struct pinpool_segment *segment;
+
+	segment = pinpool_last(&pool->segments, struct pinpool_segment);
+	while (pool->space.size > size) {
+		pinpool_space_trim(&pool->space, &segment->span,
+				   max(size, segment->node.id));
+		segment = pinpool_entry(rb_prev(&segment->node.rb),
+					struct pinpool_segment);
+	}
+}
+
+/* Refunds what trim_space() took from a space of @end bytes. */
+static void refund_segments(struct pinpool_pool *pool, u64 end)
+{
+	struct pinpool_segment *segment;
+	u64 start;
+
+	for (; end > pool->space.size; end = start) {
+		segment = pinpool_last(&pool->segments, struct pinpool_segment);
+		start = segment->span.end;
+		pinpool_refund(pool, segment->account, end - start);
+		if (start == segment->node.id) {
+			pinpool_index_del(&pool->segments, &segment->node);
+			kfree(segment);
+		}
+	}
+	pinpool_race_note_free();
+}
+
+int pinpool_ioctl_shrink(struct pinpool_call *call)
+{
+	struct pinpool_pool *pool = call->pool;
+	u64 target = min(call->arg.shrink.target, pool->max_size), size;
+	int ret;
+
+	target = ALIGN(target, BIT_ULL(pool->page_shift));
+	while (pool->members.count == 1 && pool->resizing) {
+		ret = wait_for_change(call);
+		if (ret)
+			return ret;
+	}
+
+	size = pool->space.size;
+	if (target >= size)
+		return 0;
+	/* Another member's device would go on using the old pages. */
+	if (pool->members.count > 1 || pinpool_space_top(&pool->space) > target)
+		return -EBUSY;
+
+	pool->resizing = true;
+	trim_space(pool, target);
+	give_back(pool, target);
+	refund_segments(pool, size);
+	end_resize(pool);
+	return 0;
+}
+
+/*
+ * Lets go of the memory of a pool that nothing holds. Mappings that are left
+ * keep the file, as ordinary memory. Called from a worker, without the lock.
+ */
+void pinpool_memory_free(struct pinpool_pool *pool)
+{
+	u64 size = pool->space.size;
+
+	mapping_clear_unevictable(pool->file->f_mapping);
+	pinpool_unpin(pool, 0);
+	/* The refund must not come before the pages are free. */
+	__fput_sync(pool->file);
+
+	mutex_lock(&pool->lock);
+	pool->file = NULL;
+	trim_space(pool, 0);
+	refund_segments(pool, size);
+	mutex_unlock(&pool->lock);
+}
+
+void pinpool_describe_segment(struct pinpool_node *node, void *record)
+{
+	struct pinpool_segment *segment;
+	struct pinpool_bytes_rec *rec = record;
+
+	segment = container_of(node, struct pinpool_segment, node);
+	rec->bytes = segment->span.end - node->id;
+}

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Numbered locks, first come first served.
+ *
+ * A free lock is kept for the first waiter, who takes it when it runs. Handing
+ * it over instead would make a holder of a waiter that has just been killed.
+ */
+
+#include "pinpool.h"
+
+/* Made on first use, and kept with its history until the pool ends. */
+struct pinpool_lock {
+	struct pinpool_node node;
+	struct pinpool_member *holder;
+	struct list_head waiters;
+	unsigned int nr_waiters;
+	bool previous_died;
+	u64 previous;
+	u64 sequence;
+	u64 taken;
+};
+
+/* On the stack of a waiting thread. */
+struct pinpool_waiter {
+	struct pinpool_node node;
+	struct list_head link;
+	struct pinpool_lock *lock;
+	struct pinpool_member *member;
+	u64 since;
+};
+
+static struct pinpool_lock *lock_get(struct pinpool_pool *pool, u32 number)
+{
+	struct pinpool_lock *lock;
+
+	lock = pinpool_find(&pool->locks, number, struct pinpool_lock);
+	if (lock)
+		return lock;
+	lock = kzalloc(sizeof(*lock), PINPOOL_GFP);
+	if (!lock)
+		return NULL;
+	INIT_LIST_HEAD(&lock->waiters);
+	pinpool_index_add(&pool->locks, &lock->node, number);
+	return lock;
+}
+
+static void wake_next(struct pinpool_lock *lock)
+{
+	struct pinpool_waiter *next;
+
+	next = list_first_entry_or_null(&lock->waiters, struct pinpool_waiter,
+					link);
+	if (next && !lock->holder)
+		wake_up_all(&next->member->wait);
+}
+
+/* -EBUSY unless the lock is the waiter's, or free and its turn has come. */
+static int try_take(struct pinpool_call *call, struct pinpool_waiter *waiter)
+{
+	struct pinpool_ioc_lock *arg = &call->arg.lock;
+	struct pinpool_member *member = call->member;
+	struct pinpool_lock *lock = waiter->lock;
+	bool mine = lock->holder == member;
+	int ret;
+
+	if (!mine &&
+	    (lock->holder || !list_is_first(&waiter->link, &lock->waiters)))
+		return -EBUSY;
+
+	arg->state = mine ? PINPOOL_LOCKED_ALREADY : 0;
+	if (lock->previous == member->node.id)
+		arg->state |= PINPOOL_LOCKED_AGAIN;
+	if (lock->previous_died)
+		arg->state |= PINPOOL_LOCKED_HOLDER_DIED;
+	arg->previous = lock->previous;
+	arg->sequence = lock->sequence + !mine;
+	ret = pinpool_reply(call);
+	if (ret || mine)
+		return ret;
+
+	lock->holder = member;
+	lock->sequence++;
+	lock->taken = get_jiffies_64();
+	member->nr_locks++;
+	/* Its other threads may be waiting for what it now has. */
+	wake_up_all(&member->wait);
+	return 0;
+}
+
+static int wait_and_take(struct pinpool_call *call,
+			 struct pinpool_waiter *waiter)
+{
+	u64 deadline = call->arg.lock.deadline;
+	int ret;
+
+	do {
+		ret = call->member->live ? try_take(call, waiter) : -ENOTCONN;
+		if (ret == -EBUSY && deadline)
+			ret = pinpool_wait(call, &call->member->wait, deadline);
+		else if (ret == -EAGAIN) /* here, so that it keeps its place */
+			ret = pinpool_reply_faulting(call);
+		else
+			break;
+	} while (!ret);
+	return ret;
+}
+
+int pinpool_ioctl_lock(struct pinpool_call *call)
+{
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_waiter waiter;
+	struct pinpool_lock *lock;
+	int ret;
+
+	if (call->arg.lock.lock >= PINPOOL_LOCKS_MAX)
+		return -EINVAL;
+	lock = lock_get(pool, call->arg.lock.lock);
+	if (!lock)
+		return -ENOMEM;
+
+	waiter.lock = lock;
+	waiter.member = call->member;
+	waiter.since = get_jiffies_64();
+	pinpool_index_add(&pool->waiters, &waiter.node, ++pool->last_id);
+	list_add_tail(&waiter.link, &lock->waiters);
+	lock->nr_waiters++;
+
+	ret = wait_and_take(call, &waiter);
+
+	lock->nr_waiters--;
+	list_del(&waiter.link);
+	pinpool_index_del(&pool->waiters, &waiter.node);
+	wake_next(lock);
+	return ret;
+}
+
+static void unlock(struct pinpool_lock *lock, bool died)
+{
+	lock->holder->nr_locks--;
+	lock->previous = lock->holder->node.id;
+	lock->previous_died = died;
+	lock->holder = NULL;
+	wake_next(lock);
+}
+
+int pinpool_ioctl_unlock(struct pinpool_call *call)
+{
+	u64 number = call->arg.unlock.lock;
+	struct pinpool_lock *lock;
+
+	if (number >= PINPOOL_LOCKS_MAX)
+		return -EINVAL;
+	lock = pinpool_find(&call->pool->locks, number, struct pinpool_lock);
+	if (!lock || lock->holder != call->member)
+		return -EPERM;
+	unlock(lock, false);
+	return 0;
+}
+
+void pinpool_locks_drop(struct pinpool_member *member, bool died)
+{
+	struct pinpool_lock *lock;
+
+	pinpool_for_each(lock, &member->pool->locks) if (lock->holder == member)
+		unlock(lock, died);
+}
+
+void pinpool_locks_free(struct pinpool_pool *pool)
+{
+	struct pinpool_lock *lock;
+
+	while ((lock = pinpool_first(&pool->locks, struct pinpool_lock))) {
+		pinpool_index_del(&pool->locks, &lock->node);
+		kfree(lock);
+	}
+}
+
+void pinpool_describe_lock(struct pinpool_node *node, void *record)
+{
+	struct pinpool_lock *lock = container_of(node, struct pinpool_lock,
+						 node);
+	struct pinpool_lock_rec *rec = record;
+
+	if (lock->holder) {
+		rec->holder = lock->holder->node.id;
+		rec->held_ms = pinpool_ms_since(lock->taken);
+	}
+	rec->previous = lock->previous;
+	rec->sequence = lock->sequence;
+	rec->waiters = lock->nr_waiters;
+	rec->state = lock->previous_died ? PINPOOL_LOCKED_HOLDER_DIED : 0;
+}
+
+void pinpool_describe_waiter(struct pinpool_node *node, void *record)
+{
+	struct pinpool_waiter *waiter =
+		container_of(node, struct pinpool_waiter, node);
+	struct pinpool_waiter_rec *rec = record;
+
+	rec->lock = waiter->lock->node.id;
+	rec->member = waiter->member->node.id;
+	rec->waited_ms = pinpool_ms_since(waiter->since);
+}

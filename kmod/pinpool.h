@@ -1,0 +1,361 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The module's objects.
+ *
+ * One mutex, pool->lock, guards a pool and everything in it. It is never held
+ * across a page fault or a pin, since user space can stall those for ever.
+ *
+ * Lock order:
+ *	member->join_lock
+ *	  pool->lock
+ *	    the lock of the accounts, in account.c
+ * The lock of the list of pools, in pool.c, nests with none but the first.
+ */
+#ifndef PINPOOL_H
+#define PINPOOL_H
+
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/pinpool.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/uidgid.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+
+#include "index.h"
+#include "range.h"
+
+struct file;
+struct poll_table_struct;
+struct seq_file;
+
+/* Charged to the caller's cgroup, and never worth an OOM kill. */
+#define PINPOOL_GFP (GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+
+#define PINPOOL_SHIFTS 40
+
+struct pinpool_pool {
+	struct pinpool_node node; /* in the list of pools */
+	struct kref ref; /* keeps this struct; see pinpool_pool_settle() */
+
+	/* Constant. */
+	struct file *file; /* until the pool is freed */
+	struct pinpool_account *account;
+	kuid_t owner;
+	u32 backing;
+	u32 page_shift;
+	u32 numa;
+	u32 numa_node;
+	bool require_pages;
+	u64 max_size;
+	u64 created; /* times are in jiffies */
+	u8 secret_ro[PINPOOL_SECRET_SIZE];
+	u8 secret_rw[PINPOOL_SECRET_SIZE];
+	char name[PINPOOL_NAME_SIZE];
+
+	atomic_t has_dead; /* a member's process has ended; set without @lock */
+	struct work_struct reap_work;
+	struct delayed_work timer_work; /* for grace and idle times */
+	struct work_struct free_work;
+	wait_queue_head_t space_wait; /* a range became free */
+	wait_queue_head_t resize_wait; /* @resizing or @growth changed */
+
+	struct mutex lock; /* all below, and the objects that they lead to */
+	u64 last_id; /* members, buffers, tickets, labels and waiters share it */
+	struct pinpool_space space;
+	struct pinpool_index members;
+	struct pinpool_index buffers;
+	struct pinpool_index tickets;
+	struct pinpool_index labels;
+	struct pinpool_index locks;
+	struct pinpool_index waiters;
+	struct pinpool_index segments; /* by offset */
+	struct pinpool_index chunks; /* of pins, by offset */
+	struct rb_root label_names;
+	struct list_head orphans; /* tickets in their grace, oldest first */
+	struct list_head subscribers;
+	struct pinpool_growth *growth;
+	unsigned int files;
+	unsigned int guests;
+	bool resizing; /* its setter alone may change the file and the pins */
+	bool persistent;
+	bool freeing;
+	u64 grace_ms;
+	u64 idle_ms;
+	u64 idle_since;
+	u64 charged;
+	u64 bytes_by_shift[PINPOOL_SHIFTS];
+	u64 bytes_by_node[];
+};
+
+/*
+ * One open of the device. It is freed when its file is closed and it is no
+ * longer live, whichever comes last.
+ */
+struct pinpool_member {
+	struct pinpool_node node; /* in pool->members while live */
+	struct mutex join_lock; /* lets only one call set @pool */
+	wait_queue_head_t wait; /* an event, a lock, or the end of @live */
+
+	/* Constant once @pool is set; read that with pinpool_member_pool(). */
+	struct pinpool_pool *pool;
+	struct pid *process;
+	kuid_t uid;
+	bool read_only;
+	bool guest;
+	u64 joined;
+	char comm[TASK_COMM_LEN];
+
+	/* Written once, when the process ends, under its pid's wait queue lock. */
+	struct wait_queue_entry exit_watch;
+	int exit_status;
+	bool dead;
+
+	/* Under pool->lock. */
+	bool live;
+	bool has_file;
+	bool has_heartbeat;
+	u64 heartbeat;
+	struct pinpool_index holds; /* by the buffer's id */
+	u64 bytes;
+	struct list_head tickets; /* those that last as long as it does */
+	unsigned int nr_tickets;
+	unsigned int nr_locks;
+	struct pinpool_events *events;
+};
+
+struct pinpool_buffer {
+	struct pinpool_node node;
+	struct pinpool_range range;
+	u64 length;
+	unsigned long refs; /* one for each hold, ticket and label */
+};
+
+/* A member's references on one buffer. */
+struct pinpool_hold {
+	struct pinpool_node node;
+	struct pinpool_buffer *buffer;
+	unsigned int count;
+};
+
+struct pinpool_segment {
+	struct pinpool_node node;
+	struct pinpool_span span;
+	struct pinpool_account *account; /* who paid, and gets the refund */
+};
+
+/* One ioctl in progress. A handler writes only the "out" fields of @arg. */
+struct pinpool_call {
+	struct file *file;
+	struct pinpool_member *member;
+	struct pinpool_pool *pool; /* set, and locked, for a member's calls */
+	void __user *user;
+	size_t user_size; /* how much of @arg the caller has room for */
+	union {
+		struct pinpool_ioc_plain plain;
+		struct pinpool_ioc_info info;
+		struct pinpool_ioc_list list;
+		struct pinpool_ioc_create create;
+		struct pinpool_ioc_join join;
+		struct pinpool_ioc_self self;
+		struct pinpool_ioc_grow grow;
+		struct pinpool_ioc_shrink shrink;
+		struct pinpool_ioc_alloc alloc;
+		struct pinpool_ioc_hold hold;
+		struct pinpool_ioc_release release;
+		struct pinpool_ioc_resize resize;
+		struct pinpool_ioc_send send;
+		struct pinpool_ioc_claim claim;
+		struct pinpool_ioc_revoke revoke;
+		struct pinpool_ioc_batch batch;
+		struct pinpool_ioc_label label;
+		struct pinpool_ioc_lookup lookup;
+		struct pinpool_ioc_persist persist;
+		struct pinpool_ioc_remove remove;
+		struct pinpool_ioc_lock lock;
+		struct pinpool_ioc_unlock unlock;
+		struct pinpool_ioc_event event;
+	} arg;
+};
+
+/* The most entries of each table. Parameters, so read with READ_ONCE(). */
+struct pinpool_table_limits {
+	unsigned int pools;
+	unsigned int members;
+	unsigned int buffers;
+	unsigned int tickets;
+	unsigned int labels;
+	unsigned int segments;
+};
+
+extern struct pinpool_table_limits pinpool_max;
+
+#define pinpool_table_full(pool, table) \
+	((pool)->table.count >= READ_ONCE(pinpool_max.table))
+
+static inline struct pinpool_pool *pinpool_member_pool(
+	const struct pinpool_member *member)
+{
+	/* Pairs with the release in pinpool_member_attach(). */
+	return smp_load_acquire(&member->pool);
+}
+
+/* Whether the caller is the process of @member, which has a pool. */
+static inline bool pinpool_member_is_mine(const struct pinpool_member *member)
+{
+	return member->process == task_tgid(current);
+}
+
+static inline u64 pinpool_ms_since(u64 then)
+{
+	return jiffies64_to_msecs(get_jiffies_64() - then);
+}
+
+static inline bool pinpool_name_ends(const char *name)
+{
+	return memchr(name, 0, PINPOOL_NAME_SIZE);
+}
+
+/* Fills a zeroed record of PINPOOL_IOC_LIST, with the pool locked. */
+typedef void pinpool_describe_fn(struct pinpool_node *node, void *record);
+
+/* account.c */
+void pinpool_account_init(void);
+struct pinpool_account *pinpool_account_add_pool(void);
+void pinpool_account_del_pool(struct pinpool_account *account);
+struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
+				       struct pinpool_shortage *shortage);
+void pinpool_charge_settled(struct pinpool_pool *pool, u64 bytes);
+void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
+		    u64 bytes);
+int pinpool_charge_persistent(struct pinpool_pool *pool,
+			      struct pinpool_shortage *shortage);
+void pinpool_refund_persistent(struct pinpool_pool *pool);
+void pinpool_account_info(struct pinpool_ioc_info *info);
+
+/* backing.c */
+int pinpool_backing_init(void);
+void pinpool_backing_exit(void);
+void pinpool_backing_info(struct pinpool_ioc_info *info);
+int pinpool_backing_shift(u32 backing, u32 page_shift);
+struct file *pinpool_backing_create(const struct pinpool_pool *pool);
+void pinpool_backing_resize(struct pinpool_pool *pool, u64 keep, u64 size);
+int pinpool_ioctl_open(struct pinpool_call *call);
+
+/* buffer.c */
+int pinpool_buffer_init(void);
+void pinpool_buffer_exit(void);
+void pinpool_buffer_put(struct pinpool_pool *pool,
+			struct pinpool_buffer *buffer);
+struct pinpool_hold *pinpool_hold_find(struct pinpool_member *member, u64 id);
+int pinpool_hold_and_reply(struct pinpool_call *call,
+			   struct pinpool_buffer *buffer,
+			   struct pinpool_extent *extent);
+void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold);
+void pinpool_holds_drop(struct pinpool_member *member);
+pinpool_describe_fn pinpool_describe_buffer, pinpool_describe_hold;
+int pinpool_ioctl_alloc(struct pinpool_call *call);
+int pinpool_ioctl_hold(struct pinpool_call *call);
+int pinpool_ioctl_release(struct pinpool_call *call);
+int pinpool_ioctl_resize(struct pinpool_call *call);
+
+/* event.c */
+void pinpool_event_post(struct pinpool_member *about, u32 type);
+void pinpool_events_drop(struct pinpool_member *member);
+__poll_t pinpool_poll(struct file *file, struct poll_table_struct *table);
+int pinpool_ioctl_subscribe(struct pinpool_call *call);
+int pinpool_ioctl_event(struct pinpool_call *call);
+
+/* grow.c */
+void pinpool_memory_free(struct pinpool_pool *pool);
+void pinpool_growth_progress(const struct pinpool_pool *pool,
+			     struct pinpool_pool_rec *rec);
+pinpool_describe_fn pinpool_describe_segment;
+int pinpool_ioctl_grow(struct pinpool_call *call);
+int pinpool_ioctl_shrink(struct pinpool_call *call);
+
+/* ioctl.c */
+long pinpool_ioctl(struct file *file, unsigned int command, unsigned long arg);
+int pinpool_reply(struct pinpool_call *call);
+int pinpool_reply_faulting(struct pinpool_call *call);
+int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
+		 u64 deadline);
+
+/* label.c */
+void pinpool_labels_drop(struct pinpool_pool *pool);
+pinpool_describe_fn pinpool_describe_label;
+int pinpool_ioctl_label(struct pinpool_call *call);
+int pinpool_ioctl_lookup(struct pinpool_call *call);
+
+/* list.c */
+int pinpool_ioctl_info(struct pinpool_call *call);
+int pinpool_ioctl_list(struct pinpool_call *call);
+
+/* lock.c */
+void pinpool_locks_drop(struct pinpool_member *member, bool died);
+void pinpool_locks_free(struct pinpool_pool *pool);
+pinpool_describe_fn pinpool_describe_lock, pinpool_describe_waiter;
+int pinpool_ioctl_lock(struct pinpool_call *call);
+int pinpool_ioctl_unlock(struct pinpool_call *call);
+
+/* member.c */
+int pinpool_member_open(struct inode *inode, struct file *file);
+int pinpool_member_flush(struct file *file, void *files);
+int pinpool_member_release(struct inode *inode, struct file *file);
+void pinpool_member_fdinfo(struct seq_file *m, struct file *file);
+int pinpool_member_attach(struct pinpool_member *member,
+			  struct pinpool_pool *pool, u32 flags);
+void pinpool_members_reap(struct pinpool_pool *pool, bool all);
+pinpool_describe_fn pinpool_describe_member;
+int pinpool_ioctl_join(struct pinpool_call *call);
+int pinpool_ioctl_rejoin(struct pinpool_call *call);
+int pinpool_ioctl_self(struct pinpool_call *call);
+int pinpool_ioctl_heartbeat(struct pinpool_call *call);
+
+/* pin.c */
+u64 pinpool_chunk_size(const struct pinpool_pool *pool);
+int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
+		u64 end, u64 *cause);
+void pinpool_unpin(struct pinpool_pool *pool, u64 from);
+
+/* pool.c */
+int pinpool_pool_init(void);
+void pinpool_pool_exit(void);
+struct pinpool_pool *pinpool_pool_get(u64 id);
+struct pinpool_pool *pinpool_pool_get_from(u64 id);
+void pinpool_pool_put(struct pinpool_pool *pool);
+void pinpool_pool_lock(struct pinpool_pool *pool);
+void pinpool_pool_note_death(struct pinpool_pool *pool);
+void pinpool_pool_settle(struct pinpool_pool *pool);
+bool pinpool_pool_is_mine(const struct pinpool_pool *pool);
+void pinpool_pools_flush(void);
+void pinpool_pools_info(struct pinpool_ioc_info *info);
+pinpool_describe_fn pinpool_describe_pool;
+int pinpool_ioctl_create(struct pinpool_call *call);
+int pinpool_ioctl_persist(struct pinpool_call *call);
+int pinpool_ioctl_remove(struct pinpool_call *call);
+
+/* race.c */
+struct pinpool_race {
+	unsigned long epoch;
+	unsigned int attempts;
+	bool shared;
+};
+
+void pinpool_race_enter(struct pinpool_race *race);
+void pinpool_race_leave(void);
+bool pinpool_race_again(struct pinpool_race *race);
+void pinpool_race_note_free(void);
+
+/* ticket.c */
+int pinpool_ticket_init(void);
+void pinpool_ticket_exit(void);
+void pinpool_tickets_drop(struct pinpool_member *member);
+u64 pinpool_tickets_expire(struct pinpool_pool *pool);
+pinpool_describe_fn pinpool_describe_ticket;
+int pinpool_ioctl_send(struct pinpool_call *call);
+int pinpool_ioctl_claim(struct pinpool_call *call);
+int pinpool_ioctl_revoke(struct pinpool_call *call);
+
+#endif /* PINPOOL_H */

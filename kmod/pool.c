@@ -1,0 +1,442 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Pools: their making, what keeps them, and their end. */
+
+#include <linux/capability.h>
+#include <linux/cred.h>
+#include <linux/file.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/nodemask.h>
+#include <linux/random.h>
+
+#include "pinpool.h"
+
+static DEFINE_MUTEX(pools_lock);
+static struct pinpool_index
+	pools; /* has a reference on each, until it is freed */
+static atomic64_t last_pool_id;
+
+static struct workqueue_struct *reap_wq; /* deaths and timers */
+static struct workqueue_struct *free_wq;
+
+/* The first pool whose id is @id or more, with a reference, or NULL. */
+struct pinpool_pool *pinpool_pool_get_from(u64 id)
+{
+	struct pinpool_pool *pool;
+
+	mutex_lock(&pools_lock);
+	pool = pinpool_from(&pools, id, struct pinpool_pool);
+	if (pool)
+		kref_get(&pool->ref);
+	mutex_unlock(&pools_lock);
+	return pool;
+}
+
+struct pinpool_pool *pinpool_pool_get(u64 id)
+{
+	struct pinpool_pool *pool = pinpool_pool_get_from(id);
+
+	if (pool && pool->node.id != id) {
+		pinpool_pool_put(pool);
+		return NULL;
+	}
+	return pool;
+}
+
+static void pool_release(struct kref *ref)
+{
+	kfree(container_of(ref, struct pinpool_pool, ref));
+}
+
+void pinpool_pool_put(struct pinpool_pool *pool)
+{
+	kref_put(&pool->ref, pool_release);
+}
+
+/*
+ * Buries the dead first, so that whoever has seen a process end also sees its
+ * references gone, however late the worker is.
+ */
+void pinpool_pool_lock(struct pinpool_pool *pool)
+{
+	mutex_lock(&pool->lock);
+	if (unlikely(atomic_read(&pool->has_dead)) &&
+	    atomic_xchg(&pool->has_dead, 0))
+		pinpool_members_reap(pool, false);
+}
+
+/* From any context, while the dead member is still live. */
+void pinpool_pool_note_death(struct pinpool_pool *pool)
+{
+	atomic_xchg(&pool->has_dead, 1);
+	queue_work(reap_wq, &pool->reap_work);
+}
+
+static void end_persistence(struct pinpool_pool *pool)
+{
+	if (!pool->persistent)
+		return;
+	pinpool_refund_persistent(pool);
+	pool->idle_ms = 0;
+	/* From a worker this is safe too: unloading waits for it. */
+	module_put(THIS_MODULE);
+}
+
+/* Returns how many milliseconds are left of the idle time, or U64_MAX. */
+static u64 expire_idle(struct pinpool_pool *pool)
+{
+	u64 idle = pinpool_ms_since(pool->idle_since);
+
+	if (!pool->idle_ms || pool->members.count)
+		return U64_MAX;
+	if (idle < pool->idle_ms)
+		return pool->idle_ms - idle;
+	end_persistence(pool);
+	return U64_MAX;
+}
+
+/*
+ * Called after something that holds the pool may have gone: a descriptor, a
+ * member, a ticket or persistence. Ends what has timed out, and hands the pool
+ * to a worker if nothing holds it, so that no exit waits for its pages.
+ */
+void pinpool_pool_settle(struct pinpool_pool *pool)
+{
+	u64 next;
+
+	lockdep_assert_held(&pool->lock);
+	if (pool->freeing)
+		return;
+
+	next = pinpool_tickets_expire(pool);
+	next = min(next, expire_idle(pool));
+	if (next != U64_MAX) {
+		next = min_t(u64, next, PINPOOL_GRACE_MAX_MS);
+		mod_delayed_work(reap_wq, &pool->timer_work,
+				 msecs_to_jiffies(next));
+	}
+
+	if (pool->files || pool->members.count || pool->tickets.count ||
+	    pool->persistent)
+		return;
+	pool->freeing = true;
+	queue_work(free_wq, &pool->free_work);
+}
+
+static void pool_tend(struct pinpool_pool *pool)
+{
+	pinpool_pool_lock(pool);
+	pinpool_pool_settle(pool);
+	mutex_unlock(&pool->lock);
+}
+
+static void pool_reap_work(struct work_struct *work)
+{
+	pool_tend(container_of(work, struct pinpool_pool, reap_work));
+}
+
+static void pool_timer_work(struct work_struct *work)
+{
+	pool_tend(container_of(work, struct pinpool_pool, timer_work.work));
+}
+
+static void pool_free_work(struct work_struct *work)
+{
+	struct pinpool_pool *pool = container_of(work, struct pinpool_pool,
+						 free_work);
+
+	cancel_work_sync(&pool->reap_work);
+	cancel_delayed_work_sync(&pool->timer_work);
+
+	mutex_lock(&pool->lock);
+	pinpool_labels_drop(pool);
+	pinpool_locks_free(pool);
+	WARN_ON_ONCE(pool->buffers.count);
+	mutex_unlock(&pool->lock);
+
+	pinpool_memory_free(pool);
+	WARN_ON_ONCE(pool->charged);
+	pinpool_account_del_pool(pool->account);
+
+	mutex_lock(&pools_lock);
+	pinpool_index_del(&pools, &pool->node);
+	mutex_unlock(&pools_lock);
+	pinpool_pool_put(pool);
+}
+
+/* Waits for the memory of all that has died so far. Hold no pool's lock. */
+void pinpool_pools_flush(void)
+{
+	flush_workqueue(reap_wq);
+	flush_workqueue(free_wq);
+}
+
+static int check_create(const struct pinpool_ioc_create *arg)
+{
+	if (arg->max_size > PINPOOL_SIZE_MAX)
+		return -EFBIG;
+	if (!arg->max_size || arg->grace_ms > PINPOOL_GRACE_MAX_MS ||
+	    !pinpool_name_ends(arg->name))
+		return -EINVAL;
+
+	switch (arg->numa) {
+	case PINPOOL_NUMA_ANY:
+	case PINPOOL_NUMA_INTERLEAVE:
+		return arg->node ? -EINVAL : 0;
+	case PINPOOL_NUMA_PREFER:
+	case PINPOOL_NUMA_REQUIRE:
+		if (arg->node >= nr_node_ids ||
+		    !node_state(arg->node, N_MEMORY))
+			return -ENODEV;
+		return 0;
+	}
+	return -EINVAL;
+}
+
+static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
+				       u32 page_shift)
+{
+	struct pinpool_pool *pool;
+
+	pool = kzalloc(struct_size(pool, bytes_by_node, nr_node_ids),
+		       PINPOOL_GFP);
+	if (!pool)
+		return NULL;
+
+	pool->node.id = atomic64_inc_return(&last_pool_id);
+	kref_init(&pool->ref);
+	pool->owner = current_euid();
+	pool->backing = arg->backing;
+	pool->page_shift = page_shift;
+	pool->numa = arg->numa;
+	pool->numa_node = arg->node;
+	pool->require_pages = arg->flags & PINPOOL_CREATE_REQUIRE_PAGES;
+	pool->max_size = ALIGN(arg->max_size, BIT_ULL(page_shift));
+	pool->created = get_jiffies_64();
+	pool->idle_since = pool->created;
+	pool->grace_ms = arg->grace_ms ?: PINPOOL_GRACE_DEFAULT_MS;
+	strscpy(pool->name, arg->name, sizeof(pool->name));
+	get_random_bytes(pool->secret_ro, sizeof(pool->secret_ro));
+	get_random_bytes(pool->secret_rw, sizeof(pool->secret_rw));
+
+	INIT_WORK(&pool->reap_work, pool_reap_work);
+	INIT_DELAYED_WORK(&pool->timer_work, pool_timer_work);
+	INIT_WORK(&pool->free_work, pool_free_work);
+	init_waitqueue_head(&pool->space_wait);
+	init_waitqueue_head(&pool->resize_wait);
+	mutex_init(&pool->lock);
+	pinpool_space_init(&pool->space);
+	INIT_LIST_HEAD(&pool->orphans);
+	INIT_LIST_HEAD(&pool->subscribers);
+	return pool;
+}
+
+int pinpool_ioctl_create(struct pinpool_call *call)
+{
+	const struct pinpool_ioc_create *arg = &call->arg.create;
+	struct pinpool_pool *pool;
+	int page_shift, ret;
+
+	ret = check_create(arg);
+	if (ret)
+		return ret;
+	page_shift = pinpool_backing_shift(arg->backing, arg->page_shift);
+	if (page_shift < 0)
+		return page_shift;
+	/* A pool that is reserved at boot needs real secrets too. */
+	ret = wait_for_random_bytes();
+	if (ret)
+		return ret;
+
+	pool = pool_alloc(arg, page_shift);
+	if (!pool)
+		return -ENOMEM;
+
+	pool->account = pinpool_account_add_pool();
+	if (pool->account == ERR_PTR(-ENOBUFS)) {
+		pinpool_pools_flush();
+		pool->account = pinpool_account_add_pool();
+	}
+	ret = PTR_ERR_OR_ZERO(pool->account);
+	if (ret)
+		goto err_free;
+
+	pool->file = pinpool_backing_create(pool);
+	ret = PTR_ERR_OR_ZERO(pool->file);
+	if (ret)
+		goto err_account;
+
+	/* From here on this call's file holds the pool. */
+	ret = pinpool_member_attach(call->member, pool, 0);
+	if (ret)
+		goto err_file;
+
+	mutex_lock(&pools_lock);
+	pinpool_index_add(&pools, &pool->node, pool->node.id);
+	mutex_unlock(&pools_lock);
+	return 0;
+
+err_file:
+	fput(pool->file);
+err_account:
+	pinpool_account_del_pool(pool->account);
+err_free:
+	pinpool_pool_put(pool);
+	return ret;
+}
+
+/* Whether the caller may see, keep and remove @pool without its secret. */
+bool pinpool_pool_is_mine(const struct pinpool_pool *pool)
+{
+	return uid_eq(pool->owner, current_euid()) ||
+	       ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
+}
+
+int pinpool_ioctl_persist(struct pinpool_call *call)
+{
+	struct pinpool_ioc_persist *arg = &call->arg.persist;
+	struct pinpool_pool *pool = call->pool;
+	int ret;
+
+	if (arg->idle_ms > PINPOOL_IDLE_MAX_MS)
+		return -EINVAL;
+	if (!pinpool_pool_is_mine(pool))
+		return -EPERM;
+	arg->shortage = (struct pinpool_shortage){};
+	ret = pinpool_reply(call);
+	if (ret)
+		return ret;
+
+	if (!pool->persistent) {
+		ret = pinpool_charge_persistent(pool, &arg->shortage);
+		if (ret)
+			return pinpool_reply(call) ?: ret;
+		__module_get(THIS_MODULE);
+	}
+	pool->idle_ms = arg->idle_ms;
+	return 0;
+}
+
+static void pool_remove(struct pinpool_pool *pool)
+{
+	end_persistence(pool);
+	pool->grace_ms = 0;
+	pinpool_pool_settle(pool);
+}
+
+int pinpool_ioctl_remove(struct pinpool_call *call)
+{
+	struct pinpool_pool *pool;
+	int ret = -EPERM;
+
+	if (pinpool_member_pool(call->member) && call->member->read_only)
+		return -EROFS;
+	pool = pinpool_pool_get(call->arg.remove.pool);
+	if (!pool)
+		return -ESTALE;
+
+	if (pinpool_pool_is_mine(pool)) {
+		pinpool_pool_lock(pool);
+		ret = pool->freeing ? -ESTALE : 0;
+		pool_remove(pool);
+		mutex_unlock(&pool->lock);
+	}
+	pinpool_pool_put(pool);
+	return ret;
+}
+
+void pinpool_pools_info(struct pinpool_ioc_info *info)
+{
+	struct pinpool_pool *pool;
+
+	flush_workqueue(reap_wq);
+	mutex_lock(&pools_lock);
+	info->pools = pools.count;
+	pinpool_for_each(pool, &pools)
+	{
+		info->members += READ_ONCE(pool->members.count);
+		info->buffers += READ_ONCE(pool->buffers.count);
+		info->tickets += READ_ONCE(pool->tickets.count);
+	}
+	mutex_unlock(&pools_lock);
+}
+
+void pinpool_describe_pool(struct pinpool_node *node, void *record)
+{
+	struct pinpool_pool *pool = container_of(node, struct pinpool_pool,
+						 node);
+	struct pinpool_pool_rec *rec = record;
+	unsigned int shift;
+
+	rec->size = pool->space.size;
+	rec->max_size = pool->max_size;
+	rec->used = pool->space.used;
+	rec->largest_free = pinpool_space_largest(&pool->space);
+	rec->free_ranges = pool->space.nr_holes;
+	for (shift = PAGE_SHIFT + 1; shift < PINPOOL_SHIFTS; shift++)
+		if (shift >= PMD_SHIFT || shift == pool->page_shift)
+			rec->huge_bytes += pool->bytes_by_shift[shift];
+	pinpool_growth_progress(pool, rec);
+
+	rec->age_ms = pinpool_ms_since(pool->created);
+	if (!pool->members.count)
+		rec->idle_ms = pinpool_ms_since(pool->idle_since);
+	rec->idle_limit_ms = pool->idle_ms;
+	rec->grace_ms = pool->grace_ms;
+
+	rec->state = PINPOOL_POOL_PINNED;
+	if (pool->require_pages)
+		rec->state |= PINPOOL_POOL_REQUIRE_PAGES;
+	if (pool->persistent)
+		rec->state |= PINPOOL_POOL_PERSISTENT;
+	if (pool->freeing)
+		rec->state |= PINPOOL_POOL_FREEING;
+
+	rec->uid = from_kuid_munged(current_user_ns(), pool->owner);
+	rec->backing = pool->backing;
+	rec->page_shift = pool->page_shift;
+	rec->numa = pool->numa;
+	rec->node = pool->numa_node;
+	rec->members = pool->members.count;
+	rec->guests = pool->guests;
+	rec->buffers = pool->buffers.count;
+	rec->tickets = pool->tickets.count;
+	rec->labels = pool->labels.count;
+	rec->segments = pool->segments.count;
+	strscpy_pad(rec->name, pool->name, sizeof(rec->name));
+}
+
+int __init pinpool_pool_init(void)
+{
+	reap_wq = alloc_workqueue("pinpool_reap", WQ_UNBOUND, 0);
+	if (!reap_wq)
+		return -ENOMEM;
+	free_wq = alloc_workqueue("pinpool_free", WQ_UNBOUND, 0);
+	if (!free_wq) {
+		destroy_workqueue(reap_wq);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+/*
+ * No descriptor is open and no pool is persistent. What is left is held by
+ * processes in their exit, or by tickets that nobody can claim any more.
+ */
+void pinpool_pool_exit(void)
+{
+	struct pinpool_pool *pool;
+	u64 id = 0;
+
+	while ((pool = pinpool_pool_get_from(id))) {
+		mutex_lock(&pool->lock);
+		pinpool_members_reap(pool, true);
+		pool_remove(pool);
+		mutex_unlock(&pool->lock);
+		id = pool->node.id + 1;
+		pinpool_pool_put(pool);
+	}
+	destroy_workqueue(free_wq);
+	destroy_workqueue(reap_wq);
+	WARN_ON_ONCE(pools.count);
+}

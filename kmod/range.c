@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The allocator. range.h has the idea. */
+
+#include <linux/errno.h>
+#include <linux/kernel.h>
+#include <linux/pinpool.h>
+#include <linux/sched.h>
+
+#include "range.h"
+
+#define hole_owner(rb) rb_entry_safe(rb, struct pinpool_range, by_hole)
+
+static bool is_head(const struct pinpool_range *range)
+{
+	return range == &range->span->head;
+}
+
+static struct pinpool_range *next_range(struct pinpool_space *space,
+					struct pinpool_range *range)
+{
+	if (list_is_last(&range->link, &space->ranges))
+		return NULL;
+	return list_next_entry(range, link);
+}
+
+static void set_hole(struct pinpool_space *space, struct pinpool_range *range,
+		     u64 hole)
+{
+	struct rb_node **link = &space->holes.rb_node, *parent = NULL;
+
+	if (range->hole == hole)
+		return;
+	if (range->hole) {
+		rb_erase(&range->by_hole, &space->holes);
+		space->nr_holes--;
+	}
+	range->hole = hole;
+	if (!hole)
+		return;
+
+	while (*link) {
+		struct pinpool_range *other = hole_owner(*link);
+
+		parent = *link;
+		if (hole < other->hole ||
+		    (hole == other->hole && range->start < other->start))
+			link = &parent->rb_left;
+		else
+			link = &parent->rb_right;
+	}
+	rb_link_node(&range->by_hole, parent, link);
+	rb_insert_color(&range->by_hole, &space->holes);
+	space->nr_holes++;
+}
+
+/* Works out the hole of @range again, after it or its successor changed. */
+static void update_hole(struct pinpool_space *space,
+			struct pinpool_range *range)
+{
+	struct pinpool_range *next = next_range(space, range);
+	u64 limit = next ? next->start : space->size;
+
+	set_hole(space, range, limit - min(limit, range->start + range->size));
+}
+
+void pinpool_space_init(struct pinpool_space *space)
+{
+	*space = (struct pinpool_space){ .holes = RB_ROOT };
+	INIT_LIST_HEAD(&space->ranges);
+}
+
+/* Appends @span, which reaches from the end of the space to @end. */
+void pinpool_space_extend(struct pinpool_space *space,
+			  struct pinpool_span *span, u64 end)
+{
+	span->head = (struct pinpool_range){
+		.span = span,
+		.start = space->size,
+	};
+	span->end = end;
+	space->size = end;
+	list_add_tail(&span->head.link, &space->ranges);
+	update_hole(space, &span->head);
+}
+
+/*
+ * Cuts the last span at @end, which is not below pinpool_space_top(). Cut at
+ * its start, the span leaves the space.
+ */
+void pinpool_space_trim(struct pinpool_space *space, struct pinpool_span *span,
+			u64 end)
+{
+	span->end = end;
+	space->size = end;
+	update_hole(space, list_last_entry(&space->ranges, struct pinpool_range,
+					   link));
+	if (end == span->head.start)
+		list_del(&span->head.link);
+}
+
+/* The end of the last byte in use. */
+u64 pinpool_space_top(const struct pinpool_space *space)
+{
+	const struct pinpool_range *range;
+
+	list_for_each_entry_reverse(range, &space->ranges, link)
+		if (range->size)
+			return range->start + range->size;
+	return 0;
+}
+
+u64 pinpool_space_largest(const struct pinpool_space *space)
+{
+	struct pinpool_range *range = hole_owner(rb_last(&space->holes));
+
+	return range ? range->hole : 0;
+}
+
+static struct pinpool_range *smallest_hole(struct pinpool_space *space,
+					   u64 size)
+{
+	struct rb_node *rb = space->holes.rb_node, *best = NULL;
+
+	while (rb) {
+		if (hole_owner(rb)->hole >= size) {
+			best = rb;
+			rb = rb->rb_left;
+		} else {
+			rb = rb->rb_right;
+		}
+	}
+	return hole_owner(best);
+}
+
+static bool hole_fits(const struct pinpool_range *range, u64 size, u64 align)
+{
+	u64 start = range->start + range->size;
+
+	return ALIGN(start, align) + size <= start + range->hole;
+}
+
+static struct pinpool_range *find_hole(struct pinpool_space *space, u64 size,
+				       u64 align)
+{
+	struct pinpool_range *range = smallest_hole(space, size), *roomy;
+
+	if (!range || hole_fits(range, size, align))
+		return range;
+
+	roomy = smallest_hole(space, size + align - PINPOOL_MIN_ALIGN);
+	if (roomy)
+		return roomy;
+
+	/*
+	 * Only a hole that happens to be aligned is left. This is the one
+	 * search that is not logarithmic, and the alternative is a refusal.
+	 */
+	do {
+		cond_resched();
+		range = hole_owner(rb_next(&range->by_hole));
+	} while (range && !hole_fits(range, size, align));
+	return range;
+}
+
+static void link_range(struct pinpool_space *space, struct pinpool_range *range,
+		       struct pinpool_range *prev, u64 start, u64 size)
+{
+	range->span = prev->span;
+	range->start = start;
+	range->size = size;
+	space->used += size;
+	list_add(&range->link, &prev->link);
+	update_hole(space, prev);
+	update_hole(space, range);
+}
+
+/* Places @range inside one span. @align is a power of two. */
+int pinpool_range_alloc(struct pinpool_space *space,
+			struct pinpool_range *range, u64 size, u64 align)
+{
+	struct pinpool_range *prev;
+
+	*range = (struct pinpool_range){};
+	if (!size)
+		return 0;
+
+	prev = find_hole(space, size, align);
+	if (!prev)
+		return -ENOSPC;
+	link_range(space, range, prev, ALIGN(prev->start + prev->size, align),
+		   size);
+	return 0;
+}
+
+/* Tells the heads of the spans that @range covers, or did, its new size. */
+static void set_size(struct pinpool_space *space, struct pinpool_range *range,
+		     u64 size)
+{
+	u64 reach = range->start + max(range->size, size);
+	u64 end = range->start + size;
+	struct pinpool_range *head;
+
+	space->used += size - range->size;
+	range->size = size;
+	for (head = next_range(space, range); head && head->start < reach;
+	     head = next_range(space, head)) {
+		head->size = end - min(end, head->start);
+		update_hole(space, head);
+	}
+}
+
+void pinpool_range_free(struct pinpool_space *space,
+			struct pinpool_range *range)
+{
+	struct pinpool_range *prev;
+
+	if (!range->size)
+		return;
+
+	prev = list_prev_entry(range, link);
+	set_size(space, range, 0);
+	set_hole(space, range, 0);
+	list_del(&range->link);
+	update_hole(space, prev);
+	range->start = 0;
+}
+
+/* Whether nothing but free space lies between @range and @end. */
+static bool free_up_to(struct pinpool_space *space, struct pinpool_range *range,
+		       u64 end)
+{
+	if (end > space->size)
+		return false;
+	while ((range = next_range(space, range)) && range->start < end)
+		if (!is_head(range))
+			return false;
+	return true;
+}
+
+/* Moves the end of @range, across spans if need be. An empty one is at 0. */
+int pinpool_range_resize(struct pinpool_space *space,
+			 struct pinpool_range *range, u64 size)
+{
+	struct pinpool_range *first;
+
+	if (!size) {
+		pinpool_range_free(space, range);
+		return 0;
+	}
+
+	if (!range->size) {
+		first = list_first_entry_or_null(&space->ranges,
+						 struct pinpool_range, link);
+		if (!first || !free_up_to(space, first, size))
+			return -ENOSPC;
+		link_range(space, range, first, 0, 0);
+	} else if (!free_up_to(space, range, range->start + size)) {
+		return -ENOSPC;
+	}
+	set_size(space, range, size);
+	update_hole(space, range);
+	return 0;
+}
+
+/* The end of the last span that @range, which is not empty, lies in. */
+u64 pinpool_range_span_end(const struct pinpool_range *range)
+{
+	u64 end = range->start + range->size;
+
+	while (range->span->end < end)
+		range = list_next_entry(range, link);
+	return range->span->end;
+}

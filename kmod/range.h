@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The allocator: best fit over a space that is made of spans.
+ *
+ * Free space has no objects of its own. Each range owns the hole that follows
+ * it, so freeing merges by itself, and nothing here allocates memory. An empty
+ * range at the start of each span owns its first hole, and keeps holes from
+ * merging across spans.
+ *
+ * Sizes are multiples of PINPOOL_MIN_ALIGN and at most PINPOOL_SIZE_MAX. The
+ * user provides the locking.
+ */
+#ifndef PINPOOL_RANGE_H
+#define PINPOOL_RANGE_H
+
+#include <linux/list.h>
+#include <linux/rbtree.h>
+
+struct pinpool_range {
+	struct list_head link; /* in space->ranges */
+	struct rb_node by_hole; /* in space->holes while @hole is not 0 */
+	struct pinpool_span *span; /* where it starts */
+	u64 start;
+	u64 size; /* 0: not in the space, and @start is 0 */
+	u64 hole;
+};
+
+struct pinpool_span {
+	/* Its size is how far a resized range reaches in from the last span. */
+	struct pinpool_range head;
+	u64 end;
+};
+
+struct pinpool_space {
+	struct list_head ranges; /* by address */
+	struct rb_root holes; /* by size, then by address */
+	u64 size;
+	u64 used;
+	u64 nr_holes;
+};
+
+void pinpool_space_init(struct pinpool_space *space);
+void pinpool_space_extend(struct pinpool_space *space,
+			  struct pinpool_span *span, u64 end);
+void pinpool_space_trim(struct pinpool_space *space, struct pinpool_span *span,
+			u64 end);
+u64 pinpool_space_top(const struct pinpool_space *space);
+u64 pinpool_space_largest(const struct pinpool_space *space);
+
+int pinpool_range_alloc(struct pinpool_space *space,
+			struct pinpool_range *range, u64 size, u64 align);
+int pinpool_range_resize(struct pinpool_space *space,
+			 struct pinpool_range *range, u64 size);
+void pinpool_range_free(struct pinpool_space *space,
+			struct pinpool_range *range);
+u64 pinpool_range_span_end(const struct pinpool_range *range);
+
+#endif /* PINPOOL_RANGE_H */

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Send tickets: references on their way from one member to another. */
+
+#include <linux/random.h>
+
+#include "pinpool.h"
+
+struct pinpool_ticket {
+	struct pinpool_node node;
+	struct pinpool_buffer *buffer;
+	/* Its addressee, else its sender. NULL once it is in its grace. */
+	struct pinpool_member *keeper;
+	struct list_head link; /* in keeper->tickets, or in pool->orphans */
+	struct pinpool_pool *pool;
+	u64 key;
+	u64 sender;
+	u64 to;
+	u64 orphaned;
+	bool has_grace;
+};
+
+static struct kmem_cache *ticket_cache;
+
+static void ticket_free(struct pinpool_ticket *ticket)
+{
+	pinpool_index_del(&ticket->pool->tickets, &ticket->node);
+	list_del(&ticket->link);
+	if (ticket->keeper)
+		ticket->keeper->nr_tickets--;
+	pinpool_buffer_put(ticket->pool, ticket->buffer);
+	kmem_cache_free(ticket_cache, ticket);
+}
+
+int pinpool_ioctl_send(struct pinpool_call *call)
+{
+	struct pinpool_ioc_send *arg = &call->arg.send;
+	struct pinpool_member *keeper = call->member;
+	struct pinpool_pool *pool = call->pool;
+	struct pinpool_ticket *ticket;
+	struct pinpool_hold *hold;
+	int ret;
+
+	hold = pinpool_hold_find(call->member, arg->buffer);
+	if (!hold)
+		return -ENOENT;
+	if (arg->to)
+		keeper = pinpool_find(&pool->members, arg->to,
+				      struct pinpool_member);
+	if (!keeper)
+		return -ESRCH;
+	if (pinpool_table_full(pool, tickets))
+		return -ENOBUFS;
+
+	arg->ticket = ++pool->last_id;
+	arg->key = get_random_u64();
+	ret = pinpool_reply(call);
+	if (ret)
+		return ret;
+
+	ticket = kmem_cache_alloc(ticket_cache, PINPOOL_GFP);
+	if (!ticket)
+		return -ENOMEM;
+	ticket->buffer = hold->buffer;
+	ticket->keeper = keeper;
+	ticket->pool = pool;
+	ticket->key = arg->key;
+	ticket->sender = call->member->node.id;
+	ticket->to = arg->to;
+	ticket->has_grace = !arg->to && !(arg->flags & PINPOOL_SEND_NO_GRACE);
+	ticket->buffer->refs++;
+	list_add_tail(&ticket->link, &keeper->tickets);
+	keeper->nr_tickets++;
+	pinpool_index_add(&pool->tickets, &ticket->node, arg->ticket);
+
+	if (arg->flags & PINPOOL_SEND_MOVE)
+		pinpool_hold_put(call->member, hold);
+	return 0;
+}
+
+int pinpool_ioctl_claim(struct pinpool_call *call)
+{
+	struct pinpool_ioc_claim *arg = &call->arg.claim;
+	struct pinpool_ticket *ticket;
+	int ret;
+
+	ticket = pinpool_find(&call->pool->tickets, arg->ticket,
+			      struct pinpool_ticket);
+	if (!ticket)
+		return -ESTALE;
+	if (ticket->key != arg->key)
+		return -EKEYREJECTED;
+	if (ticket->to && ticket->to != call->member->node.id)
+		return -EPERM;
+
+	ret = pinpool_hold_and_reply(call, ticket->buffer, &arg->extent);
+	if (!ret)
+		ticket_free(ticket);
+	return ret;
+}
+
+int pinpool_ioctl_revoke(struct pinpool_call *call)
+{
+	struct pinpool_ticket *ticket;
+
+	ticket = pinpool_find(&call->pool->tickets, call->arg.revoke.ticket,
+			      struct pinpool_ticket);
+	if (!ticket)
+		return -ESTALE;
+	if (ticket->sender != call->member->node.id)
+		return -EPERM;
+	ticket_free(ticket);
+	return 0;
+}
+
+/* The tickets that @member keeps go with it, or begin their grace. */
+void pinpool_tickets_drop(struct pinpool_member *member)
+{
+	struct pinpool_ticket *ticket, *next;
+
+	list_for_each_entry_safe(ticket, next, &member->tickets, link) {
+		if (!ticket->has_grace) {
+			ticket_free(ticket);
+		} else {
+			ticket->keeper = NULL;
+			ticket->orphaned = get_jiffies_64();
+			list_move_tail(&ticket->link, &member->pool->orphans);
+		}
+		cond_resched();
+	}
+	member->nr_tickets = 0;
+}
+
+static u64 grace_left(const struct pinpool_ticket *ticket)
+{
+	u64 grace = ticket->pool->grace_ms;
+
+	return grace - min(grace, pinpool_ms_since(ticket->orphaned));
+}
+
+/* Returns the milliseconds until the next ticket's grace ends, or U64_MAX. */
+u64 pinpool_tickets_expire(struct pinpool_pool *pool)
+{
+	struct pinpool_ticket *ticket, *next;
+	u64 left;
+
+	list_for_each_entry_safe(ticket, next, &pool->orphans, link) {
+		left = grace_left(ticket);
+		if (left)
+			return left;
+		ticket_free(ticket);
+		cond_resched();
+	}
+	return U64_MAX;
+}
+
+void pinpool_describe_ticket(struct pinpool_node *node, void *record)
+{
+	struct pinpool_ticket *ticket =
+		container_of(node, struct pinpool_ticket, node);
+	struct pinpool_ticket_rec *rec = record;
+
+	rec->buffer = ticket->buffer->node.id;
+	rec->length = ticket->buffer->length;
+	rec->sender = ticket->sender;
+	rec->to = ticket->to;
+	if (!ticket->keeper)
+		rec->expires_ms = max_t(u64, grace_left(ticket), 1);
+}
+
+int __init pinpool_ticket_init(void)
+{
+	ticket_cache = KMEM_CACHE(pinpool_ticket, SLAB_ACCOUNT);
+	return ticket_cache ? 0 : -ENOMEM;
+}
+
+void pinpool_ticket_exit(void)
+{
+	kmem_cache_destroy(ticket_cache);
+}
