@@ -142,6 +142,11 @@ int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
 		       causes[cause].remedy);
 }
 
+int pp_fail_no_memory(void)
+{
+	return pp_fail(ENOMEM, "this process is out of memory for its heap");
+}
+
 int pp_check_flags(unsigned int flags, unsigned int allowed, const char *call)
 {
 	if (!(flags & ~allowed))

@@ -29,6 +29,9 @@ int pp_fail_call(int err, const char *fmt, ...) PP_FAILS(2);
 int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
 		     const char *fmt, ...) PP_FAILS(3);
 
+/* For a failed malloc(). */
+int pp_fail_no_memory(void) __attribute__((cold));
+
 /* EINVAL if @flags has a bit outside @allowed. @call names the function. */
 int pp_check_flags(unsigned int flags, unsigned int allowed, const char *call);
 

@@ -29,12 +29,35 @@ uint64_t pp_deadline(int timeout_ms)
 	return pp_now() + timeout_ms * PP_NS_PER_MS;
 }
 
+static struct timespec to_timespec(uint64_t deadline)
+{
+	return (struct timespec){
+		.tv_sec = (time_t)(deadline / PP_NS_PER_S),
+		.tv_nsec = (long)(deadline % PP_NS_PER_S),
+	};
+}
+
+void pp_cond_init(pthread_cond_t *cond)
+{
+	pthread_condattr_t attr;
+
+	pthread_condattr_init(&attr);
+	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+	pthread_cond_init(cond, &attr);
+	pthread_condattr_destroy(&attr);
+}
+
+int pp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
+		       uint64_t deadline)
+{
+	struct timespec when = to_timespec(deadline);
+
+	return -pthread_cond_timedwait(cond, lock, &when);
+}
+
 int pp_sleep_until(uint64_t deadline)
 {
-	struct itimerspec when = {
-		.it_value.tv_sec = (time_t)(deadline / PP_NS_PER_S),
-		.it_value.tv_nsec = (long)(deadline % PP_NS_PER_S),
-	};
+	struct itimerspec when = { .it_value = to_timespec(deadline) };
 	uint64_t ticks;
 	int fd, err = 0;
 
@@ -64,8 +87,10 @@ int pp_thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
 	return -err;
 }
 
-__attribute__((format(printf, 3, 0))) static int
-read_text(char *text, size_t size, const char *fmt, va_list args)
+__attribute__((format(printf, 3, 0))) static int read_text(char *text,
+							   size_t size,
+							   const char *fmt,
+							   va_list args)
 {
 	char path[PATH_MAX];
 	size_t used = 0;
@@ -122,4 +147,23 @@ uint64_t pp_text_field(const char *text, const char *key)
 		    (at[length] == ' ' || at[length] == '\t'))
 			return strtoull(at + length, NULL, 10);
 	return 0;
+}
+
+const char *pp_skip_space(const char *text)
+{
+	/* No-break, thin, zero-width, narrow and wide; the byte order mark. */
+	static const char *const spaces[] = { "\u00a0", "\u2009", "\u200b",
+					      "\u202f", "\u3000", "\ufeff" };
+	size_t i = 0;
+
+	while (i < PP_ARRAY_SIZE(spaces)) {
+		size_t length = strlen(spaces[i]);
+
+		text += strspn(text, " \t\n\v\f\r");
+		if (strncmp(text, spaces[i++], length) == 0) {
+			text += length;
+			i = 0;
+		}
+	}
+	return text;
 }

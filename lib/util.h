@@ -64,4 +64,12 @@ bool pp_read_number(uint64_t *value, const char *fmt, ...)
 /* The number after the word @key, such as "MemFree:", in @text; else 0. */
 uint64_t pp_text_field(const char *text, const char *key);
 
+/* Skips white space, also the kinds that copying from a page brings along. */
+const char *pp_skip_space(const char *text);
+
+/* A condition variable for pp_cond_wait_until(), which takes a deadline. */
+void pp_cond_init(pthread_cond_t *cond);
+int pp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
+		       uint64_t deadline);
+
 #endif /* PP_UTIL_H */

@@ -29,6 +29,7 @@ struct pinpool_buf; /* one reference on a buffer; keeps its pool mapped */
 #define PINPOOL_EXCLUSIVE (1U << 8) /* fail if the name or label exists */
 #define PINPOOL_WRITABLE (1U << 9) /* do not protect a file's shared copy */
 #define PINPOOL_DROP_CACHE (1U << 10) /* evict what was read from a file */
+#define PINPOOL_NO_GRACE (1U << 11) /* a ticket ends with its sender */
 
 enum pinpool_backend {
 	PINPOOL_BACKEND_AUTO, /* $PINPOOL_BACKEND, else the module if present */

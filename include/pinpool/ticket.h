@@ -29,8 +29,8 @@ PINPOOL_API int pinpool_send(struct pinpool_buf *buf,
 
 /*
  * Sends @count buffers of one pool, all or none. With @to, only that member
- * can claim them and they last as long as it does. Flags: READ_ONLY; KEEP
- * leaves the caller its handles and references.
+ * can claim them and they last as long as it does. Flags: READ_ONLY, NO_GRACE,
+ * and KEEP, which leaves the caller its handles and references.
  */
 PINPOOL_API int pinpool_send_many(struct pinpool_buf *const *bufs, size_t count,
 				  uint64_t to, unsigned int flags,
@@ -44,8 +44,8 @@ PINPOOL_API int pinpool_revoke(const struct pinpool_ticket *ticket);
  * the pool; the mapping is kept for later ones until nobody is left to send
  * anything, or pinpool_flush(). Flags: CUDA, INHERIT.
  */
-PINPOOL_API struct pinpool_buf *
-pinpool_claim(const struct pinpool_ticket *ticket, unsigned int flags);
+PINPOOL_API struct pinpool_buf *pinpool_claim(
+	const struct pinpool_ticket *ticket, unsigned int flags);
 
 /*
  * Claims up to the first failure. Returns how many were claimed, or the error

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: MIT
+/*
+ * One growth. Threads ask for the same target and the back end shares the work
+ * among them. The caller's thread is one of them, unless it has to report
+ * progress or to register with CUDA what they have committed so far.
+ */
+#include <stdlib.h>
+
+#include "cgroup.h"
+#include "cuda_hooks.h"
+#include "internal.h"
+
+/* Less than this is not worth a thread. */
+#define BYTES_PER_THREAD (8 * PP_MIB)
+#define WATCH_INTERVAL (10 * PP_NS_PER_MS)
+
+struct growth {
+	struct pinpool *pool;
+	uint64_t start, target;
+	bool report;
+	struct pp_cpus cpus;
+	atomic_bool stop;
+
+	/* The watcher's. */
+	uint64_t done;
+	bool cancelled;
+	bool overlap; /* go on handing CUDA what is committed */
+	bool overlapped;
+
+	/* Guards the rest. */
+	pthread_mutex_t lock;
+	pthread_cond_t finished;
+	unsigned int ended;
+	int err; /* the first */
+	struct pinpool_shortage shortage;
+};
+
+static int call_grow(struct growth *growth, unsigned int flags,
+		     struct pinpool_shortage *shortage)
+{
+	struct pinpool_ioc_grow arg = {
+		.size = sizeof(arg),
+		.flags = flags,
+		.target = growth->target,
+		.addr = (uintptr_t)growth->pool->base,
+	};
+	int err = pp_call(growth->pool, PINPOOL_IOC_GROW, &arg);
+
+	*shortage = arg.shortage;
+	return err;
+}
+
+static void work(struct growth *growth)
+{
+	struct pinpool_shortage shortage = { 0 };
+	int err = -EINTR;
+
+	while (err == -EINTR && !growth->stop)
+		err = call_grow(growth, 0, &shortage);
+	pthread_mutex_lock(&growth->lock);
+	if (err && err != -EINTR && !growth->err) {
+		growth->stop = true;
+		growth->err = err;
+		growth->shortage = shortage;
+	}
+	growth->ended++;
+	pthread_cond_signal(&growth->finished);
+	pthread_mutex_unlock(&growth->lock);
+}
+
+static void *work_in_thread(void *arg)
+{
+	struct growth *growth = arg;
+
+	if (growth->cpus.chosen)
+		sched_setaffinity(0, sizeof(growth->cpus.mask),
+				  growth->cpus.mask);
+	work(growth);
+	return NULL;
+}
+
+static void report(struct growth *growth)
+{
+	const struct pinpool_opts *opts = &growth->pool->opts;
+
+	if (growth->report && !growth->cancelled &&
+	    opts->progress(growth->done, growth->target - growth->start,
+			   opts->progress_arg)) {
+		growth->cancelled = true;
+		growth->stop = true;
+	}
+}
+
+static void check_on(struct growth *growth)
+{
+	struct pinpool *pool = growth->pool;
+	struct pinpool_shortage unused;
+	struct pinpool_pool_rec rec;
+
+	if (!pp_conn_query(pool->conn, pool->id, &rec) &&
+	    rec.growth_target == growth->target) {
+		growth->done = pp_max(growth->done, pp_excess(rec.growth_done,
+							      growth->start));
+		/* Another member's growth could be undone without our knowing. */
+		if (growth->overlap && rec.members == 1 && !growth->stop &&
+		    rec.growth_done > growth->start &&
+		    rec.growth_done < growth->target) {
+			pthread_mutex_lock(&pool->lock);
+			growth->overlapped = true;
+			growth->overlap = !pp_cuda_register(pool,
+							    rec.growth_done,
+							    growth->target);
+			pthread_mutex_unlock(&pool->lock);
+		}
+	}
+	report(growth);
+	/* Each time, for a thread that had not yet arrived. */
+	if (growth->cancelled)
+		call_grow(growth, PINPOOL_GROW_CANCEL, &unused);
+}
+
+static void watch(struct growth *growth, unsigned int threads)
+{
+	pthread_mutex_lock(&growth->lock);
+	while (growth->ended < threads) {
+		if (!pp_cond_wait_until(&growth->finished, &growth->lock,
+					pp_now() + WATCH_INTERVAL))
+			continue;
+		pthread_mutex_unlock(&growth->lock);
+		check_on(growth);
+		pthread_mutex_lock(&growth->lock);
+	}
+	pthread_mutex_unlock(&growth->lock);
+}
+
+static void run(struct growth *growth)
+{
+	const struct pinpool *pool = growth->pool;
+	uint64_t bytes = growth->target - growth->start;
+	uint64_t wanted = bytes / pp_max(BYTES_PER_THREAD, pool->page_size);
+	bool watching = growth->cpus.chosen ||
+			((growth->report || growth->overlap) &&
+			 bytes > BYTES_PER_THREAD);
+	unsigned int started = 0;
+	pthread_t *threads;
+
+	if (wanted > 1)
+		wanted = pp_min(wanted, pool->opts.threads ?
+						pool->opts.threads :
+						pp_usable_cpus());
+	wanted = pp_max(wanted, 1) - !watching;
+	/* Fewer threads, or none, only make it slower. */
+	threads = wanted ? calloc(wanted, sizeof(*threads)) : NULL;
+	while (threads && started < wanted &&
+	       !pp_thread_start(&threads[started], work_in_thread, growth))
+		started++;
+	if (watching && started)
+		watch(growth, started);
+	else
+		work(growth);
+	while (started--)
+		pthread_join(threads[started], NULL);
+	free(threads);
+}
+
+/* A late thread may have restarted a failed growth, so the size decides. */
+static int conclude(struct growth *growth)
+{
+	struct pinpool *pool = growth->pool;
+	struct pinpool_pool_rec rec;
+	bool grown = !growth->stop ||
+		     (!pp_conn_query(pool->conn, pool->id, &rec) &&
+		      rec.size >= growth->target);
+
+	pthread_mutex_lock(&pool->lock);
+	if (growth->stop && growth->overlapped) {
+		pool->ready = pp_min(pool->ready, growth->start);
+		pp_cuda_drop(pool, growth->start);
+	}
+	if (!grown)
+		pp_map_trim(pool, pool->mapped);
+	pthread_mutex_unlock(&pool->lock);
+	if (!grown)
+		return growth->cancelled ? -ECANCELED : growth->err;
+	growth->done = growth->target - growth->start;
+	report(growth);
+	return growth->cancelled ? PP_GREW_ANYWAY : 0;
+}
+
+int pp_commit(struct pinpool *pool, uint64_t size, uint64_t target,
+	      unsigned int flags, struct pinpool_shortage *shortage)
+{
+	struct growth growth = {
+		.pool = pool,
+		.start = size,
+		.target = target,
+		.report = pool->opts.progress && !(flags & PP_GROW_QUIET),
+		.overlap = pool->use_cuda,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	int err = pp_numa_place(pool, &growth.cpus);
+
+	*shortage = growth.shortage;
+	if (err)
+		return err;
+	pthread_mutex_lock(&pool->lock);
+	err = pp_map_open(pool, target);
+	pthread_mutex_unlock(&pool->lock);
+	if (err)
+		return err;
+
+	pp_cond_init(&growth.finished);
+	report(&growth);
+	if (!growth.cancelled)
+		run(&growth);
+	pthread_cond_destroy(&growth.finished);
+	err = conclude(&growth);
+	*shortage = growth.shortage;
+	return err < 0 ? pp_fail_growth(pool, size, target, err, shortage) :
+			 err;
+}

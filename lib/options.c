@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+/* Structs that start with their size, and the checking of options. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "internal.h"
+
+#define STRUCT_SIZE_MAX 4096
+#define THREADS_MAX 1024
+
+/* The size that a caller's struct gives, or a negative errno. */
+static int size_of(const void *sized, const char *call)
+{
+	size_t sz;
+
+	if (!sized)
+		return pp_fail(EINVAL, "%s() was given NULL", call);
+	memcpy(&sz, sized, sizeof(sz));
+	if (sz <= sizeof(sz) || sz > STRUCT_SIZE_MAX || sz % sizeof(uint32_t))
+		return pp_fail(
+			EINVAL,
+			"%s() was given a struct whose sz is %zu; set it to the struct's sizeof",
+			call, sz);
+	return (int)sz;
+}
+
+int pp_sized_load(void *to, const void *from, size_t size, const char *call)
+{
+	int sz = size_of(from, call);
+	size_t i;
+
+	if (sz < 0)
+		return sz;
+	for (i = size; i < (size_t)sz; i++)
+		if (((const char *)from)[i])
+			return pp_fail(
+				E2BIG,
+				"%s() was given an option that libpinpool %s does not have; upgrade it",
+				call, pinpool_version());
+	memset(to, 0, size);
+	memcpy(to, from, pp_min(size, sz));
+	memcpy(to, &size, sizeof(size));
+	return 0;
+}
+
+int pp_sized_store(void *to, const void *from, size_t size, const char *call)
+{
+	const size_t head = sizeof(size_t);
+	int sz = size_of(to, call);
+
+	if (sz < 0)
+		return sz;
+	memset((char *)to + head, 0, sz - head);
+	memcpy((char *)to + head, (const char *)from + head,
+	       pp_min(size, sz) - head);
+	return 0;
+}
+
+static int check_ranges(const struct pinpool_opts *opts)
+{
+	const struct {
+		const char *name;
+		uint64_t value, max;
+	} ranges[] = {
+		{ "backend", opts->backend, PINPOOL_BACKEND_MEMFD },
+		{ "pages", opts->pages, PINPOOL_PAGES_BASE },
+		{ "placement", opts->placement, PINPOOL_PLACE_INTERLEAVE },
+		{ "node", opts->node, PP_NODES_MAX - 1 },
+		{ "grace_ms", opts->grace_ms, PINPOOL_GRACE_MAX_MS },
+		{ "idle_ms", opts->idle_ms, PINPOOL_IDLE_MAX_MS },
+		{ "mode", opts->mode, 0777 },
+		{ "threads", opts->threads, THREADS_MAX },
+		{ "cuda_block", opts->cuda_block, PINPOOL_SIZE_MAX },
+		{ "cuda_chunk", opts->cuda_chunk, PINPOOL_SIZE_MAX },
+		{ "reserved", opts->reserved, 0 },
+	};
+	size_t i;
+
+	for (i = 0; i < PP_ARRAY_SIZE(ranges); i++)
+		if (ranges[i].value > ranges[i].max)
+			return pp_fail(EINVAL,
+				       "the option %s is %" PRIu64
+				       ", and can be at most %" PRIu64,
+				       ranges[i].name, ranges[i].value,
+				       ranges[i].max);
+	return 0;
+}
+
+static int check_combination(const struct pinpool_opts *opts)
+{
+	bool on_node = opts->placement == PINPOOL_PLACE_PREFER ||
+		       opts->placement == PINPOOL_PLACE_REQUIRE;
+
+	if (opts->page_size & (opts->page_size - 1))
+		return pp_fail(EINVAL,
+			       "the option page_size is %" PRIu64
+			       ", which is not a power of two",
+			       opts->page_size);
+	if (opts->page_size && opts->pages != PINPOOL_PAGES_HUGETLB)
+		return pp_fail(
+			EINVAL,
+			"the option page_size is only for hugetlb; set pages to PINPOOL_PAGES_HUGETLB");
+	if (opts->node && !on_node)
+		return pp_fail(
+			EINVAL,
+			"the option node needs a placement of PINPOOL_PLACE_PREFER or PINPOOL_PLACE_REQUIRE");
+	if ((opts->flags & PINPOOL_NEAR_GPU) &&
+	    (opts->node || opts->placement == PINPOOL_PLACE_INTERLEAVE))
+		return pp_fail(
+			EINVAL,
+			"PINPOOL_NEAR_GPU chooses the node; do not also give one, or interleave");
+	if (opts->title &&
+	    strnlen(opts->title, PINPOOL_NAME_SIZE) == PINPOOL_NAME_SIZE)
+		return pp_fail(ENAMETOOLONG,
+			       "a pool's title has at most %d bytes",
+			       PINPOOL_NAME_SIZE - 1);
+	return 0;
+}
+
+int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
+		 unsigned int allowed, const char *call)
+{
+	int err;
+
+	if (!from) {
+		*opts = (struct pinpool_opts){ .sz = sizeof(*opts) };
+		return 0;
+	}
+	err = pp_sized_load(opts, from, sizeof(*opts), call);
+	if (!err)
+		err = pp_check_flags(opts->flags, allowed, call);
+	if (!err)
+		err = check_ranges(opts);
+	return err ? err : check_combination(opts);
+}
