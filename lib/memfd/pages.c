@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Getting pages into the data file. Each is allocated by a system call, which
+ * can fail, and never by a fault, which could only raise SIGBUS.
+ */
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+/* How many pages one question about their nodes covers. */
+#define NODE_BATCH 512
+
+/* EAGAIN from a collapse means that a page was busy for a moment. */
+#define COLLAPSE_TRIES 4
+
+/* Asks first, because the kernel's own refusal comes with SIGXFSZ. */
+int pp_file_resize(int fd, uint64_t length)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && length > limit.rlim_cur)
+		return -EFBIG;
+	return ftruncate(fd, (off_t)length) ? -errno : 0;
+}
+
+static bool is_hugetlb(const struct pp_control *ctl)
+{
+	return ctl->made.backing == PINPOOL_BACKING_HUGETLB;
+}
+
+static int required_node(const struct pp_control *ctl)
+{
+	return ctl->made.numa == PINPOOL_NUMA_REQUIRE ? (int)ctl->made.node :
+							-1;
+}
+
+static int out_of_pages(const struct pp_control *ctl,
+			struct pinpool_shortage *shortage)
+{
+	if (is_hugetlb(ctl))
+		pp_host_hugetlb_room(ctl->made.page_shift, required_node(ctl),
+				     shortage);
+	else
+		pp_host_room(required_node(ctl), shortage);
+	return -ENOMEM;
+}
+
+/* Whether @bytes more of the pool's pages would be safe from the OOM killer. */
+int pp_pages_check(struct pp_memfd *m, uint64_t bytes,
+		   struct pinpool_shortage *shortage)
+{
+	struct pinpool_shortage room;
+
+	if (is_hugetlb(m->ctl))
+		return 0;
+	pp_host_room(required_node(m->ctl), &room);
+	if (room.available >= bytes)
+		return 0;
+	*shortage = room;
+	return -ENOMEM;
+}
+
+/*
+ * Lengthens the file to @end. For hugetlb it also sets the pages aside, all or
+ * none, so that of two growths that race for the last ones neither gets half:
+ * a shared mapping reserves for the file, which keeps that until it is cut.
+ */
+int pp_pages_reserve(struct pp_memfd *m, uint64_t start, uint64_t end,
+		     struct pinpool_shortage *shortage)
+{
+	void *map;
+	int err;
+
+	err = pp_pages_check(m, end - start, shortage);
+	if (!err)
+		err = pp_file_resize(m->data_fd, end);
+	if (err || !is_hugetlb(m->ctl))
+		return err;
+	map = mmap(NULL, end - start, PROT_NONE, MAP_SHARED, m->data_fd,
+		   (off_t)start);
+	if (map == MAP_FAILED)
+		return out_of_pages(m->ctl, shortage);
+	munmap(map, end - start);
+	return 0;
+}
+
+/* Through the mapping where the kernel can, since that has the NUMA policy. */
+static bool populate(struct pp_memfd *m, char *base, uint64_t start,
+		     uint64_t length)
+{
+	uint64_t step = is_hugetlb(m->ctl) ? pp_page_size(m->ctl) :
+					     (uint64_t)getpagesize();
+	uint64_t at;
+
+	if (!madvise(base + start, length, MADV_POPULATE_WRITE))
+		return true;
+	if (errno != EINVAL)
+		return false;
+
+	/* Before Linux 5.14. */
+	while (fallocate(m->data_fd, 0, (off_t)start, (off_t)length))
+		if (errno != EINTR)
+			return false;
+	for (at = start; at < start + length; at += step)
+		__atomic_store_n(base + at, 0, __ATOMIC_RELAXED);
+	return true;
+}
+
+/* If one page brought the last one with it, they are one huge page. */
+static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
+{
+	char *last = base + start + pp_page_size(m->ctl) - getpagesize();
+	unsigned char present;
+
+	return populate(m, base, start, getpagesize()) &&
+	       !mincore(last, 1, &present) && (present & 1);
+}
+
+/*
+ * A collapse needs one page to start from. Writing that through the file
+ * leaves no page table for the collapse to take down again.
+ */
+static bool collapse(struct pp_memfd *m, char *base, uint64_t start)
+{
+	int tries;
+
+	if (pwrite(m->data_fd, "", 1, (off_t)start) != 1)
+		return false;
+	for (tries = 0; tries < COLLAPSE_TRIES; tries++) {
+		if (!madvise(base + start, pp_page_size(m->ctl), MADV_COLLAPSE))
+			return true;
+		if (errno != EAGAIN)
+			break;
+	}
+	return false;
+}
+
+static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
+			  uint64_t end, struct pinpool_shortage *shortage)
+{
+	uint64_t page = pp_page_size(m->ctl), huge = 0;
+
+	for (; start < end; start += page) {
+		if ((pp_host()->thp_on_fault && fault_huge(m, base, start)) ||
+		    collapse(m, base, start)) {
+			huge += page;
+		} else if (m->ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES) {
+			shortage->cause = PINPOOL_CAUSE_HUGE_PAGES;
+			return -ENOMEM;
+		} else if (!populate(m, base, start, page)) {
+			return out_of_pages(m->ctl, shortage);
+		}
+	}
+	return (int64_t)huge;
+}
+
+/* Adds the mapped pages from @at on to their nodes' counts in @bytes. */
+static int count_nodes(char *at, uint64_t length, uint64_t step,
+		       uint64_t *bytes)
+{
+	void *pages[NODE_BATCH];
+	int nodes[NODE_BATCH];
+	uint64_t left, count, i;
+
+	for (left = length / step; left; left -= count) {
+		count = pp_min(left, NODE_BATCH);
+		for (i = 0; i < count; i++, at += step)
+			pages[i] = at;
+		if (syscall(SYS_move_pages, 0, (unsigned long)count, pages,
+			    NULL, nodes, 0))
+			return -errno;
+		for (i = 0; i < count; i++)
+			if (nodes[i] >= 0 && nodes[i] < PP_MAX_NODES)
+				bytes[nodes[i]] += step;
+	}
+	return 0;
+}
+
+/* The policy is the caller's to set, and a collapse need not heed it. */
+static int check_node(const struct pp_control *ctl, char *at, uint64_t length,
+		      uint64_t step, struct pinpool_shortage *shortage)
+{
+	uint64_t bytes[PP_MAX_NODES] = { 0 };
+
+	if (!count_nodes(at, length, step, bytes) &&
+	    bytes[ctl->made.node] == length)
+		return 0;
+	shortage->cause = PINPOOL_CAUSE_NODE;
+	return -ENOMEM;
+}
+
+/*
+ * Allocates whole pages of the pool, zeroed, and maps them at @base. Returns
+ * how many of those bytes are on huge pages.
+ */
+int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
+			uint64_t end, struct pinpool_shortage *shortage)
+{
+	const struct pp_control *ctl = m->ctl;
+	uint64_t length = end - start, step;
+	int64_t huge;
+
+	if (ctl->made.backing == PINPOOL_BACKING_THP)
+		huge = commit_thp(m, base, start, end, shortage);
+	else if (populate(m, base, start, length))
+		huge = is_hugetlb(ctl) ? (int64_t)length : 0;
+	else
+		huge = out_of_pages(ctl, shortage);
+	if (huge < 0 || required_node(ctl) < 0 || pp_host()->only_node >= 0)
+		return huge;
+
+	step = huge == (int64_t)length ? pp_page_size(ctl) :
+					 (uint64_t)getpagesize();
+	return check_node(ctl, base + start, length, step, shortage) ?: huge;
+}
+
+/*
+ * Asks the kernel where the first @size bytes lie now, through a mapping of its
+ * own, one window at a time. @bytes has PP_MAX_NODES counts.
+ */
+int pp_pages_by_node(struct pp_memfd *m, uint64_t size, uint64_t *bytes)
+{
+	uint64_t step = is_hugetlb(m->ctl) ? pp_page_size(m->ctl) :
+					     (uint64_t)getpagesize();
+	uint64_t at, length;
+	int err = 0;
+	void *map;
+
+	if (pp_host()->only_node >= 0) {
+		bytes[pp_host()->only_node] = size;
+		return 0;
+	}
+	for (at = 0; at < size && !err; at += length) {
+		length = pp_min(size - at, pp_max(step, PP_GIB));
+		map = mmap(NULL, length, PROT_READ,
+			   MAP_SHARED | MAP_NORESERVE | MAP_POPULATE,
+			   m->data_fd, (off_t)at);
+		if (map == MAP_FAILED)
+			return -errno;
+		err = count_nodes(map, length, step, bytes);
+		munmap(map, length);
+	}
+	return err;
+}
