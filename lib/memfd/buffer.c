@@ -155,10 +155,9 @@ int pp_memfd_alloc(struct pp_memfd *m, void *arg)
 	uint64_t align = alloc->align;
 	struct pp_block *buffer;
 
-	if ((align & (align - 1)) || align > PINPOOL_SIZE_MAX)
+	if (align & (align - 1))
 		return -EINVAL;
-	if (align < PINPOOL_MIN_ALIGN)
-		align = PINPOOL_MIN_ALIGN;
+	align = pp_min(pp_max(align, PINPOOL_MIN_ALIGN), PINPOOL_SIZE_MAX);
 	if (alloc->length > ctl->made.max_size)
 		return -EFBIG;
 	if (ctl->nr_buffers == PP_MAX_BUFFERS)
@@ -176,13 +175,9 @@ int pp_memfd_alloc(struct pp_memfd *m, void *arg)
 static bool is_surely_live(struct pp_memfd *m, const struct pp_block *buffer)
 {
 	const struct pp_hold *hold = pp_cell(m->ctl, buffer->holds);
-	const struct pp_member *member;
 
-	if (!buffer->holds)
-		return false;
-	member = pp_cell(m->ctl, hold->member);
-	return member == m->self->member ||
-	       pp_lifeline_exists(m->control_fd, member->id);
+	return buffer->holds &&
+	       pp_member_is_alive(m, pp_cell(m->ctl, hold->member));
 }
 
 int pp_memfd_hold(struct pp_memfd *m, void *arg)
@@ -218,12 +213,12 @@ int pp_memfd_resize(struct pp_memfd *m, void *arg)
 	struct pp_block *buffer;
 	struct pp_hold *hold;
 
-	if (resize->length > ctl->made.max_size)
-		return -EFBIG;
 	hold = pp_hold_find(ctl, m->self->member, resize->buffer);
 	if (!hold)
 		return -ENOENT;
 	buffer = pp_cell(ctl, hold->buffer);
+	if (resize->length > ctl->made.max_size - buffer->offset)
+		return -EFBIG;
 	if (resize->length < buffer->length &&
 	    (buffer->refs > 1 || hold->count > 1))
 		return -EBUSY;

@@ -41,7 +41,7 @@ static const struct op ops[PINPOOL_IOC_EVENT - PINPOOL_IOC_INFO + 1] = {
 	OP(RELEASE, pp_memfd_release, release, 0, MEMBER | LOCKED | BATCH),
 	OP(RESIZE, pp_memfd_resize, resize, 0,
 	   MEMBER | WRITER | LOCKED | CELLS),
-	OP(SEND, pp_memfd_send, send, PINPOOL_SEND_MOVE,
+	OP(SEND, pp_memfd_send, send, PINPOOL_SEND_MOVE | PINPOOL_SEND_NO_GRACE,
 	   MEMBER | LOCKED | CELLS | BATCH),
 	OP(CLAIM, pp_memfd_claim, claim, 0, MEMBER | LOCKED | CELLS | BATCH),
 	OP(REVOKE, pp_memfd_revoke, revoke, 0, MEMBER | LOCKED | BATCH),
@@ -100,7 +100,7 @@ static int attempt(struct pp_memfd *m, const struct op *op, void *arg)
 static bool may_blame_the_dead(int err)
 {
 	return err == -ENOSPC || err == -ENOBUFS || err == -ENOMEM ||
-	       err == -EBUSY || err == -EPERM;
+	       err == -EBUSY;
 }
 
 static bool should_wait(const struct op *op, const void *arg, int err)

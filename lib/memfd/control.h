@@ -140,6 +140,7 @@ struct pp_ticket_cell {
 	uint64_t expires_ns;
 	uint32_t keeper;
 	uint32_t buffer;
+	uint32_t has_grace;
 };
 
 struct pp_label {

@@ -285,15 +285,13 @@ int pp_memfd_shrink(struct pp_memfd *m, void *arg)
 	struct pp_control *ctl = m->ctl;
 	uint64_t target, size = ctl->size;
 
-	if (shrink->target > ctl->made.max_size)
-		return -EFBIG;
-	target = pp_round_up(shrink->target, pp_page_size(ctl));
+	target = pp_round_up(pp_min(shrink->target, size), pp_page_size(ctl));
+	if (target == size)
+		return 0;
 	pp_members_sweep(m);
 	if (ctl->nr_members > 1 || ctl->grower ||
 	    !pp_space_is_free_from(ctl, target))
 		return -EBUSY;
-	if (target >= size)
-		return 0;
 
 	/* So that the file is cut even if the caller is killed. */
 	pp_set(ctl, ctl->grower, m->self->member->id);

@@ -92,6 +92,7 @@ bool pp_lifeline_exists(int control_fd, uint64_t member);
 int pp_member_enter(struct pp_memfd *m, unsigned int flags);
 void pp_member_leave(struct pp_memfd *m);
 struct pp_member *pp_member_find(struct pp_control *ctl, uint64_t id);
+bool pp_member_is_alive(struct pp_memfd *m, const struct pp_member *member);
 bool pp_members_sweep(struct pp_memfd *m);
 
 /* space.c */

@@ -128,7 +128,7 @@ int pp_memfd_label(struct pp_memfd *m, void *arg)
 	const struct pinpool_ioc_label *request = arg;
 	struct pp_label *label;
 
-	if (!is_valid(request->name))
+	if (!is_valid(request->name) || (request->flags && !request->buffer))
 		return -EINVAL;
 	label = find(m->ctl, request->name);
 	if (request->buffer)

@@ -277,13 +277,13 @@ int pp_memfd_list(struct pp_memfd *m, void *arg)
 	uint64_t size;
 	int err;
 
-	if (request->kind > PINPOOL_LIST_NODES ||
+	if (request->kind > PINPOOL_LIST_NODES || !request->count ||
 	    request->stride < STRIDE_MIN || request->stride > STRIDE_MAX ||
 	    (request->member && request->kind != PINPOOL_LIST_BUFFERS))
 		return -EINVAL;
 	if (!m->ctl || (request->pool && request->pool != m->ctl->id))
 		return -EOPNOTSUPP;
-	if (request->count && !request->records)
+	if (!request->records)
 		return -EFAULT;
 
 	err = pp_memfd_lock(m);

@@ -11,6 +11,13 @@ struct pp_member *pp_member_find(struct pp_control *ctl, uint64_t id)
 	return member && member->id == id ? member : NULL;
 }
 
+/* A system call, unless it is the caller. */
+bool pp_member_is_alive(struct pp_memfd *m, const struct pp_member *member)
+{
+	return member == m->self->member ||
+	       pp_lifeline_exists(m->control_fd, member->id);
+}
+
 /* The member goes last, so if the reaper dies the next sweep carries on. */
 static void reap(struct pp_memfd *m, struct pp_member *member)
 {
@@ -51,8 +58,7 @@ bool pp_members_sweep(struct pp_memfd *m)
 	for (member = pp_tree_from(ctl, ctl->members, 0, 0); member;
 	     member = next) {
 		next = pp_tree_after(ctl, ctl->members, member);
-		if (member == m->self->member ||
-		    pp_lifeline_exists(m->control_fd, member->id))
+		if (pp_member_is_alive(m, member))
 			continue;
 		reap(m, member);
 		any = true;

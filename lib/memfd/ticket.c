@@ -35,7 +35,7 @@ static void drop(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 /* Its keeper has gone. The grace runs from when that is noticed. */
 void pp_ticket_abandon(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 {
-	if (ticket->to || ctl->removed) {
+	if (!ticket->has_grace || ctl->removed) {
 		drop(ctl, ticket);
 		return;
 	}
@@ -67,11 +67,18 @@ bool pp_tickets_expire(struct pp_control *ctl)
 	return any;
 }
 
-static struct pp_ticket_cell *find(struct pp_control *ctl, uint64_t id)
+/* A ticket without grace has to be gone as soon as its keeper is. */
+static struct pp_ticket_cell *find(struct pp_memfd *m, uint64_t id)
 {
+	struct pp_control *ctl = m->ctl;
 	struct pp_ticket_cell *ticket = pp_cell_find(ctl, PP_CELL_TICKET, id);
 
-	return ticket && !has_expired(ctl, ticket) ? ticket : NULL;
+	if (!ticket || has_expired(ctl, ticket))
+		return NULL;
+	if (ticket->has_grace ||
+	    pp_member_is_alive(m, pp_cell(ctl, ticket->keeper)))
+		return ticket;
+	return NULL;
 }
 
 int pp_memfd_send(struct pp_memfd *m, void *arg)
@@ -89,7 +96,7 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 		return -ENOENT;
 	if (send->to) {
 		keeper = pp_member_find(ctl, send->to);
-		if (!keeper || !pp_lifeline_exists(m->control_fd, keeper->id))
+		if (!keeper || !pp_member_is_alive(m, keeper))
 			return -ESRCH;
 	}
 	if (ctl->nr_tickets == PP_MAX_TICKETS)
@@ -102,6 +109,8 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 	pp_set(ctl, ticket->to, send->to);
 	pp_set(ctl, ticket->keeper, pp_index(ctl, keeper));
 	pp_set(ctl, ticket->buffer, hold->buffer);
+	pp_set(ctl, ticket->has_grace,
+	       !send->to && !(send->flags & PINPOOL_SEND_NO_GRACE));
 	pp_list_append(ctl, &keeper->tickets, &ticket->cell);
 	pp_add(ctl, process->nr_tickets, 1);
 	pp_add(ctl, ctl->nr_tickets, 1);
@@ -118,7 +127,7 @@ int pp_memfd_claim(struct pp_memfd *m, void *arg)
 {
 	struct pinpool_ioc_claim *claim = arg;
 	struct pp_control *ctl = m->ctl;
-	struct pp_ticket_cell *ticket = find(ctl, claim->ticket);
+	struct pp_ticket_cell *ticket = find(m, claim->ticket);
 	int err;
 
 	if (!ticket)
@@ -136,11 +145,9 @@ int pp_memfd_claim(struct pp_memfd *m, void *arg)
 int pp_memfd_revoke(struct pp_memfd *m, void *arg)
 {
 	const struct pinpool_ioc_revoke *revoke = arg;
-	struct pp_ticket_cell *ticket = find(m->ctl, revoke->ticket);
+	struct pp_ticket_cell *ticket = find(m, revoke->ticket);
 
 	if (!ticket)
-		return -ESTALE;
-	if (ticket->to && !pp_lifeline_exists(m->control_fd, ticket->to))
 		return -ESTALE;
 	if (ticket->sender != m->self->member->id)
 		return -EPERM;
