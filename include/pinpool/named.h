@@ -41,7 +41,7 @@ struct pinpool_removal {
 
 	uint64_t id; /* of the pool; 0 if there was only a stale name */
 	uint64_t freed_bytes; /* given back, or on their way back */
-	uint64_t held_bytes; /* given back when the last holder leaves */
+	uint64_t held_bytes; /* by members, or by their forked children */
 	uint64_t members; /* how many holders there are; may exceed @count */
 };
 
@@ -77,7 +77,8 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  *
  * A write to the copy is a SIGSEGV. With WRITABLE it is not, and every holder
  * sees it. With KEEP the copy outlives its holders, as for pinpool_open().
- * @opts is as for pinpool_alloc_big(). Other flags: DROP_CACHE.
+ * @opts is as for pinpool_alloc_big(), but PINPOOL_PAGES_AUTO takes no reserved
+ * huge pages. Other flags: DROP_CACHE.
  */
 PINPOOL_API struct pinpool_buf *pinpool_load(const char *path,
 					     const struct pinpool_opts *opts);
@@ -89,7 +90,8 @@ PINPOOL_API int pinpool_unload(const char *path,
 /*
  * A copy-on-write view of any buffer: it costs no memory until it is written
  * to, and nobody else sees the writes. It is not registered with CUDA. Unmap it
- * before releasing @buf. EOPNOTSUPP on reserved huge pages.
+ * before releasing or resizing @buf. On reserved huge pages it reserves as many
+ * again, or fails with ENOMEM.
  */
 PINPOOL_API void *pinpool_map_private(const struct pinpool_buf *buf);
 PINPOOL_API void pinpool_unmap_private(const struct pinpool_buf *buf,
