@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cuda_hooks.h"
 #include "internal.h"
 
 #define RELEASES_AT_ONCE 256
@@ -158,10 +159,13 @@ struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
 /* All that has to be done before the kernel's reference goes. */
 static void detach(struct pinpool_buf *buf)
 {
-	if (pp_unlikely(buf->on_release)) {
+	if (pp_unlikely(buf->registered || buf->on_release)) {
 		int saved = errno;
 
-		buf->on_release(buf);
+		if (buf->registered)
+			pp_cuda_release(buf);
+		if (buf->on_release)
+			buf->on_release(buf);
 		errno = saved;
 	}
 	if (buf->flags & PINPOOL_INHERIT) {
@@ -267,8 +271,8 @@ unsigned int pinpool_flags(const struct pinpool_buf *buf)
 	flags = buf->flags & (PINPOOL_READ_ONLY | PINPOOL_INHERIT);
 	if (buf->pool->write_protected)
 		flags |= PINPOOL_READ_ONLY;
-	if (buf->pool->use_cuda &&
-	    buf->offset + buf->length <= buf->pool->ready)
+	if (buf->pool->cuda &&
+	    pp_cuda_covers(buf->pool, buf->offset, buf->length))
 		flags |= PINPOOL_CUDA;
 	return flags;
 }

@@ -71,7 +71,7 @@ static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 	if (pp_unlikely(err)) {
 		/* If only CUDA refused, the spent ticket's data is not lost. */
 		pthread_mutex_lock(&pool->lock);
-		if (extent->segment_end <= pool->mapped)
+		if (extent->offset + extent->length <= pool->mapped)
 			err = 0;
 		pthread_mutex_unlock(&pool->lock);
 	}
@@ -213,9 +213,12 @@ int pinpool_claim_many(const struct pinpool_ticket *tickets, size_t count,
 				       bufs + done);
 
 		if (!run) {
-			bufs[done] = pinpool_claim(&tickets[done], flags);
-			if (!bufs[done])
+			struct pinpool_buf *buf;
+
+			buf = pinpool_claim(&tickets[done], flags);
+			if (!buf)
 				return done ? (int)done : -errno;
+			bufs[done] = buf;
 			run = 1;
 		}
 		done += run;

@@ -66,7 +66,7 @@ struct pinpool {
 	_Atomic uint64_t ready; /* and, with use_cuda, registered below this */
 	atomic_bool use_cuda;
 	atomic_bool write_protected;
-	void *cuda; /* belongs to lib/cuda/ */
+	void *_Atomic cuda; /* belongs to lib/cuda/ */
 };
 
 /* Beside READ_ONLY and INHERIT in a handle's flags: it has a pool of its own. */
@@ -81,6 +81,7 @@ struct pinpool_buf {
 	uint64_t origin; /* its address in the maker of its ticket, or here */
 	unsigned int flags;
 	unsigned int generation; /* of the process that has the reference */
+	atomic_bool registered; /* by hand; set by lib/cuda/ */
 	LIST_ENTRY(pinpool_buf) link; /* with INHERIT; the registry's lock */
 
 	/*
@@ -131,6 +132,9 @@ static inline struct pinpool *pp_pool_get(struct pinpool *pool)
 	return pool;
 }
 
+/* EINVAL for NULL. */
+int pp_pool_check(const struct pinpool *pool);
+
 int pp_pool_rejoin(struct pinpool *pool);
 
 /* Makes a forked child a member, on its first use of the pool. */
@@ -160,6 +164,10 @@ static inline bool pp_pool_on_module(const struct pinpool *pool)
 /* stats.c */
 
 int pp_pool_query(struct pinpool *pool, struct pinpool_pool_rec *rec);
+
+/* The same for any pool that @conn can see. Unworded. */
+int pp_conn_query(struct pp_conn *conn, uint64_t id,
+		  struct pinpool_pool_rec *rec);
 
 /*
  * All of the pool's records of one PINPOOL_LIST_* kind, @stride bytes each.

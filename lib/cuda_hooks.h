@@ -7,6 +7,7 @@
 #define PP_CUDA_HOOKS_H
 
 #include <pinpool/base.h>
+#include <stdbool.h>
 
 #define PP_CUDA_HOOK __attribute__((weak))
 
@@ -29,6 +30,14 @@ PP_CUDA_HOOK int pp_cuda_register(struct pinpool *pool, uint64_t ready,
  */
 PP_CUDA_HOOK void pp_cuda_drop(struct pinpool *pool, uint64_t offset);
 PP_CUDA_HOOK void pp_cuda_close(struct pinpool *pool, int forked);
+
+/*
+ * These two are called with no lock held: the first before on_release if
+ * buf->registered is set, the second only if pool->cuda is.
+ */
+PP_CUDA_HOOK void pp_cuda_release(struct pinpool_buf *buf);
+PP_CUDA_HOOK bool pp_cuda_covers(struct pinpool *pool, uint64_t offset,
+				 uint64_t len);
 
 /* The GPU's NUMA node in @node, or -1 there if it has none. */
 PP_CUDA_HOOK int pp_cuda_node(unsigned int device, int *node);

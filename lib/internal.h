@@ -55,14 +55,7 @@ bool pp_sweep(void);
 struct pinpool *pp_pool_new(struct pp_conn *conn,
 			    const struct pinpool_opts *opts);
 void pp_pool_destroy(struct pinpool *pool);
-int pp_pool_check(const struct pinpool *pool);
 int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket);
-
-/* stats.c */
-
-/* Unworded. */
-int pp_conn_query(struct pp_conn *conn, uint64_t id,
-		  struct pinpool_pool_rec *rec);
 
 /* module.c */
 

@@ -169,8 +169,12 @@ static int register_mapped(struct pinpool *pool)
 
 static int map_locked(struct pinpool *pool, uint64_t end)
 {
+	struct pinpool_pool_rec rec;
 	int err;
 
+	/* Another thread may have shrunk the pool since @end was learnt. */
+	if (end > pool->mapped && !pp_conn_query(pool->conn, pool->id, &rec))
+		end = pp_min(end, rec.size & ~(pool->page_size - 1));
 	if (end > pool->mapped) {
 		err = protect(pool, pool->mapped, end,
 			      !pool->read_only && !pool->write_protected);

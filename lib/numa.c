@@ -35,25 +35,40 @@ static void choose_cpus(unsigned int node, struct pp_cpus *cpus)
 	cpus->chosen = CPU_COUNT_S(size, cpus->mask);
 }
 
+static long get_policy(int *mode, unsigned long *nodes, long flags)
+{
+	return syscall(SYS_get_mempolicy, mode, nodes, PP_NODES_MAX + 1UL, NULL,
+		       flags);
+}
+
 int pp_numa_place(const struct pinpool *pool, struct pp_cpus *cpus)
 {
 	unsigned long nodes[PP_NODES_MAX / LONG_BITS] = { 0 };
 	bool required = pool->numa == PINPOOL_NUMA_REQUIRE;
-	long mode = required ? MPOL_BIND : MPOL_PREFERRED;
+	bool on_node = required || pool->numa == PINPOOL_NUMA_PREFER;
+	int mode = required ? MPOL_BIND : MPOL_PREFERRED;
 
 	cpus->chosen = false;
-	if (pool->numa == PINPOOL_NUMA_ANY || pool->node >= PP_NODES_MAX)
-		return 0;
-	if (pool->numa == PINPOOL_NUMA_INTERLEAVE) {
+	if (on_node) {
+		if (pool->node >= PP_NODES_MAX)
+			return 0;
+		nodes[pool->node / LONG_BITS] = 1UL << (pool->node % LONG_BITS);
+	} else if (pool->numa == PINPOOL_NUMA_INTERLEAVE) {
 		mode = MPOL_INTERLEAVE;
-		if (syscall(SYS_get_mempolicy, NULL, nodes, PP_NODES_MAX + 1UL,
-			    NULL, (long)MPOL_F_MEMS_ALLOWED))
+		if (get_policy(NULL, nodes, MPOL_F_MEMS_ALLOWED))
 			return 0;
 	} else {
-		nodes[pool->node / LONG_BITS] = 1UL << (pool->node % LONG_BITS);
+		/*
+		 * The caller's own policy, spelled out: NUMA balancing would
+		 * otherwise keep faulting on pages that it cannot move.
+		 */
+		if (get_policy(&mode, nodes, 0))
+			return 0;
+		if (mode == MPOL_DEFAULT)
+			mode = MPOL_LOCAL;
 	}
-	if (!syscall(SYS_mbind, pool->base, (size_t)pool->max_size, mode, nodes,
-		     PP_NODES_MAX + 1UL, 0L))
+	if (!syscall(SYS_mbind, pool->base, (size_t)pool->max_size, (long)mode,
+		     nodes, PP_NODES_MAX + 1UL, 0L))
 		return 0;
 	if (errno == EINVAL && required)
 		return pp_fail(
@@ -61,7 +76,7 @@ int pp_numa_place(const struct pinpool *pool, struct pp_cpus *cpus)
 			"cannot grow the pool: this process's cpuset does not allow NUMA node %u; add it to cpuset.mems, or only prefer the node",
 			pool->node);
 	/* Container run times filter the call. Pages then follow the threads. */
-	if (mode != MPOL_INTERLEAVE)
+	if (on_node)
 		choose_cpus(pool->node, cpus);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda_hooks.h"
 #include "internal.h"
 
 #define FIRST_LISTING 64
@@ -117,7 +118,7 @@ int pinpool_get_stats(struct pinpool *pool, struct pinpool_stats *stats)
 	};
 	if (pool->read_only || pool->write_protected)
 		found.flags |= PINPOOL_READ_ONLY;
-	if (pool->use_cuda)
+	if (pool->cuda && pp_cuda_covers(pool, 0, pool->ready))
 		found.flags |= PINPOOL_CUDA;
 	if (rec.state & PINPOOL_POOL_PERSISTENT)
 		found.flags |= PINPOOL_KEEP;

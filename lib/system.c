@@ -8,8 +8,6 @@
 #include "cgroup.h"
 #include "internal.h"
 
-#pragma weak pp_memfd_backend
-
 const char *pinpool_version(void)
 {
 	return PINPOOL_BUILD_VERSION;
@@ -44,8 +42,6 @@ static int open_named(int id, struct pp_conn **conn)
 {
 	if (id == PINPOOL_BACKEND_MODULE)
 		return pp_module_backend.open(conn);
-	if (!&pp_memfd_backend)
-		return pp_fail(ENOSYS, "no memfd back end");
 	return pp_memfd_backend.open(conn);
 }
 
