@@ -30,6 +30,13 @@ bool keep_polling(uint64_t start)
 	return waited < PATIENCE_MS;
 }
 
+/* cmocka's last words lack their newline, which would hide a line of TAP. */
+static void end_the_line(int signal UNUSED)
+{
+	if (write(STDERR_FILENO, "\n", 1) < 0)
+		_exit(1);
+}
+
 /* cmocka would jump back into its list of tests, and run them in the child. */
 static void leave_the_runner(void)
 {
@@ -38,6 +45,7 @@ static void leave_the_runner(void)
 	size_t i;
 
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	signal(SIGABRT, end_the_line);
 	setrlimit(RLIMIT_CORE, &no_core);
 	for (i = 0; i < ARRAY_SIZE(caught); i++)
 		signal(caught[i], SIG_DFL);

@@ -23,6 +23,10 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #endif
 
+#ifndef UNUSED
+#define UNUSED __attribute__((unused))
+#endif
+
 /* How long anything may take on a loaded, emulated machine. */
 #define PATIENCE_MS 60000
 

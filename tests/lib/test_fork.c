@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: MIT
+/* Handles in a forked child. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pools.h"
+
+static struct pinpool_buf *inheritable(struct pinpool *pool, size_t len,
+				       int byte)
+{
+	struct pinpool_buf *buf;
+
+	assert_ok(
+		pinpool_alloc_many(pool, &len, 1, 0, PINPOOL_INHERIT, 0, &buf));
+	memset(pinpool_data(buf), byte, len);
+	return buf;
+}
+
+static void use_the_pool(struct child *parent, void *pool)
+{
+	struct pinpool_buf *buf;
+
+	child_step(parent);
+	child_await(parent);
+	buf = alloc(pool, MIB);
+	assert_int_equal(smaps(pinpool_data(buf), MIB, "Rss"), MIB);
+	send_to(parent, buf, 0, PINPOOL_KEEP);
+	child_await(parent);
+}
+
+static void a_child_joins_on_first_use_and_not_before(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB));
+	struct child child;
+
+	child_start(&child, use_the_pool, pool);
+	child_await(&child);
+	assert_int_equal(stats_of(pool).members, 1);
+	child_step(&child);
+	pinpool_release(claim_from(&child));
+	assert_int_equal(stats_of(pool).members, 2);
+	assert_int_equal(stats_of(pool).buffers, 1);
+	child_kill(&child);
+	assert_int_equal(stats_of(pool).buffers, 0);
+	pinpool_close(pool);
+}
+
+static void misuse(struct child *parent UNUSED, void *arg)
+{
+	struct pinpool_buf **bufs = arg;
+	struct pinpool *pool = pinpool_pool_of(bufs[0]);
+	struct pinpool_buf *own = pinpool_hold(pool, pinpool_id(bufs[0]), 0);
+	struct pinpool_ticket ticket;
+
+	assert_refused(pinpool_data(bufs[0]), ENOTCONN, "PINPOOL_INHERIT");
+	assert_fails(pinpool_send(bufs[0], &ticket), ENOTCONN, "fork()");
+	assert_fails(pinpool_share(bufs[0], 0, &ticket), ENOTCONN, "fork()");
+	pinpool_release(bufs[0]);
+	pinpool_release_many(bufs + 1, 2);
+	/* Its own reference on the same buffer is still there to send. */
+	assert_ok(pinpool_send_many(&own, 1, 0, PINPOOL_NO_GRACE, &ticket));
+}
+
+static void an_unmarked_buffer_can_only_be_released(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB));
+	struct pinpool_buf *bufs[] = { alloc(pool, 1), alloc(pool, 1),
+				       alloc(pool, 1) };
+
+	run_in_child(misuse, bufs);
+	assert_int_equal(stats_of(pool).buffers, 3);
+	pinpool_release_many(bufs, 3);
+	assert_int_equal(stats_of(pool).buffers, 0);
+	pinpool_close(pool);
+}
+
+static void read_it(struct child *parent, void *buf)
+{
+	child_await(parent);
+	assert_int_equal(pinpool_flags(buf), PINPOOL_INHERIT);
+	assert_true(is_all(buf, 1));
+}
+
+static void hand_it_down(struct child *parent, void *buf)
+{
+	struct child grandchild;
+
+	child_start(&grandchild, read_it, buf);
+	pinpool_release(buf);
+	child_await(parent);
+	child_step(&grandchild);
+	child_finish(&grandchild);
+}
+
+static void a_marked_buffer_is_held_before_fork_returns(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB));
+	struct pinpool_buf *buf = inheritable(pool, MIB, 1);
+	struct child child;
+
+	child_start(&child, hand_it_down, buf);
+	pinpool_release(buf);
+	assert_refused(pinpool_alloc(pool, 1), ENOSPC, "full");
+	child_step(&child);
+	child_finish(&child);
+	assert_int_equal(stats_of(pool).buffers, 0);
+	pinpool_close(pool);
+}
+
+static void send_one(struct child *parent, void *arg UNUSED)
+{
+	send_to(parent, filled(create(OPTS(.size = MIB)), 1, 1), 0, 0);
+	child_await(parent);
+}
+
+static void expect_fds(struct child *parent UNUSED, void *fds)
+{
+	assert_int_equal(count_fds(), *(unsigned int *)fds);
+}
+
+static void a_child_does_not_keep_its_parent_s_cached_pools(void **state UNUSED)
+{
+	/* The links with the producer and with the child. */
+	unsigned int fds = count_fds() + 2;
+	struct child producer;
+
+	child_start(&producer, send_one, NULL);
+	pinpool_release(claim_from(&producer));
+	run_in_child(expect_fds, &fds);
+	child_kill(&producer);
+	pinpool_flush();
+}
+
+static atomic_bool stop;
+
+static void *churn(void *pool)
+{
+	struct pinpool_ticket ticket;
+
+	while (!stop) {
+		if (pinpool_send(pinpool_alloc(pool, 100), &ticket))
+			return pool;
+		pinpool_release(pinpool_claim(&ticket, PINPOOL_INHERIT));
+		pinpool_close(pinpool_create(OPTS(.size = 1)));
+	}
+	return NULL;
+}
+
+static void work_once(struct child *parent UNUSED, void *pool)
+{
+	struct pinpool_ticket ticket;
+
+	assert_ok(pinpool_send(filled(pool, 100, 2), &ticket));
+	assert_true(is_all(claim(&ticket), 2));
+	create(OPTS(.size = 1));
+}
+
+static void forking_while_a_thread_is_in_the_library_is_safe(void **state UNUSED)
+{
+	struct pinpool *pool;
+	pthread_t thread;
+	void *failed;
+	int i;
+
+	if (SANITIZED)
+		skip_because("a sanitizer's own locks do not survive this");
+	pool = create(OPTS(.size = MIB));
+	assert_int_equal(pthread_create(&thread, NULL, churn, pool), 0);
+	for (i = 0; i < 20; i++)
+		run_in_child(work_once, pool);
+	stop = true;
+	pthread_join(thread, &failed);
+	assert_null(failed);
+	assert_int_equal(stats_of(pool).buffers, 0);
+	pinpool_close(pool);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_child_joins_on_first_use_and_not_before),
+		cmocka_unit_test(an_unmarked_buffer_can_only_be_released),
+		cmocka_unit_test(a_marked_buffer_is_held_before_fork_returns),
+		cmocka_unit_test(
+			a_child_does_not_keep_its_parent_s_cached_pools),
+		cmocka_unit_test(
+			forking_while_a_thread_is_in_the_library_is_safe),
+	};
+
+	become_tester();
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
