@@ -13,6 +13,10 @@
  * A stream is a CUstream or a cudaStream_t, and decides which GPU is used. NULL
  * is the default stream of the calling thread's current device, or of the
  * pool's @cuda_device if the thread has none.
+ *
+ * Registrations serve every GPU, and are made in the primary context of
+ * @cuda_device. Where that is 0 and the thread has a current device, that
+ * device's is used, so that a process gets no context on another's GPU.
  */
 #ifndef PINPOOL_CUDA_H
 #define PINPOOL_CUDA_H
@@ -29,10 +33,17 @@ PINPOOL_API int pinpool_cuda_devices(void);
 PINPOOL_API int pinpool_cuda_node(unsigned int device);
 
 /*
- * Registers exactly this range of a buffer, for every GPU, until it is
- * unregistered or @buf is released. Of @opts it takes the cuda_* fields; blocks
- * count from @offset. EEXIST if any of it is registered, EOPNOTSUPP if it is
- * read-only and the GPU cannot register that.
+ * Registers the pool, now and as it grows, like joining it with CUDA. Of @opts
+ * it takes the cuda_* fields. Again, it does nothing.
+ */
+PINPOOL_API int pinpool_register_pool(struct pinpool *pool,
+				      const struct pinpool_opts *opts);
+
+/*
+ * Registers exactly this range of a buffer, until it is unregistered or @buf is
+ * released. Of @opts it takes the cuda_* fields; blocks count from @offset.
+ * EEXIST if any of it is registered, EOPNOTSUPP if it is read-only and the GPU
+ * cannot register that.
  */
 PINPOOL_API int pinpool_register(struct pinpool_buf *buf, size_t offset,
 				 size_t len, const struct pinpool_opts *opts);

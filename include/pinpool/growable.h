@@ -13,9 +13,8 @@
  * @opts is as for pinpool_alloc_big(); with CUDA every piece is registered.
  * Only this handle can resize it, and only in the process that made it.
  */
-PINPOOL_API struct pinpool_buf *
-pinpool_alloc_growable(size_t max_size, size_t prewarm,
-		       const struct pinpool_opts *opts);
+PINPOOL_API struct pinpool_buf *pinpool_alloc_growable(
+	size_t max_size, size_t prewarm, const struct pinpool_opts *opts);
 
 /*
  * Adds a piece of @len bytes right at the end, and returns its address. EFBIG
@@ -26,16 +25,16 @@ PINPOOL_API void *pinpool_extend(struct pinpool_buf *buf, size_t len,
 
 /*
  * Gives the last piece another length, in place, and returns its address. It
- * keeps its bytes. With no piece yet it extends. Flags: CUDA; ZERO for the
- * bytes that it gains.
+ * keeps its bytes, and the GPU must have finished with it. With no piece yet it
+ * extends. Flags: CUDA; ZERO for the bytes that it gains.
  */
 PINPOOL_API void *pinpool_replace_last(struct pinpool_buf *buf, size_t len,
 				       unsigned int flags);
 
 /*
- * Cuts the buffer to @size bytes. The rest, on which the GPU must have
- * finished, is unregistered and given back in the background. EBUSY while
- * anything else holds the buffer.
+ * Cuts the buffer to @size bytes. The rest, with what was prewarmed, is
+ * unregistered and given back in the background. The GPU must have finished
+ * with each piece that loses bytes. EBUSY while anything else holds the buffer.
  */
 PINPOOL_API int pinpool_truncate(struct pinpool_buf *buf, size_t size);
 

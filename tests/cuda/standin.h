@@ -13,52 +13,55 @@
 #include "../../lib/cuda/api.h"
 
 /* What the tests use of the driver API, beyond what the library does. */
-#define TEST_CU_CONSTANTS(X)                                            \
-	X(NOT_READY, CUDA_ERROR_NOT_READY, 600)                         \
-	X(NOT_REGISTERED, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, 713)   \
-	X(LAUNCH_FAILED, CUDA_ERROR_LAUNCH_FAILED, 719)                 \
+#define TEST_CU_CONSTANTS(X)                                               \
+	X(NOT_READY, CUDA_ERROR_NOT_READY, 600)                            \
+	X(NOT_REGISTERED, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, 713)      \
+	X(LAUNCH_FAILED, CUDA_ERROR_LAUNCH_FAILED, 719)                    \
 	X(CAPTURE_UNSUPPORTED, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
 	X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)
 
-#define TEST_CU_FUNCTIONS(X)                                                   \
-	X(DevicePrimaryCtxRelease, _v2, int)                                   \
-	X(CtxSetCurrent, , struct CUctx_st *)                                  \
-	X(CtxSynchronize, , void)                                              \
-	X(MemAlloc, _v2, unsigned long long *, size_t)                         \
-	X(MemFree, _v2, unsigned long long)                                    \
-	X(MemHostGetFlags, , unsigned int *, void *)                           \
-	X(MemcpyHtoD, _v2, unsigned long long, const void *, size_t)           \
-	X(MemcpyDtoH, _v2, void *, unsigned long long, size_t)                 \
-	X(StreamCreate, , struct CUstream_st **, unsigned int)                 \
-	X(StreamDestroy, _v2, struct CUstream_st *)                            \
-	X(StreamQuery, , struct CUstream_st *)                                 \
+#define TEST_CU_FUNCTIONS(X)                                         \
+	X(DevicePrimaryCtxRelease, _v2, int)                         \
+	X(DevicePrimaryCtxGetState, , int, unsigned int *, int *)    \
+	X(CtxSetCurrent, , struct CUctx_st *)                        \
+	X(CtxSynchronize, , void)                                    \
+	X(MemAlloc, _v2, unsigned long long *, size_t)               \
+	X(MemFree, _v2, unsigned long long)                          \
+	X(MemHostGetFlags, , unsigned int *, void *)                 \
+	X(MemcpyHtoD, _v2, unsigned long long, const void *, size_t) \
+	X(MemcpyDtoH, _v2, void *, unsigned long long, size_t)       \
+	X(StreamCreate, , struct CUstream_st **, unsigned int)       \
+	X(StreamDestroy, _v2, struct CUstream_st *)                  \
+	X(StreamQuery, , struct CUstream_st *)                       \
 	X(LaunchHostFunc, , struct CUstream_st *, void (*)(void *), void *)
 
-enum { TEST_CU_CONSTANTS(PP_CU_ENUMERATOR) };
+enum {
+	TEST_CU_CONSTANTS(PP_CU_ENUMERATOR)
+};
 
 /* X(name, initial value): what standin_set() changes. */
-#define STANDIN_CONTROLS(X)                                                   \
-	X(init_error, 0) /* what cuInit() answers */                          \
-	X(devices, 2) /* at most 4 */                                         \
-	X(node, 0) /* the GPUs' NUMA node; -2: a driver that cannot tell */   \
-	X(read_only, 0) /* whether read-only memory can be registered */      \
-	X(max_register, (512LL << 30) - 1) /* the longest registration */     \
-	X(registers_left, -1) /* from 0, registering is out of memory */      \
-	X(copies_left, -1) /* from 0, queueing a copy fails */                \
-	X(events_left, -1) /* from 0, making an event fails */                \
-	X(delay_us, 2000) /* how late queued work runs */                     \
-	X(paused, 0) /* no stream makes progress */                           \
+#define STANDIN_CONTROLS(X)                                                 \
+	X(init_error, 0) /* what cuInit() answers */                        \
+	X(devices, 2) /* at most 4 */                                       \
+	X(node, 0) /* the GPUs' NUMA node; -2: a driver that cannot tell */ \
+	X(read_only, 0) /* whether read-only memory can be registered */    \
+	X(max_register, (512LL << 30) - 1) /* the longest registration */   \
+	X(registers_left, -1) /* from 0, registering is out of memory */    \
+	X(copies_left, -1) /* from 0, queueing a copy fails */              \
+	X(events_left, -1) /* from 0, making an event fails */              \
+	X(delay_us, 2000) /* how late queued work runs */                   \
+	X(paused, 0) /* no stream makes progress */                         \
 	X(capturing, 0) /* the stream that a graph is being captured from */
 
 /* What standin_get() reads besides. */
-#define STANDIN_COUNTERS(X)                                                   \
-	X(registrations, 0) /* these three are of now */                      \
-	X(registered_bytes, 0)                                                \
-	X(pinned_bytes, 0) /* the part that io_uring could pin */             \
-	X(events, 0)                                                          \
-	X(register_calls, 0) /* these are totals */                           \
-	X(stale_unregisters, 0) /* of memory that was already gone */         \
-	X(copies, 0)                                                          \
+#define STANDIN_COUNTERS(X)                                           \
+	X(registrations, 0) /* these three are of now */              \
+	X(registered_bytes, 0)                                        \
+	X(pinned_bytes, 0) /* the part that io_uring could pin */     \
+	X(events, 0)                                                  \
+	X(register_calls, 0) /* these are totals */                   \
+	X(stale_unregisters, 0) /* of memory that was already gone */ \
+	X(copies, 0)                                                  \
 	X(pageable_copies, 0)
 
 /* Both abort on an unknown name. */

@@ -175,12 +175,33 @@ unsigned int cuDevicePrimaryCtxRelease_v2(int device)
 	return leave(0);
 }
 
+unsigned int cuDevicePrimaryCtxGetState(int device, unsigned int *flags,
+					int *active)
+{
+	unsigned int err = enter_device(device);
+
+	if (!err) {
+		*flags = 0;
+		*active = primary[device].refs > 0;
+	}
+	return leave(err);
+}
+
 unsigned int cuCtxGetCurrent(struct CUctx_st **context)
 {
 	unsigned int err = enter(0);
 
 	if (!err)
 		*context = current_context();
+	return leave(err);
+}
+
+unsigned int cuCtxGetDevice(int *device)
+{
+	unsigned int err = enter(NEED_CONTEXT);
+
+	if (!err)
+		*device = (int)(current_context() - primary);
 	return leave(err);
 }
 

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT
+/* Registering ranges of a buffer by hand. */
+#include "range.h"
+
+#include "../cuda_hooks.h"
+#include "table.h"
+
+int pp_range_check(const struct pinpool_buf *buf, size_t offset, size_t len,
+		   bool write, const char *verb)
+{
+	int err = pp_buf_check(buf);
+	size_t size;
+
+	if (err)
+		return err;
+	size = buf->length;
+	if (offset > size || len > size - offset)
+		return pp_fail(
+			ERANGE,
+			"cannot %s %zu bytes at offset %zu: the buffer has only %zu",
+			verb, len, offset, size);
+	if (write &&
+	    ((buf->flags & PINPOOL_READ_ONLY) || buf->pool->write_protected))
+		return pp_fail(EROFS,
+			       "cannot %s %zu bytes: the buffer is read-only",
+			       verb, len);
+	return 0;
+}
+
+/* Unregisters the chunks of @buf's that reach into the range. How many? */
+static size_t remove_owned(struct pinpool_buf *buf, uint64_t start,
+			   uint64_t end)
+{
+	struct pp_cuda *cuda = buf->pool->cuda;
+	size_t i = pp_cuda_search(cuda, start), before = cuda->count, last;
+
+	while (i < cuda->count && cuda->chunks[i].start < end) {
+		for (last = i; last < cuda->count; last++)
+			if (cuda->chunks[last].owner != buf ||
+			    cuda->chunks[last].start >= end)
+				break;
+		pp_cuda_remove(buf->pool, i, last);
+		i++;
+	}
+	return before - cuda->count;
+}
+
+static void release_owned(struct pinpool_buf *buf)
+{
+	pthread_mutex_lock(&buf->pool->lock);
+	if (buf->pool->cuda)
+		remove_owned(buf, buf->offset, UINT64_MAX);
+	pthread_mutex_unlock(&buf->pool->lock);
+}
+
+static int add_by_hand(struct pinpool *pool, struct pp_cuda_plan *plan,
+		       uint64_t len)
+{
+	struct pp_cuda *cuda = pp_cuda_table(pool);
+	uint64_t start = plan->origin;
+	size_t i;
+
+	if (!cuda)
+		return -ENOMEM;
+	i = pp_cuda_search(cuda, start);
+	if (i < cuda->count && cuda->chunks[i].start < start + len)
+		return pp_fail(
+			EEXIST, "cannot register %s with CUDA: %s",
+			PP_BYTES(len),
+			cuda->chunks[i].owner ?
+				"some of it is registered already; unregister that first" :
+				"the whole pool is registered already");
+	if (pool->write_protected && !pool->read_only)
+		return pp_fail(
+			EROFS,
+			"cannot register part of a write-protected pool; use pinpool_register_pool()");
+	return pp_cuda_add(pool, plan, start, start + len);
+}
+
+int pp_range_register(struct pinpool_buf *buf, uint64_t offset, uint64_t len,
+		      const struct pinpool_opts *opts)
+{
+	struct pinpool *pool = buf->pool;
+	struct pp_cuda_plan plan;
+	int err;
+
+	err = pp_cuda_make_plan(&plan, pool, opts);
+	if (err || !len)
+		return err;
+	plan.owner = buf;
+	plan.origin = buf->offset + offset;
+
+	pthread_mutex_lock(&pool->lock);
+	err = add_by_hand(pool, &plan, len);
+	/* A growable buffer has a hook already, which drops everything. */
+	if (!err && !buf->on_release)
+		buf->on_release = release_owned;
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+int pinpool_register(struct pinpool_buf *buf, size_t offset, size_t len,
+		     const struct pinpool_opts *from)
+{
+	struct pinpool_opts opts;
+	int err;
+
+	err = pp_range_check(buf, offset, len, false, "register");
+	if (!err)
+		err = pp_opts_load(&opts, from, PINPOOL_CUDA, __func__);
+	if (err)
+		return err;
+	if (!from) {
+		pthread_mutex_lock(&buf->pool->lock);
+		opts = buf->pool->opts;
+		pthread_mutex_unlock(&buf->pool->lock);
+	}
+	return pp_range_register(buf, offset, len, &opts);
+}
+
+/* Whether one of @buf's requests has bytes on both sides of @offset. */
+static bool crosses(const struct pinpool_buf *buf, uint64_t offset)
+{
+	const struct pp_cuda *cuda = buf->pool->cuda;
+	size_t i = pp_cuda_search(cuda, offset);
+	const struct pp_chunk *chunk;
+
+	if (i == cuda->count)
+		return false;
+	chunk = &cuda->chunks[i];
+	/* What a truncation has cut off is only waiting to be dropped. */
+	if (chunk->owner != buf || offset >= buf->offset + buf->length)
+		return false;
+	return chunk->start < offset ||
+	       (chunk->start == offset && chunk->continues);
+}
+
+int pinpool_unregister(struct pinpool_buf *buf, size_t offset, size_t len)
+{
+	int err = pp_range_check(buf, offset, len, false, "unregister");
+	struct pinpool *pool;
+	uint64_t start;
+
+	if (err || !len)
+		return err;
+	pool = buf->pool;
+	start = buf->offset + offset;
+
+	pthread_mutex_lock(&pool->lock);
+	if (pool->cuda && (crosses(buf, start) || crosses(buf, start + len)))
+		err = pp_fail(
+			EINVAL,
+			"cannot unregister %zu bytes at offset %zu: that is only part of a registration; give all of it",
+			len, offset);
+	else if (!pool->cuda || !remove_owned(buf, start, start + len))
+		err = pp_fail(
+			ENOENT,
+			"cannot unregister %zu bytes at offset %zu: none of them was registered by hand through this handle",
+			len, offset);
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+/* Registers @chunk's range again, up to @end. */
+static int add_again(struct pinpool *pool, const struct pp_chunk *chunk,
+		     uint64_t end)
+{
+	struct pp_cuda *cuda = pool->cuda;
+	struct pp_cuda_plan plan = {
+		.context = chunk->context,
+		.owner = chunk->owner,
+		.origin = chunk->start,
+		.block = end - chunk->start,
+		.chunk = end - chunk->start,
+	};
+	int err = pp_cuda_add(pool, &plan, chunk->start, end);
+
+	if (!err)
+		cuda->chunks[pp_cuda_search(cuda, chunk->start)].continues =
+			chunk->continues;
+	return err;
+}
+
+int pp_range_cut(struct pinpool_buf *buf, uint64_t offset)
+{
+	struct pinpool *pool = buf->pool;
+	struct pp_error error;
+	struct pp_chunk chunk;
+	struct pp_cuda *cuda;
+	int err = 0;
+	size_t i;
+
+	offset += buf->offset;
+	pthread_mutex_lock(&pool->lock);
+	cuda = pool->cuda;
+	i = pp_cuda_search(cuda, offset);
+	if (i < cuda->count && cuda->chunks[i].start < offset) {
+		chunk = cuda->chunks[i];
+		pp_cuda_remove(pool, i, i + 1);
+		err = add_again(pool, &chunk, offset);
+	}
+	if (err) {
+		pp_error_save(&error);
+		add_again(pool, &chunk, chunk.end);
+		pp_error_restore(&error);
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+void pp_range_drop(struct pinpool_buf *buf, uint64_t offset)
+{
+	pthread_mutex_lock(&buf->pool->lock);
+	pp_cuda_drop(buf->pool, buf->offset + offset);
+	pthread_mutex_unlock(&buf->pool->lock);
+}
+
+bool pp_cuda_covers(struct pinpool *pool, uint64_t offset, uint64_t len)
+{
+	uint64_t end = offset + len;
+	const struct pp_cuda *cuda;
+	bool covered = false;
+	size_t i;
+
+	pthread_mutex_lock(&pool->lock);
+	cuda = pool->cuda;
+	if (cuda) {
+		for (i = pp_cuda_search(cuda, offset);
+		     i < cuda->count && offset < end &&
+		     cuda->chunks[i].start <= offset;
+		     i++)
+			offset = cuda->chunks[i].end;
+		covered = len ? offset >= end :
+				pool->use_cuda && !cuda->by_hand;
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return covered;
+}

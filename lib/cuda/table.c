@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: MIT
+#include "table.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/*
+ * A copy cannot span two registrations, so a range stays whole for as long as
+ * the driver allows, unless the caller has said where it can be cut.
+ */
+#define WHOLE_CHUNK (256 * PP_GIB)
+#define BLOCK_CHUNK PP_GIB
+
+static int fail_memory(void)
+{
+	return pp_fail(ENOMEM, "cannot keep track of a CUDA registration: %m");
+}
+
+struct pp_cuda *pp_cuda_table(struct pinpool *pool)
+{
+	if (!pool->cuda)
+		pool->cuda = calloc(1, sizeof(struct pp_cuda));
+	if (!pool->cuda)
+		fail_memory();
+	return pool->cuda;
+}
+
+size_t pp_cuda_search(const struct pp_cuda *cuda, uint64_t offset)
+{
+	size_t low = 0, high = cuda->count, middle;
+
+	while (low < high) {
+		middle = low + (high - low) / 2;
+		if (cuda->chunks[middle].end > offset)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+static int check_read_only(struct CUctx_st *context)
+{
+	struct pp_cuda_scope scope;
+	int device = 0, can = 0;
+	unsigned int result;
+
+	result = pp_cuda_enter(&scope, context);
+	if (result)
+		return pp_cuda_fail(result, "use the GPU's context");
+	if (!pp_cu.CtxGetDevice(&device))
+		pp_cu.DeviceGetAttribute(&can, PP_CU_ATTR_READ_ONLY, device);
+	pp_cuda_leave(&scope);
+	if (can)
+		return 0;
+	return pp_fail(
+		EOPNOTSUPP,
+		"cannot register read-only memory: GPU %d does not support that; copy from it unregistered, or join the pool read-write",
+		device);
+}
+
+int pp_cuda_make_plan(struct pp_cuda_plan *plan, const struct pinpool *pool,
+		      const struct pinpool_opts *opts)
+{
+	int err;
+
+	*plan = (struct pp_cuda_plan){
+		.block = opts->cuda_block,
+		.chunk = opts->cuda_chunk,
+	};
+	if (!plan->chunk)
+		plan->chunk = plan->block ? pp_max(plan->block, BLOCK_CHUNK) :
+					    WHOLE_CHUNK;
+	if (!plan->block)
+		plan->block = getpagesize();
+	if (plan->chunk < plan->block)
+		return pp_fail(
+			EINVAL,
+			"cannot register in chunks of %s: that is less than a block of %s; raise cuda_chunk",
+			PP_BYTES(plan->chunk), PP_BYTES(plan->block));
+
+	err = pp_cuda_home(opts->cuda_device, &plan->context);
+	if (!err && pool->read_only)
+		err = check_read_only(plan->context);
+	return err;
+}
+
+uint64_t pp_cuda_next_cut(const struct pp_cuda_plan *plan, uint64_t start)
+{
+	uint64_t end = start + plan->chunk;
+
+	return end - (end - plan->origin) % plan->block;
+}
+
+/* Not realloc(): a forked child frees whichever array it finds. */
+static int make_room(struct pp_cuda *cuda)
+{
+	size_t capacity = pp_max(2 * cuda->capacity, 8);
+	struct pp_chunk *old = cuda->chunks, *chunks;
+
+	if (cuda->count < cuda->capacity)
+		return 0;
+	chunks = calloc(capacity, sizeof(*chunks));
+	if (!chunks)
+		return fail_memory();
+	if (old)
+		memcpy(chunks, old, cuda->count * sizeof(*chunks));
+	cuda->chunks = chunks;
+	cuda->capacity = capacity;
+	atomic_signal_fence(memory_order_seq_cst);
+	free(old);
+	return 0;
+}
+
+static unsigned int register_chunk(const struct pinpool *pool,
+				   const struct pp_chunk *chunk)
+{
+	unsigned int flags = PP_CU_REGISTER_PORTABLE | PP_CU_REGISTER_DEVICEMAP;
+	struct pp_cuda_scope scope;
+	unsigned int result;
+
+	if (pool->read_only)
+		flags |= PP_CU_REGISTER_READ_ONLY;
+	result = pp_cuda_enter(&scope, chunk->context);
+	if (result)
+		return result;
+	result = pp_cu.MemHostRegister(pool->base + chunk->start,
+				       chunk->end - chunk->start, flags);
+	pp_cuda_leave(&scope);
+	return result;
+}
+
+/* Drivers and kernels have limits on one call that they do not announce. */
+static bool try_less(struct pp_cuda_plan *plan, unsigned int result,
+		     uint64_t refused)
+{
+	if (result != PP_CU_INVALID_VALUE && result != PP_CU_OUT_OF_MEMORY &&
+	    result != PP_CU_OPERATING_SYSTEM)
+		return false;
+	if (refused <= plan->block)
+		return false;
+	plan->chunk = pp_max(refused / 2, plan->block);
+	return true;
+}
+
+int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
+		uint64_t end)
+{
+	struct pp_chunk next = { .start = start,
+				 .context = plan->context,
+				 .owner = plan->owner };
+	struct pp_cuda *cuda = pool->cuda;
+	size_t first = pp_cuda_search(cuda, start), i = first;
+	uint64_t wanted = plan->chunk;
+	unsigned int result = 0;
+	int err = 0;
+
+	while (next.start < end) {
+		err = make_room(cuda);
+		if (err)
+			break;
+		next.end = pp_min(pp_cuda_next_cut(plan, next.start), end);
+		result = register_chunk(pool, &next);
+		if (result && try_less(plan, result, next.end - next.start))
+			continue;
+		if (result)
+			break;
+
+		memmove(&cuda->chunks[i + 1], &cuda->chunks[i],
+			(cuda->count - i) * sizeof(next));
+		cuda->chunks[i++] = next;
+		cuda->count++;
+		next.start = next.end;
+		next.continues = true;
+	}
+	if (!err && !result)
+		return 0;
+
+	pp_cuda_remove(pool, first, i);
+	plan->chunk = wanted;
+	if (err)
+		return fail_memory();
+	return pp_cuda_fail(result, "register %s with CUDA, even %s at a time",
+			    PP_BYTES(end - start),
+			    PP_BYTES(next.end - next.start));
+}
+
+void pp_cuda_remove(struct pinpool *pool, size_t first, size_t last)
+{
+	struct pp_cuda *cuda = pool->cuda;
+	struct pp_cuda_scope scope;
+	size_t i;
+
+	if (first == last)
+		return;
+	/* This fails only once the context, and so the registration, is gone. */
+	for (i = first; i < last; i++) {
+		if (pp_cuda_enter(&scope, cuda->chunks[i].context))
+			continue;
+		pp_cu.MemHostUnregister(pool->base + cuda->chunks[i].start);
+		pp_cuda_leave(&scope);
+	}
+	memmove(&cuda->chunks[first], &cuda->chunks[last],
+		(cuda->count - last) * sizeof(cuda->chunks[0]));
+	cuda->count -= last - first;
+}

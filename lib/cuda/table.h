@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What this process has registered of a pool. The table and the driver change
+ * together, under the pool's lock, which all of these expect to be held.
+ */
+#ifndef PP_CUDA_TABLE_H
+#define PP_CUDA_TABLE_H
+
+#include "../core.h"
+#include "driver.h"
+
+/* One call of cuMemHostRegister(). Offsets are the pool's. */
+struct pp_chunk {
+	uint64_t start, end;
+	struct CUctx_st *context;
+	const struct pinpool_buf *owner; /* NULL if it is the pool's own */
+	bool continues; /* the same request as the chunk before it */
+};
+
+/* How a range is to be registered. */
+struct pp_cuda_plan {
+	struct CUctx_st *context;
+	const struct pinpool_buf *owner;
+	uint64_t origin; /* cuts lie whole blocks from here */
+	uint64_t block;
+	uint64_t chunk; /* falls when the driver refuses that much */
+};
+
+/* What pool->cuda points to. */
+struct pp_cuda {
+	struct pp_chunk *chunks; /* in order, never overlapping */
+	size_t count, capacity;
+
+	/* For registering the whole pool. */
+	struct pp_cuda_plan plan;
+	uint64_t done; /* no gap is left below this offset */
+	bool by_hand; /* that is not to be done, or cannot be */
+};
+
+/* Makes pool->cuda if need be. Needs no driver. */
+struct pp_cuda *pp_cuda_table(struct pinpool *pool);
+
+/* The index of the first chunk that ends after @offset, or the count. */
+size_t pp_cuda_search(const struct pp_cuda *cuda, uint64_t offset);
+
+/* Needs no lock. EOPNOTSUPP if the pool is read-only and the GPU needs more. */
+int pp_cuda_make_plan(struct pp_cuda_plan *plan, const struct pinpool *pool,
+		      const struct pinpool_opts *opts);
+
+/* Where the chunk that starts at @start would end, were the range endless. */
+uint64_t pp_cuda_next_cut(const struct pp_cuda_plan *plan, uint64_t start);
+
+/* Registers a range that has no chunk in it: all of it, or none. */
+int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
+		uint64_t end);
+
+/* Unregisters the chunks from index @first up to, but not, @last. */
+void pp_cuda_remove(struct pinpool *pool, size_t first, size_t last);
+
+#endif /* PP_CUDA_TABLE_H */
