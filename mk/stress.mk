@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: MIT
+# What the module's tests need beyond mk/test.mk; see docs/testing.md.
+
+COMPAT32 := $(BUILD)/tests/ioctl/compat32
+
+# The kernel's headers for x86 serve both word sizes.
+$(COMPAT32): tests/ioctl/compat/compat32.c include/uapi/linux/pinpool.h
+	$(call show,CC) $(CC) -m32 -O2 -Wall -Wextra $(if $(WERROR),-Werror) \
+		-ffreestanding -fno-pie -fno-stack-protector -nostdlib -static \
+		-Iinclude/uapi -idirafter /usr/include/x86_64-linux-gnu -o $@ $<
+
+$(BUILD)/tests/ioctl/test_contract: | $(COMPAT32)
+
+FAULTS := $(BUILD)/tests/stress/faults
+FUZZER := $(BUILD)/tests/stress/fuzz
+stress_support = $(call objects,$(wildcard tests/common/*.c) \
+	$(filter-out tests/ioctl/test_%,$(wildcard tests/ioctl/*.c)))
+
+$(FAULTS): $(call objects,tests/stress/faults.c)
+$(FUZZER): $(call objects,$(wildcard tests/stress/fuzz*.c))
+$(FAULTS) $(FUZZER): private LDLIBS += -lcmocka -lrt
+$(FAULTS) $(FUZZER): $(stress_support)
+	$(LINK)
+
+DEEP_TESTS += test-faults test-fuzz-ioctl
+.PHONY: test-faults test-fuzz-ioctl soak soak-ioctl
+
+# What they print is their result: how much they tried.
+test-faults test-fuzz-ioctl soak-ioctl: export PINPOOL_TEST_VERBOSE = 1
+test-faults test-fuzz-ioctl: export PINPOOL_TEST_TIMEOUT ?= 900
+
+test-faults:
+	$(call run_tests,,$(FAULTS),debug)
+
+test-fuzz-ioctl soak-ioctl:
+	$(call run_tests,,$(FUZZER),$(or $(KERNEL),debug))
+
+soak-ioctl: export PINPOOL_FUZZ_CALLS ?= 1000000
+soak-ioctl: export PINPOOL_TEST_TIMEOUT ?= 7200
+
+soak:
+	+$(Q)MAKE='$(MAKE)' scripts/run-targets soak-ioctl soak-storm

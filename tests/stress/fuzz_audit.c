@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+/* Adds up a pool's listings, which must agree while nobody is changing it. */
+#include "fuzz.h"
+
+/* Above every limit that the fuzzer sets. */
+#define RECORDS 128
+
+static __u64 rounded(__u64 length)
+{
+	return length + -length % PINPOOL_MIN_ALIGN;
+}
+
+static __u64 total_bytes(int fd, __u64 pool, __u32 kind)
+{
+	struct pinpool_bytes_rec recs[RECORDS];
+	__u64 total = 0;
+	long count;
+
+	count = list_records(fd,
+			     &ARG(list, .kind = kind, .pool = pool,
+				  .records = (uintptr_t)recs,
+				  .stride = sizeof(recs[0])),
+			     RECORDS);
+	while (count-- > 0)
+		total += recs[count].bytes;
+	return total;
+}
+
+static const char *audit_members(int fd, __u64 pool, __u64 *holds)
+{
+	struct pinpool_member_rec members[RECORDS];
+	struct pinpool_buffer_rec held[RECORDS];
+	long i, count = list(fd, MEMBERS, members, .pool = pool);
+
+	while (count-- > 0) {
+		i = list(fd, BUFFERS, held, .pool = pool,
+			 .member = members[count].id);
+		if (i != members[count].buffers)
+			return "a member's count of buffers";
+		*holds += i;
+		while (i--)
+			members[count].bytes -= held[i].length;
+		if (members[count].bytes)
+			return "a member's bytes";
+	}
+	return NULL;
+}
+
+static const char *audit_buffers(int fd, const struct pinpool_pool_rec *pool,
+				 __u64 holds)
+{
+	struct pinpool_buffer_rec recs[RECORDS];
+	long i, j, count = list(fd, BUFFERS, recs, .pool = pool->id);
+	__u64 refs = 0, used = 0;
+
+	for (i = 0; i < count; i++) {
+		refs += recs[i].refs;
+		used += rounded(recs[i].length);
+		if (!recs[i].refs)
+			return "a buffer has no reference";
+		if (recs[i].offset + recs[i].length > pool->size)
+			return "a buffer lies past the end";
+		for (j = 0; j < i; j++)
+			if (recs[i].offset < recs[j].offset + recs[j].length &&
+			    recs[j].offset < recs[i].offset + recs[i].length)
+				return "two buffers overlap";
+	}
+	if (count != pool->buffers || used != pool->used)
+		return "the buffers are not the pool's figures";
+	if (refs != holds + pool->tickets + pool->labels)
+		return "references are not holds, tickets and labels";
+	return NULL;
+}
+
+static const char *audit_pool(int fd, const struct pinpool_pool_rec *pool)
+{
+	__u64 holds = 0;
+
+	if (total_bytes(fd, pool->id, PINPOOL_LIST_SEGMENTS) != pool->size ||
+	    total_bytes(fd, pool->id, PINPOOL_LIST_PAGE_SIZES) != pool->size ||
+	    total_bytes(fd, pool->id, PINPOOL_LIST_NODES) != pool->size)
+		return "segments or pages are not the pool's size";
+	return audit_members(fd, pool->id, &holds) ?:
+		       audit_buffers(fd, pool, holds);
+}
+
+const char *audit_pools(void)
+{
+	static struct pinpool_pool_rec pools[RECORDS];
+	struct pinpool_ioc_info info = module_info();
+	const char *fault = NULL;
+	int fd = open_device();
+	long count;
+
+	for (count = ok(list(fd, POOLS, pools)); count-- && !fault;) {
+		fault = audit_pool(fd, &pools[count]);
+		info.bytes -= pools[count].size;
+		if (pools[count].state & PINPOOL_POOL_PERSISTENT)
+			info.persistent_bytes -= pools[count].size;
+	}
+	close(fd);
+	if (!fault && (info.bytes || info.persistent_bytes))
+		fault = "the charged bytes are not the pools' sizes";
+	return fault;
+}
