@@ -13,21 +13,30 @@ $(BUILD)/tests/ioctl/test_contract: | $(COMPAT32)
 
 FAULTS := $(BUILD)/tests/stress/faults
 FUZZER := $(BUILD)/tests/stress/fuzz
+EXHAUST := $(BUILD)/tests/stress/exhaust
 stress_support = $(call objects,$(wildcard tests/common/*.c) \
 	$(filter-out tests/ioctl/test_%,$(wildcard tests/ioctl/*.c)))
 
 $(FAULTS): $(call objects,tests/stress/faults.c)
 $(FUZZER): $(call objects,$(wildcard tests/stress/fuzz*.c))
-$(FAULTS) $(FUZZER): private LDLIBS += -lcmocka -lrt
-$(FAULTS) $(FUZZER): $(stress_support)
+$(EXHAUST): $(call objects,tests/stress/exhaust.c)
+$(FAULTS) $(FUZZER) $(EXHAUST): private LDLIBS += -lcmocka -lrt
+$(FAULTS) $(FUZZER) $(EXHAUST): $(stress_support)
 	$(LINK)
 
-DEEP_TESTS += test-faults test-fuzz-ioctl
-.PHONY: test-faults test-fuzz-ioctl soak soak-ioctl
+DEEP_TESTS += test-exhaustion test-faults test-fuzz-ioctl
+.PHONY: test-exhaustion test-faults test-fuzz-ioctl soak soak-ioctl
 
 # What they print is their result: how much they tried.
 test-faults test-fuzz-ioctl soak-ioctl: export PINPOOL_TEST_VERBOSE = 1
 test-faults test-fuzz-ioctl: export PINPOOL_TEST_TIMEOUT ?= 900
+
+# A small guest, since all its memory is zeroed several times.
+test-exhaustion:
+	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	+$(Q)$(REMAKE) -s $(EXHAUST)
+	$(Q)tests/vm/run --memory 768M $(addprefix --kernel ,$(KERNEL)) -- \
+		$(EXHAUST)
 
 test-faults:
 	$(call run_tests,,$(FAULTS),debug)

@@ -86,3 +86,33 @@ long interrupt_call(struct pending *pending)
 	expect(pthread_kill(pending->thread, SIGUSR1), 0);
 	return finish_call(pending);
 }
+
+void race_for(__u64 size, __u32 backing, long error)
+{
+	struct child racers[4];
+	struct pool pool;
+	int winners = 0;
+	long result;
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(racers); i++) {
+		if (in_child(&racers[i])) {
+			make_pool(&pool, .backing = backing, .page_shift = 21,
+				  .max_size = size);
+			tell(&racers[i], 0);
+			hear(&racers[i]);
+			tell_and_stay(&racers[i], grow(&pool, size));
+		}
+		hear(&racers[i]);
+	}
+	for (i = 0; i < ARRAY_SIZE(racers); i++)
+		tell(&racers[i], 0);
+	for (i = 0; i < ARRAY_SIZE(racers); i++) {
+		result = hear(&racers[i]);
+		if (result)
+			expect(result, error);
+		winners += !result;
+	}
+	expect(winners, 1);
+	expect(module_info().bytes, size);
+}

@@ -39,4 +39,7 @@ long finish_call(struct pending *pending);
 /* Sends the thread a signal that is handled, and returns the call's result. */
 long interrupt_call(struct pending *pending);
 
+/* Four processes each ask for @size at once, where there is room for one. */
+void race_for(__u64 size, __u32 backing, long error);
+
 #endif

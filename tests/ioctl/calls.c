@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "calls.h"
 
@@ -102,6 +103,12 @@ long grow(struct pool *pool, __u64 target)
 
 	pool->shortage = arg.shortage;
 	return result;
+}
+
+void set_policy(struct pool *pool, int mode, unsigned long nodes)
+{
+	ok(sys(syscall(SYS_mbind, pool->base, pool->mapped, mode, &nodes,
+		       8 * sizeof(nodes), 0)));
 }
 
 long try_join(int fd, __u64 pool, const __u8 *secret, __u32 flags)

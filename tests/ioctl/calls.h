@@ -73,6 +73,7 @@ void make_small_pool(struct pool *pool);
 /* Closes and unmaps what create_pool() opened. */
 void drop_pool(struct pool *pool);
 long grow(struct pool *pool, __u64 target);
+void set_policy(struct pool *pool, int mode, unsigned long nodes);
 
 long try_join(int fd, __u64 pool, const __u8 *secret, __u32 flags);
 bool pool_exists(const struct pool *pool);

@@ -44,7 +44,8 @@ static const char *difference(const struct ledger *a, const struct ledger *b)
 		{ "persistent bytes",
 		  b->info.persistent_bytes - a->info.persistent_bytes, 0 },
 		{ "module references", b->module_refs - a->module_refs, 0 },
-		{ "page pins", b->pins - a->pins, 0 },
+		/* At the start, 9p may have had a page pinned for a moment. */
+		{ "page pins", b->pins ? b->pins - a->pins : 0, 0 },
 		{ "hugetlb pages", b->huge_pages - a->huge_pages, 0 },
 		{ "Shmem pages", b->shmem_pages - a->shmem_pages,
 		  SHMEM_SLACK_PAGES },

@@ -277,6 +277,20 @@ TEST(growing_in_small_steps_to_a_cgroups_limit_kills_nobody)
 	expect_no_oom_kill();
 }
 
+TEST(a_cgroup_that_other_memory_has_filled_kills_nobody)
+{
+	struct pool pool;
+
+	enter_test_cgroup();
+	put(TEST_CGROUP "/memory.max", "24M");
+	ok(sys((long)mmap(NULL, 16 * MIB, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)));
+	make_pool(&pool, .max_size = 16 * MIB);
+	expect_shortage(&pool, 16 * MIB, -ENOMEM, PINPOOL_CAUSE_MEMORY);
+	ok(grow(&pool, HUGE_PAGE));
+	expect_no_oom_kill();
+}
+
 TEST(metadata_is_charged_to_the_callers_cgroup)
 {
 	const __u64 buffers = 10000;
@@ -301,37 +315,6 @@ TEST(more_than_the_machine_has_is_refused)
 	set_limit("max_user_bytes", 2 * size);
 	make_pool(&pool, .max_size = size);
 	expect_shortage(&pool, size, -ENOMEM, PINPOOL_CAUSE_MEMORY);
-}
-
-/* Four processes each ask for @size at once, where there is room for one. */
-static void race_for(__u64 size, __u32 backing, long error)
-{
-	struct child racers[4];
-	struct pool pool;
-	int winners = 0;
-	long result;
-	size_t i;
-
-	for (i = 0; i < ARRAY_SIZE(racers); i++) {
-		if (in_child(&racers[i])) {
-			make_pool(&pool, .backing = backing, .page_shift = 21,
-				  .max_size = size);
-			tell(&racers[i], 0);
-			hear(&racers[i]);
-			tell_and_stay(&racers[i], grow(&pool, size));
-		}
-		hear(&racers[i]);
-	}
-	for (i = 0; i < ARRAY_SIZE(racers); i++)
-		tell(&racers[i], 0);
-	for (i = 0; i < ARRAY_SIZE(racers); i++) {
-		result = hear(&racers[i]);
-		if (result)
-			expect(result, error);
-		winners += !result;
-	}
-	expect(winners, 1);
-	expect(module_info().bytes, size);
 }
 
 TEST(one_racer_gets_the_last_of_a_module_limit)

@@ -5,12 +5,6 @@
 
 #include "kinds.h"
 
-static void set_policy(struct pool *pool, int mode, unsigned long nodes)
-{
-	ok(sys(syscall(SYS_mbind, pool->base, pool->mapped, mode, &nodes,
-		       8 * sizeof(nodes), 0)));
-}
-
 /* What the module says is on the node, checked against what Linux says. */
 static __u64 bytes_on(struct pool *pool, int node)
 {
@@ -90,24 +84,7 @@ TEST(interleaved_pages_are_counted_by_node_also_after_a_shrink)
 	expect(bytes_on(&pool, 1), MIB / 4);
 }
 
-TEST(an_exhausted_node_is_named_and_kills_nobody)
-{
-	const char *vmstat = "/sys/devices/system/node/node1/vmstat";
-	__u64 free = file_field(vmstat, "nr_free_pages") * PAGE;
-	__u64 kills = file_field("/proc/vmstat", "oom_kill");
-	struct pool pool;
-
-	/* Setting most of the node aside is far quicker than zeroing it. */
-	put(NODE_2M_PAGES(1), "%llu", (free - 96 * MIB) / HUGE_PAGE);
-	make_pool(&pool, .max_size = GIB, .numa = PINPOOL_NUMA_REQUIRE,
-		  .node = 1);
-	set_policy(&pool, MPOL_BIND, 1UL << 1);
-	expect_node_shortage(&pool, GIB);
-	assert_true(pool.shortage.available < GIB);
-	expect(file_field("/proc/vmstat", "oom_kill"), kills);
-}
-
-TEST(a_required_node_without_huge_pages_is_refused)
+TEST(a_required_node_that_is_out_of_huge_pages_is_named)
 {
 	struct pool pool;
 
