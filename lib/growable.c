@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cuda/range.h"
+#include "cuda_hooks.h"
 #include "growable_worker.h"
 
 #define PIECE_FLAGS (PINPOOL_CUDA | PINPOOL_ZERO)
@@ -34,7 +35,6 @@ static void destroy(struct pinpool_buf *buf)
 	if (g->generation == pp_generation) {
 		pp_worker_destroy(&g->worker);
 		pthread_mutex_destroy(&g->lock);
-		pp_range_drop(buf, 0);
 	}
 	free(g->starts);
 	free(g);

@@ -1,10 +1,44 @@
 # SPDX-License-Identifier: MIT
-# The stand-in for libcuda.
+# The stand-in for libcuda, and "make test-gpu". Of the tests in tests/lib/,
+# test_gpu_* also run on a real driver, and test_cuda_* only on the stand-in.
 
 STANDIN := $(BUILD)/tests/cuda/libcuda.so.1
+OLD_STANDIN := $(BUILD)/tests/cuda/old/libcuda.so.1
 
 $(STANDIN): $(call objects,$(wildcard tests/cuda/standin/*.c))
+# A driver that has none of the entry points.
+$(OLD_STANDIN): $(call objects,tests/cuda/standin/control.c)
+$(STANDIN) $(OLD_STANDIN):
 	$(call show,LD) $(CC) $(ALL_LDFLAGS) -shared -o $@ $^ \
 		-Wl,-soname,$(@F),-z,nodelete
 
+LOAD_WEIGHTS := $(BUILD)/examples/load_weights
+$(LOAD_WEIGHTS): private LDLIBS += -ldl
+$(LOAD_WEIGHTS): $(call objects,examples/load_weights.c) $(LIB)
+	$(LINK)
+
+ALL += $(LOAD_WEIGHTS)
 TEST_DEPS += $(STANDIN)
+
+lib_tests = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1:%=tests/lib/test_%.c)))
+GPU_TESTS := $(call lib_tests,gpu_*)
+
+$(call lib_tests,gpu_* cuda_* growable file): $(call objects,tests/cuda/seeded.c)
+$(call lib_tests,gpu_* cuda_*): $(call objects,tests/cuda/gpu.c) | \
+	$(STANDIN) $(OLD_STANDIN)
+
+# A folder that runs on another machine, with nothing installed but the driver.
+GPU_BUNDLE := $(BUILD)/gpu
+.PHONY: gpu-bundle test-gpu
+
+gpu-bundle:
+	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	+$(Q)$(REMAKE) -s $(GPU_TESTS) $(LOAD_WEIGHTS)
+	$(Q)rm -rf $(GPU_BUNDLE) && mkdir -p $(GPU_BUNDLE)
+	$(Q)cp -L $(GPU_TESTS) $(LOAD_WEIGHTS) \
+		$(LIB).$(SOVERSION) "$$($(CC) -print-file-name=libcmocka.so.0)" \
+		$(GPU_BUNDLE)
+	$(Q)cp tests/cuda/run-on-gpu $(GPU_BUNDLE)/run
+
+test-gpu: gpu-bundle
+	$(Q)$(GPU_BUNDLE)/run

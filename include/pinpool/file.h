@@ -54,8 +54,8 @@ PINPOOL_API int pinpool_read_and_copy(struct pinpool_buf *buf, size_t offset,
  * A ring of @size bytes in all, from 64 KiB to 64 GiB; 0 is 64 MiB. @opts is as
  * for pinpool_alloc_big(). Any threads, streams and GPUs can share it.
  */
-PINPOOL_API struct pinpool_ring *
-pinpool_ring_create(size_t size, const struct pinpool_opts *opts);
+PINPOOL_API struct pinpool_ring *pinpool_ring_create(
+	size_t size, const struct pinpool_opts *opts);
 
 /* Returns once the file is read and the last copy is queued on @stream. */
 PINPOOL_API int pinpool_ring_read(struct pinpool_ring *ring, size_t len, int fd,

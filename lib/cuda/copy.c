@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* How the GPU reaches a buffer: copies and device pointers. */
+#include "../cuda_hooks.h"
 #include "range.h"
 #include "table.h"
 

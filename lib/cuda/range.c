@@ -45,7 +45,7 @@ static size_t remove_owned(struct pinpool_buf *buf, uint64_t start,
 	return before - cuda->count;
 }
 
-static void release_owned(struct pinpool_buf *buf)
+void pp_cuda_release(struct pinpool_buf *buf)
 {
 	pthread_mutex_lock(&buf->pool->lock);
 	if (buf->pool->cuda)
@@ -92,9 +92,8 @@ int pp_range_register(struct pinpool_buf *buf, uint64_t offset, uint64_t len,
 
 	pthread_mutex_lock(&pool->lock);
 	err = add_by_hand(pool, &plan, len);
-	/* A growable buffer has a hook already, which drops everything. */
-	if (!err && !buf->on_release)
-		buf->on_release = release_owned;
+	if (!err)
+		buf->registered = true;
 	pthread_mutex_unlock(&pool->lock);
 	return err;
 }

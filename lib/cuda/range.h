@@ -23,9 +23,6 @@ int pp_range_cut(struct pinpool_buf *buf, uint64_t offset);
 /* Unregisters whatever the pool has from @offset on. */
 void pp_range_drop(struct pinpool_buf *buf, uint64_t offset);
 
-/* Whether all of a range is registered. These offsets are the pool's. */
-bool pp_cuda_covers(struct pinpool *pool, uint64_t offset, uint64_t len);
-
 /* Keeps PINPOOL_CUDA from registering the pool whole, across its pieces. */
 int pp_cuda_only_by_hand(struct pinpool *pool);
 

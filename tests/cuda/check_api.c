@@ -12,15 +12,15 @@
 	_Static_assert((int)PP_CU_##name == (int)(theirs), #theirs);
 
 /* cuda.h turns each plain name into the version that it wants called. */
-#define SAME_FUNCTION(name, version, ...)                                    \
-	_Static_assert(                                                      \
-		__builtin_types_compatible_p(__typeof__(&cu##name),          \
-					     unsigned int (*)(__VA_ARGS__)), \
-		"the type of cu" #name);                                     \
-	_Static_assert(sizeof(SYMBOL(cu##name)) ==                           \
-			       sizeof("cu" #name #version),                  \
-		       "whether cu" #name " has a version");                 \
-	_Static_assert(&cu##name == &cu##name##version,                      \
+#define SAME_FUNCTION(name, version, ...)                                  \
+	_Static_assert(__builtin_types_compatible_p(__typeof__(&cu##name), \
+						    unsigned int (*)(      \
+							    __VA_ARGS__)), \
+		       "the type of cu" #name);                            \
+	_Static_assert(sizeof(SYMBOL(cu##name)) ==                         \
+			       sizeof("cu" #name #version),                \
+		       "whether cu" #name " has a version");               \
+	_Static_assert(&cu##name == &cu##name##version,                    \
 		       "the version of cu" #name);
 
 PP_CU_CONSTANTS(SAME_VALUE)
