@@ -2,7 +2,7 @@
 
 obj-m := pinpool.o
 pinpool-y := $(addprefix kmod/,account.o backing.o buffer.o event.o grow.o \
-	index.o ioctl.o label.o list.o lock.o main.o member.o pin.o pool.o \
+	ioctl.o label.o list.o lock.o main.o member.o pin.o pool.o \
 	race.o range.o ticket.o)
 
 ccflags-y := -I$(src)/include/uapi -I$(src)/kmod -I$(obj)/kmod

@@ -24,7 +24,7 @@ void pinpool_buffer_put(struct pinpool_pool *pool,
 	trace_pinpool_free(pool, buffer);
 	pinpool_index_del(&pool->buffers, &buffer->node);
 	pinpool_range_free(&pool->space, &buffer->range);
-	kmem_cache_free(buffer_cache, buffer);
+	pinpool_object_free(&pool->spares.buffer, buffer_cache, buffer);
 	space_freed(pool);
 }
 
@@ -71,7 +71,7 @@ int pinpool_hold_and_reply(struct pinpool_call *call,
 		return 0;
 	}
 
-	hold = kmem_cache_alloc(hold_cache, PINPOOL_GFP);
+	hold = pinpool_object_alloc(&call->pool->spares.hold, hold_cache);
 	if (!hold)
 		return -ENOMEM;
 	hold->buffer = buffer;
@@ -87,7 +87,7 @@ static void hold_free(struct pinpool_member *member, struct pinpool_hold *hold)
 	pinpool_index_del(&member->holds, &hold->node);
 	member->bytes -= hold->buffer->length;
 	pinpool_buffer_put(member->pool, hold->buffer);
-	kmem_cache_free(hold_cache, hold);
+	pinpool_object_free(&member->pool->spares.hold, hold_cache, hold);
 }
 
 void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold)
@@ -139,7 +139,7 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 	if (arg->length > pool->max_size)
 		return -EFBIG;
 
-	buffer = kmem_cache_alloc(buffer_cache, PINPOOL_GFP);
+	buffer = pinpool_object_alloc(&pool->spares.buffer, buffer_cache);
 	if (!buffer)
 		return -ENOMEM;
 	ret = place(call, buffer);
@@ -159,7 +159,7 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 err_range:
 	pinpool_range_free(&pool->space, &buffer->range);
 err_free:
-	kmem_cache_free(buffer_cache, buffer);
+	pinpool_object_free(&pool->spares.buffer, buffer_cache, buffer);
 	return ret;
 }
 

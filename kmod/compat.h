@@ -30,6 +30,10 @@
 #include <linux/pagevec.h>
 #endif
 
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
 #ifndef HAVE_FOLIO
 struct folio {
 	union {

@@ -18,6 +18,7 @@
 struct pinpool_growth {
 	struct pinpool_member *member;
 	unsigned int threads;
+	unsigned int restarts;
 	u64 target;
 	u64 cursor; /* the first chunk that nobody has taken */
 	u64 pinned;
@@ -187,6 +188,7 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 		mutex_unlock(&pool->lock);
 		again = pinpool_race_again(&race);
 		pinpool_pool_lock(pool);
+		growth->restarts += again;
 	} while (again);
 
 	if (ret)
@@ -199,6 +201,7 @@ static int leave_growth(struct pinpool_call *call,
 			struct pinpool_growth *growth, int ret)
 {
 	call->arg.grow.shortage = growth->shortage;
+	call->arg.grow.restarts = growth->restarts;
 	if (!--growth->threads)
 		kfree(growth);
 	return ret;
@@ -297,6 +300,7 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 	if (!PAGE_ALIGNED(arg->addr) || arg->addr > U64_MAX - target)
 		return -EFAULT;
 	arg->shortage = (struct pinpool_shortage){};
+	arg->restarts = 0;
 	ret = pinpool_reply(call);
 	if (ret)
 		return ret;
@@ -304,7 +308,7 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 	ret = grow(call, target);
 	if (ret == -ENOMEM && !arg->shortage.cause)
 		arg->shortage.cause = PINPOOL_CAUSE_MEMORY;
-	if (ret == -ENOMEM || ret == -EDQUOT)
+	if (arg->shortage.cause || arg->restarts)
 		return pinpool_reply_faulting(call) ?: ret;
 	return ret;
 }

@@ -8,6 +8,7 @@
 #include <linux/time_namespace.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "pinpool.h"
 
 #define ARG_SIZE_MAX SZ_4K
@@ -48,7 +49,7 @@ static const struct pinpool_op ops[] = {
 	OP(REJOIN, rejoin, plain, flags, JOIN_FLAGS, 0),
 	OP(SELF, self, self, secret_rw, 0, OP_MEMBER),
 	OP(OPEN, open, plain, flags, PINPOOL_OPEN_WRITE, OP_MEMBER),
-	OP(GROW, grow, grow, shortage, PINPOOL_GROW_CANCEL, OP_WRITER),
+	OP(GROW, grow, grow, restarts, PINPOOL_GROW_CANCEL, OP_WRITER),
 	OP(SHRINK, shrink, shrink, target, 0, OP_WRITER),
 	OP(ALLOC, alloc, alloc, extent, 0, OP_WRITER | OP_BATCH),
 	OP(HOLD, hold, hold, extent, 0, OP_MEMBER | OP_BATCH),
@@ -179,7 +180,7 @@ static int run_joining(struct pinpool_call *call, const struct pinpool_op *op)
 static int run_op(struct file *file, const struct pinpool_op *op,
 		  void __user *user, u64 room)
 {
-	struct pinpool_call call;
+	struct pinpool_call call __uninitialized;
 	u32 size;
 	int ret;
 

@@ -87,16 +87,29 @@ static int try_take(struct pinpool_call *call, struct pinpool_waiter *waiter)
 	return 0;
 }
 
+/* A waiter cannot stamp a heartbeat, and the stall is not its own. */
+static int sleep_in_line(struct pinpool_call *call)
+{
+	struct pinpool_member *member = call->member;
+	int ret;
+
+	member->nr_sleepers++;
+	ret = pinpool_wait(call, &member->wait, call->arg.lock.deadline);
+	member->nr_sleepers--;
+	if (!member->nr_locks)
+		member->heartbeat = get_jiffies_64();
+	return ret;
+}
+
 static int wait_and_take(struct pinpool_call *call,
 			 struct pinpool_waiter *waiter)
 {
-	u64 deadline = call->arg.lock.deadline;
 	int ret;
 
 	do {
 		ret = call->member->live ? try_take(call, waiter) : -ENOTCONN;
-		if (ret == -EBUSY && deadline)
-			ret = pinpool_wait(call, &call->member->wait, deadline);
+		if (ret == -EBUSY && call->arg.lock.deadline)
+			ret = sleep_in_line(call);
 		else if (ret == -EAGAIN) /* here, so that it keeps its place */
 			ret = pinpool_reply_faulting(call);
 		else

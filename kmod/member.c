@@ -306,7 +306,8 @@ void pinpool_describe_member(struct pinpool_node *node, void *record)
 
 	rec->bytes = member->bytes;
 	rec->age_ms = pinpool_ms_since(member->joined);
-	rec->heartbeat_ms = pinpool_ms_since(member->heartbeat);
+	if (!member->nr_sleepers || member->nr_locks)
+		rec->heartbeat_ms = pinpool_ms_since(member->heartbeat);
 	rec->state = member_state(member);
 	rec->pid = pid_vnr(member->process);
 	rec->uid = from_kuid_munged(current_user_ns(), member->uid);

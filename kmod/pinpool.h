@@ -18,6 +18,7 @@
 #include <linux/mutex.h>
 #include <linux/pinpool.h>
 #include <linux/sched/signal.h>
+#include <linux/siphash.h>
 #include <linux/slab.h>
 #include <linux/uidgid.h>
 #include <linux/wait.h>
@@ -34,6 +35,13 @@ struct seq_file;
 #define PINPOOL_GFP (GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
 #define PINPOOL_SHIFTS 40
+
+/* The last object of each kind that was freed; see pinpool_object_alloc(). */
+struct pinpool_spares {
+	void *buffer;
+	void *hold;
+	void *ticket;
+};
 
 struct pinpool_pool {
 	struct pinpool_node node; /* in the list of pools */
@@ -52,6 +60,7 @@ struct pinpool_pool {
 	u64 created; /* times are in jiffies */
 	u8 secret_ro[PINPOOL_SECRET_SIZE];
 	u8 secret_rw[PINPOOL_SECRET_SIZE];
+	siphash_key_t ticket_key;
 	char name[PINPOOL_NAME_SIZE];
 
 	atomic_t has_dead; /* a member's process has ended; set without @lock */
@@ -76,6 +85,7 @@ struct pinpool_pool {
 	struct list_head orphans; /* tickets in their grace, oldest first */
 	struct list_head subscribers;
 	struct pinpool_growth *growth;
+	struct pinpool_spares spares;
 	unsigned int files;
 	unsigned int guests;
 	bool resizing; /* its setter alone may change the file and the pins */
@@ -122,6 +132,7 @@ struct pinpool_member {
 	struct list_head tickets; /* those that last as long as it does */
 	unsigned int nr_tickets;
 	unsigned int nr_locks;
+	unsigned int nr_sleepers; /* threads that wait for a lock */
 	struct pinpool_events *events;
 };
 
@@ -205,6 +216,28 @@ static inline struct pinpool_pool *pinpool_member_pool(
 static inline bool pinpool_member_is_mine(const struct pinpool_member *member)
 {
 	return member->process == task_tgid(current);
+}
+
+/*
+ * A stream of buffers frees and makes the same three objects over and over, and
+ * charging each to a cgroup costs more than the rest of the call. So a pool
+ * keeps one of each, except where that would hide a use after free from KASAN.
+ */
+static inline void *pinpool_object_alloc(void **spare, struct kmem_cache *cache)
+{
+	void *object = *spare;
+
+	*spare = NULL;
+	return object ?: kmem_cache_alloc(cache, PINPOOL_GFP);
+}
+
+static inline void pinpool_object_free(void **spare, struct kmem_cache *cache,
+				       void *object)
+{
+	if (*spare || IS_ENABLED(CONFIG_KASAN))
+		kmem_cache_free(cache, object);
+	else
+		*spare = object;
 }
 
 static inline u64 pinpool_ms_since(u64 then)

@@ -152,6 +152,9 @@ static void pool_free_work(struct work_struct *work)
 	pinpool_labels_drop(pool);
 	pinpool_locks_free(pool);
 	WARN_ON_ONCE(pool->buffers.count);
+	kfree(pool->spares.buffer);
+	kfree(pool->spares.hold);
+	kfree(pool->spares.ticket);
 	mutex_unlock(&pool->lock);
 
 	pinpool_memory_free(pool);
@@ -218,6 +221,7 @@ static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
 	strscpy(pool->name, arg->name, sizeof(pool->name));
 	get_random_bytes(pool->secret_ro, sizeof(pool->secret_ro));
 	get_random_bytes(pool->secret_rw, sizeof(pool->secret_rw));
+	get_random_bytes(&pool->ticket_key, sizeof(pool->ticket_key));
 
 	INIT_WORK(&pool->reap_work, pool_reap_work);
 	INIT_DELAYED_WORK(&pool->timer_work, pool_timer_work);

@@ -4,8 +4,6 @@
  * little. Kbuild compiles each section alone and links none of them.
  */
 
-void pinpool_probe(void *p);
-
 /* Must always pass, so that a broken build is not read as an old kernel. */
 #ifdef PROBE_COMPILER
 #include <linux/hugetlb.h>
@@ -16,7 +14,7 @@ void pinpool_probe(void *p);
 
 #ifdef PROBE_FOLIO
 #include <linux/mm_types.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	((struct folio *)p)->index = 0;
 }
@@ -28,7 +26,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_UNEVICTABLE_FOLIOS
 #include <linux/swap.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	check_move_unevictable_folios(p);
 }
@@ -36,7 +34,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_HUGETLB_INDEX
 #include <linux/pagemap.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	linear_hugepage_index(p, 0);
 }
@@ -44,7 +42,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_SHMEM_FSFLAGS
 #include <linux/shmem_fs.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	SHMEM_I(p)->fsflags = 0;
 }
@@ -53,7 +51,7 @@ void pinpool_probe(void *p)
 #ifdef PROBE_SHMEM_VMA_FLAGS
 #include <linux/mm.h>
 #include <linux/shmem_fs.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	shmem_file_setup_with_mnt(p, p, 0, mk_vma_flags(VMA_NORESERVE_BIT));
 }
@@ -61,7 +59,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_MNT_IDMAP
 #include <linux/fs.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	inode_permission(&nop_mnt_idmap, p, 0);
 }
@@ -69,7 +67,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_KERNEL_TMPFILE_OPEN
 #include <linux/fs.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	kernel_tmpfile_open(p, p, 0, 0, p);
 }
@@ -77,7 +75,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_VFS_TMPFILE_OPEN
 #include <linux/fs.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	vfs_tmpfile_open(p, p, 0, 0, p);
 }
@@ -85,7 +83,7 @@ void pinpool_probe(void *p)
 
 #ifdef PROBE_VFS_TMPFILE_USERNS
 #include <linux/fs.h>
-void pinpool_probe(void *p)
+static inline void probe(void *p)
 {
 	vfs_tmpfile(p, p, 0, 0);
 }

@@ -180,7 +180,9 @@ int pinpool_range_alloc(struct pinpool_space *space,
 {
 	struct pinpool_range *prev;
 
-	*range = (struct pinpool_range){};
+	range->start = 0;
+	range->size = 0;
+	range->hole = 0;
 	if (!size)
 		return 0;
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Send tickets: references on their way from one member to another. */
 
-#include <linux/random.h>
-
 #include "pinpool.h"
 
 struct pinpool_ticket {
@@ -28,7 +26,7 @@ static void ticket_free(struct pinpool_ticket *ticket)
 	if (ticket->keeper)
 		ticket->keeper->nr_tickets--;
 	pinpool_buffer_put(ticket->pool, ticket->buffer);
-	kmem_cache_free(ticket_cache, ticket);
+	pinpool_object_free(&ticket->pool->spares.ticket, ticket_cache, ticket);
 }
 
 int pinpool_ioctl_send(struct pinpool_call *call)
@@ -52,12 +50,12 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 		return -ENOBUFS;
 
 	arg->ticket = ++pool->last_id;
-	arg->key = get_random_u64();
+	arg->key = siphash_1u64(arg->ticket, &pool->ticket_key);
 	ret = pinpool_reply(call);
 	if (ret)
 		return ret;
 
-	ticket = kmem_cache_alloc(ticket_cache, PINPOOL_GFP);
+	ticket = pinpool_object_alloc(&pool->spares.ticket, ticket_cache);
 	if (!ticket)
 		return -ENOMEM;
 	ticket->buffer = hold->buffer;

@@ -4,7 +4,8 @@
  *
  * Every argument starts with its size and its flags. Fields are only ever
  * appended, and zero in a new field means the old behaviour. Fields marked
- * "out" are ignored on the way in. A call that fails changes nothing.
+ * "out" are ignored on the way in. A call that fails changes nothing, except
+ * perhaps those fields.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds. Zero means
  * "do not wait" and PINPOOL_NO_DEADLINE "wait for ever".
@@ -197,6 +198,10 @@ struct pinpool_shortage {
  * PINPOOL_IOC_GROW: make the pool at least @target bytes, by one new segment,
  * or fail and leave it as it was. Threads of one member that ask for the same
  * target share the work and its result. Other growths wait their turn.
+ *
+ * A growth that ran short in a race with others gives its pages back and starts
+ * over. If @restarts is not 0, pages that were pinned or registered elsewhere
+ * before it returned may no longer be the pool's.
  */
 struct pinpool_ioc_grow {
 	__u32 size;
@@ -204,6 +209,7 @@ struct pinpool_ioc_grow {
 	__u64 target; /* rounded up to whole pages */
 	__u64 addr; /* where the caller maps offset 0; the new part is writable */
 	struct pinpool_shortage shortage; /* out */
+	__u64 restarts; /* out */
 };
 
 /*
@@ -274,7 +280,7 @@ struct pinpool_ioc_send {
 	__u64 buffer;
 	__u64 to; /* the only member that may claim it, or 0 */
 	__u64 ticket; /* out */
-	__u64 key; /* out: random, so that no member can guess a ticket */
+	__u64 key; /* out: no member can guess it from the others */
 };
 
 /* PINPOOL_IOC_CLAIM: turn a ticket's reference into the caller's. */
@@ -374,7 +380,10 @@ struct pinpool_ioc_unlock {
 	__u64 lock;
 };
 
-/* PINPOOL_IOC_HEARTBEAT (struct pinpool_ioc_plain): stamp this member. */
+/*
+ * PINPOOL_IOC_HEARTBEAT (struct pinpool_ioc_plain): stamp this member. One that
+ * waits for a lock, and holds none, counts as stamping all the while.
+ */
 
 /*
  * PINPOOL_IOC_SUBSCRIBE (struct pinpool_ioc_plain): from now on queue events
@@ -389,7 +398,10 @@ enum pinpool_event_type {
 		4, /* events were lost here; list the members */
 };
 
-/* PINPOOL_IOC_EVENT: take the oldest event. ETIMEDOUT if there is none. */
+/*
+ * PINPOOL_IOC_EVENT: take the oldest event. ETIMEDOUT if there is none, EINVAL
+ * if the member has not subscribed.
+ */
 struct pinpool_ioc_event {
 	__u32 size;
 	__u32 flags;
