@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: MIT
+#include "report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "memfd/memfd.h"
+
+const struct view *const views[VIEW_COUNT] = {
+	[VIEW_LIMITS] = &limits_view,
+	[VIEW_NODES] = &nodes_view,
+	[VIEW_PAGES] = &pages_view,
+	[VIEW_USERS] = &users_view,
+	[VIEW_POOLS] = &pools_view,
+	[VIEW_MEMBERS] = &members_view,
+	[VIEW_BUFFERS] = &buffers_view,
+	[VIEW_LABELS] = &labels_view,
+	[VIEW_TICKETS] = &tickets_view,
+	[VIEW_LOCKS] = &locks_view,
+	[VIEW_FRAGMENTATION] = &fragmentation_view,
+};
+
+/* Takes over @text. */
+static void note(struct findings *found, char *text)
+{
+	found->notes = make_room(found->notes, found->note_count,
+				 sizeof(char *));
+	found->notes[found->note_count++] = text;
+}
+
+static void note_failure(struct findings *found, char *text)
+{
+	found->failed = true;
+	found->partial = true;
+	note(found, text);
+}
+
+static const char *list_error(int error)
+{
+	return error == EBUSY ? "a stopped process holds its lock" :
+				strerror(error);
+}
+
+struct records pool_records(const struct pool *pool,
+			    enum pinpool_list_kind kind, uint64_t member)
+{
+	struct records list = list_records(pool->conn, kind, pool->rec->id,
+					   member);
+
+	if (list.error && list.error != ESTALE && list.error != ESRCH)
+		note_failure(&pool->report->found,
+			     format("cannot read pool %" PRIu64 ": %s",
+				    (uint64_t)pool->rec->id,
+				    list_error(list.error)));
+	return list;
+}
+
+static bool passes(const uint32_t *values, size_t count, uint32_t value)
+{
+	size_t i;
+
+	for (i = 0; i < count; i++)
+		if (values[i] == value)
+			return true;
+	return !count;
+}
+
+bool process_matches(const struct filter *filter, uint32_t pid, uint32_t uid)
+{
+	return passes(filter->pids, filter->pid_count, pid) &&
+	       passes(filter->uids, filter->uid_count, uid);
+}
+
+bool member_matches(const struct pool *pool, uint64_t id)
+{
+	const struct pinpool_member_rec *rec = find_record(&pool->members, id);
+
+	return pool->whole || (rec && process_matches(&pool->report->filter,
+						      rec->pid, rec->uid));
+}
+
+uint32_t member_pid(const struct pool *pool, uint64_t id)
+{
+	const struct pinpool_member_rec *rec = find_record(&pool->members, id);
+
+	return rec ? rec->pid : 0;
+}
+
+static bool name_passes(const struct filter *filter,
+			const struct pinpool_pool_rec *rec)
+{
+	size_t i;
+
+	for (i = 0; i < filter->pool_count; i++)
+		if (pool_is_called(rec, filter->pools[i]))
+			return true;
+	return !filter->pool_count;
+}
+
+static bool has_matching_holder(const struct pool *pool)
+{
+	const struct report *report = pool->report;
+	const struct pinpool_member_rec *member;
+	size_t i;
+
+	for_each_record(
+		member,
+		pool->members) if (member_matches(pool,
+						  member->id)) return true;
+	for (i = 0; i < report->found.opener_count; i++) {
+		const struct opener *opener = &report->found.openers[i];
+
+		if (opener->pool == pool->rec->id &&
+		    process_matches(&report->filter, opener->pid, opener->uid))
+			return true;
+	}
+	return false;
+}
+
+static bool wants_members(const struct report *report)
+{
+	size_t i;
+
+	for (i = 0; i < VIEW_COUNT; i++)
+		if (report->wanted & VIEW_BIT(i) && views[i]->needs_members)
+			return true;
+	return false;
+}
+
+static void show_pool(struct report *report, const struct pool *pool)
+{
+	struct records *shown = &report->found.shown_pools;
+	size_t i;
+
+	shown->items = make_room(shown->items, shown->count,
+				 sizeof(*pool->rec));
+	((struct pinpool_pool_rec *)shown->items)[shown->count++] = *pool->rec;
+	for (i = 0; i < VIEW_COUNT; i++)
+		if (report->wanted & VIEW_BIT(i) && views[i]->visit)
+			views[i]->visit(&report->tables[i], pool);
+}
+
+static void visit_pools(struct report *report, struct pp_conn *conn,
+			const struct records *pools)
+{
+	const struct filter *filter = &report->filter;
+	const struct pinpool_pool_rec *rec;
+
+	if (pools->error && pools->error != ESTALE)
+		note_failure(&report->found, format("cannot list a %s pool: %s",
+						    conn->backend->name,
+						    list_error(pools->error)));
+	for_each_record(rec, *pools)
+	{
+		struct pool pool = { .report = report,
+				     .conn = conn,
+				     .rec = rec };
+
+		if (!name_passes(filter, rec))
+			continue;
+		pool.whole = !filter->pid_count &&
+			     passes(filter->uids, filter->uid_count, rec->uid);
+		if (!pool.whole || wants_members(report))
+			pool.members = pool_records(&pool, PINPOOL_LIST_MEMBERS,
+						    0);
+		if (pool.whole || has_matching_holder(&pool))
+			show_pool(report, &pool);
+		free(pool.members.items);
+	}
+}
+
+static int visit_memfd_pool(struct pp_conn *conn, void *report)
+{
+	struct records pools = list_records(conn, PINPOOL_LIST_POOLS, 0, 0);
+
+	visit_pools(report, conn, &pools);
+	free(pools.items);
+	return 0;
+}
+
+static void note_no_device(struct findings *found, int error)
+{
+	if (!module_is_loaded()) {
+		note(found,
+		     format("the module is not loaded, so only memfd pools are shown; see pinpool-stat --check"));
+		return;
+	}
+	found->partial = true;
+	/* A container may have been left without the device on purpose. */
+	found->failed = error != ENOENT;
+	note(found,
+	     format("cannot open %s (%s), so only memfd pools are shown; see pinpool-stat --check",
+		    DEVICE_PATH, strerror(error)));
+}
+
+static void note_hidden_pools(struct findings *found, struct pp_conn *conn)
+{
+	struct pinpool_ioc_info after;
+	uint64_t exist;
+
+	if (has_capability(CAP_SYS_ADMIN) || read_info(conn, &after))
+		return;
+	exist = MIN(found->info.pools, after.pools);
+	if (exist <= found->module_pools.count)
+		return;
+	found->partial = true;
+	note(found,
+	     format("not shown: %" PRIu64
+		    " of other users' pools, which only the host's root can list",
+		    exist - found->module_pools.count));
+}
+
+static void read_module(struct report *report)
+{
+	const struct filter *filter = &report->filter;
+	struct findings *found = &report->found;
+	struct pp_conn *conn = open_device(&found->info);
+
+	if (!conn) {
+		note_no_device(found, errno);
+		return;
+	}
+	found->module = true;
+	found->module_pools = list_records(conn, PINPOOL_LIST_POOLS, 0, 0);
+	note_hidden_pools(found, conn);
+	if (found->module_pools.count &&
+	    (report->wanted & VIEW_BIT(VIEW_MEMBERS) || filter->pid_count ||
+	     filter->uid_count))
+		found->openers = find_openers(&found->opener_count);
+	visit_pools(report, conn, &found->module_pools);
+	conn->backend->close(conn);
+}
+
+static void read_memfd(struct report *report)
+{
+	struct findings *found = &report->found;
+	size_t before = found->shown_pools.count;
+	int err = pp_memfd_for_each_pool(visit_memfd_pool, report);
+
+	if (err)
+		note_failure(found, format("cannot look for memfd pools: %s",
+					   strerror(-err)));
+	if (found->module && found->shown_pools.count > before)
+		note(found,
+		     format("on memfd, outside the limits: %zu of these pools (-o +BACKEND tells which)",
+			    found->shown_pools.count - before));
+}
+
+static void note_unknown_pools(struct report *report)
+{
+	const struct filter *filter = &report->filter;
+	const struct pinpool_pool_rec *rec;
+	size_t i;
+
+	for (i = 0; i < filter->pool_count; i++) {
+		bool seen = false;
+
+		for_each_record(rec, report->found.shown_pools)
+			seen |= pool_is_called(rec, filter->pools[i]);
+		if (seen)
+			continue;
+		report->found.failed = true;
+		note(&report->found,
+		     format("no pool matches '%s'", filter->pools[i]));
+	}
+}
+
+void report_fill(struct report *report)
+{
+	size_t i;
+
+	read_module(report);
+	read_memfd(report);
+	note_unknown_pools(report);
+	for (i = 0; i < VIEW_COUNT; i++) {
+		if (!(report->wanted & VIEW_BIT(i)))
+			continue;
+		if (views[i]->finish)
+			views[i]->finish(&report->tables[i], report);
+		if (views[i]->sort_key)
+			table_sort(&report->tables[i], views[i]->sort_key);
+	}
+}
+
+void report_clear(struct report *report)
+{
+	struct findings *found = &report->found;
+	size_t i;
+
+	for (i = 0; i < VIEW_COUNT; i++)
+		table_clear(&report->tables[i]);
+	for (i = 0; i < found->note_count; i++)
+		free(found->notes[i]);
+	free(found->notes);
+	free(found->openers);
+	free(found->module_pools.items);
+	free(found->shown_pools.items);
+	memset(found, 0, sizeof(*found));
+}
