@@ -58,13 +58,14 @@ static int parse_lines(char *rest, struct pp_name_record *record)
 {
 	bool has_ticket = false;
 	const char *line, *value;
+	int err;
 
 	while ((line = next_line(&rest))) {
 		value = after(TICKET_KEY, line);
 		if (value) {
-			if (has_ticket ||
-			    pinpool_ticket_parse(value, &record->ticket))
-				return -EBADMSG;
+			err = pinpool_ticket_parse(value, &record->ticket);
+			if (err || has_ticket)
+				return err == -EPROTONOSUPPORT ? err : -EBADMSG;
 			has_ticket = true;
 		}
 		value = after(FILE_KEY, line);
