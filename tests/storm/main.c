@@ -14,21 +14,23 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "storm.h"
 
-#define DEFAULT_KILLS 400
+#define DEFAULT_KILLS 300
 #define KILLS_PER_ROUND 100
-#define OPERATIONS_PER_KILL 400 /* at most, that the supervisor waits for */
+#define OPERATIONS_PER_KILL 100 /* of the victim, at most, to wait for */
 #define POOL_MAX (4 << 20)
 #define TIGHT_POOL_MAX (64 << 10)
 #define GRACE_MS 20
@@ -38,7 +40,7 @@ struct supervisor {
 	struct storm storm;
 	pid_t workers[WORKERS];
 	uint64_t random;
-	uint64_t kills, rounds, deaths_heard;
+	uint64_t kills, rounds, operations, deaths_heard;
 	char name[64]; /* of the persistent pool */
 };
 
@@ -122,28 +124,38 @@ static void kill_worker(struct supervisor *s, unsigned int place)
 
 	s->storm.board->lives[place].number++;
 	kill(pid, SIGKILL);
+	/* An exit and a fork are slow under emulation; give them the CPUs. */
+	s->storm.board->lull = 1;
 	require(waitpid(pid, &status, 0) == pid);
 	if (status != SIGKILL)
 		fail("worker %d ended by itself, with status %#x", pid, status);
 	s->kills++;
+	s->operations +=
+		atomic_exchange(&s->storm.board->lives[place].operations, 0);
 	if (!s->storm.pool || !s->storm.on_module)
 		return;
 	hear_of_death(s, pid);
 	require(!was_member || s->deaths_heard == heard + 1);
 }
 
-static void let_them_work(struct supervisor *s)
+/* Until the worker in @place has done @count more operations. */
+static void let_work(struct supervisor *s, unsigned int place, uint64_t count)
 {
-	const struct board *board = s->storm.board;
-	uint64_t until = board->operations + 1 +
-			 random_below(&s->random, OPERATIONS_PER_KILL);
+	const struct life *life = &s->storm.board->lives[place];
+	uint64_t until = life->operations + count;
 	time_t since = 0;
 
-	while (board->operations < until) {
+	while (life->operations < until) {
 		if (waitpid(-1, NULL, WNOHANG))
 			fail("a worker ended by itself");
-		wait_more(&since, "the workers, which are all stuck");
+		wait_more(&since, "a worker, which is stuck");
 	}
+}
+
+static void end_lull(struct supervisor *s)
+{
+	s->storm.board->lull = 0;
+	syscall(SYS_futex, &s->storm.board->lull, FUTEX_WAKE, WORKERS);
 }
 
 /* On memfd a pool needs a process, so one that has joined is always spared. */
@@ -161,13 +173,24 @@ static bool is_last_to_keep_pool(const struct supervisor *s, unsigned int place)
 	return true;
 }
 
+/*
+ * Most victims are at work. One in four is the newest worker, wherever it has
+ * got to, which is often in the middle of joining.
+ */
 static void rage(struct supervisor *s, uint64_t until_kills)
 {
-	unsigned int place;
+	unsigned int place = 0;
 
 	while (s->kills < until_kills) {
-		let_them_work(s);
-		place = random_below(&s->random, WORKERS);
+		end_lull(s);
+		if (random_below(&s->random, 4)) {
+			place = random_below(&s->random, WORKERS);
+			let_work(s, place,
+				 1 + random_below(&s->random,
+						  OPERATIONS_PER_KILL));
+		} else {
+			usleep(random_below(&s->random, 1000));
+		}
 		if (is_last_to_keep_pool(s, place))
 			continue;
 		kill_worker(s, place);
@@ -372,7 +395,7 @@ int main(int argc, char **argv)
 	       " pools, %" PRIu64 " operations, %" PRIu64
 	       " buffers verified, %" PRIu64 " of them traded",
 	       s.storm.on_module ? "module" : "memfd", seed, s.kills, s.rounds,
-	       board->operations, board->verified, board->traded);
+	       s.operations, board->verified, board->traded);
 	if (s.storm.on_module)
 		printf(", %" PRIu64 " locks taken over, %" PRIu64
 		       " deaths heard",

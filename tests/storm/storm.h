@@ -18,6 +18,7 @@
 struct life {
 	_Alignas(64) _Atomic uint64_t number; /* counts up before each kill */
 	_Atomic uint64_t member;
+	_Atomic uint64_t operations;
 	_Atomic uint64_t joined; /* @number + 1, once it is a member */
 };
 
@@ -31,8 +32,8 @@ struct turn {
 struct board {
 	struct life lives[WORKERS];
 	struct turn turns[LOCKS];
-	_Alignas(64) _Atomic uint64_t operations;
-	_Atomic uint64_t verified; /* buffers */
+	_Atomic uint32_t lull; /* a futex: the workers are to rest */
+	_Alignas(64) _Atomic uint64_t verified; /* buffers */
 	_Atomic uint64_t traded; /* of those, from another process */
 	_Atomic uint64_t inherited_locks; /* from a holder that died */
 };

@@ -4,6 +4,8 @@
  * when it gets it and again when it lets go, and exits at the first surprise.
  */
 #include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "storm.h"
@@ -221,6 +223,8 @@ void work(const struct storm *storm, unsigned int place, uint64_t seed)
 			take_a_turn(&w);
 		else
 			use_buffers(&w);
-		w.board->operations++;
+		w.board->lives[place].operations++;
+		while (w.board->lull)
+			syscall(SYS_futex, &w.board->lull, FUTEX_WAIT, 1, NULL);
 	}
 }
