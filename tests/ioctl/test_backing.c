@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/xattr.h>
 
 #include "actors.h"
@@ -183,6 +184,7 @@ TEST(a_growth_that_userfaultfd_stalls_holds_nobody_up)
 	struct pinpool_ioc_send ticket;
 	struct pinpool_ioc_grow arg;
 	struct pending growth;
+	struct utsname kernel;
 	struct pool pool;
 	int other;
 
@@ -199,7 +201,10 @@ TEST(a_growth_that_userfaultfd_stalls_holds_nobody_up)
 	start_call(&growth, pool.fd, PINPOOL_IOC_GROW, &arg);
 	eventually(poll(&faults, 1, 0) || growth.result);
 	if (growth.result) {
-		expect(finish_call(&growth), -EFAULT);
+		expect_refusal(finish_call(&growth));
+		expect(pool_rec(pool.fd).size, SMALL_POOL);
+		ok(sys(uname(&kernel)));
+		assert_true(strverscmp(kernel.release, "6.2") < 0);
 		skip_test(
 			"before Linux 6.2 a long-term pin never waits for userfaultfd");
 	}
