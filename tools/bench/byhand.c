@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+/* Shared memory as people get it without pinpool. */
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "bench.h"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+#define MAX_THREADS 256
+
+static enum { BY_COLLAPSE, BY_TMPFS, BY_HUGETLB } method;
+static int tmpfs;
+
+struct job {
+	char *data;
+	size_t len;
+	atomic_size_t next;
+	atomic_bool failed;
+};
+
+void *map_populated(size_t len)
+{
+	void *data = mmap(NULL, len, PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	if (data == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	return data;
+}
+
+static void *fault_pages(void *arg)
+{
+	struct job *job = arg;
+	size_t start, at, end;
+
+	for (;;) {
+		start = atomic_fetch_add(&job->next, 8 * HUGE_SIZE);
+		end = start + 8 * HUGE_SIZE;
+		if (start >= job->len)
+			return NULL;
+		for (at = start; at < end && at < job->len; at += HUGE_SIZE) {
+			job->data[at] = 0;
+			if (method == BY_COLLAPSE &&
+			    madvise(job->data + at, HUGE_SIZE, MADV_COLLAPSE))
+				job->failed = true;
+		}
+	}
+}
+
+static char *map_aligned(int fd, size_t len)
+{
+	char *room = mmap(NULL, len + HUGE_SIZE, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	size_t skip = -(uintptr_t)room & (HUGE_SIZE - 1);
+
+	if (room == MAP_FAILED ||
+	    mmap(room + skip, len, PROT_READ | PROT_WRITE,
+		 MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	munmap(room, skip);
+	munmap(room + skip + len, HUGE_SIZE - skip);
+	madvise(room + skip, len, MADV_HUGEPAGE);
+	return room + skip;
+}
+
+/* @len bytes on huge pages, faulted by a thread for each CPU; or NULL. */
+void *map_huge_by_hand(size_t len)
+{
+	pthread_t threads[MAX_THREADS];
+	struct job job = { .len = len };
+	int fd, i, helpers = 0;
+	cpu_set_t cpus;
+
+	if (method == BY_TMPFS)
+		fd = openat(tmpfs, ".", O_TMPFILE | O_RDWR, 0600);
+	else
+		fd = memfd_create("by-hand",
+				  method == BY_HUGETLB ? MFD_HUGETLB : 0);
+	if (fd < 0 || ftruncate(fd, (off_t)len))
+		err(EXIT_FAILURE, "cannot make a file of huge pages");
+	job.data = map_aligned(fd, len);
+	close(fd);
+
+	if (!sched_getaffinity(0, sizeof(cpus), &cpus))
+		helpers = CPU_COUNT(&cpus) - 1;
+	for (i = 0; i < helpers && i < MAX_THREADS; i++)
+		if (pthread_create(&threads[i], NULL, fault_pages, &job))
+			errx(EXIT_FAILURE, "cannot start a thread");
+	fault_pages(&job);
+	while (i--)
+		pthread_join(threads[i], NULL);
+
+	if (!job.failed)
+		return job.data;
+	munmap(job.data, len);
+	return NULL;
+}
+
+/* A tmpfs with huge=always that is attached nowhere. That takes root. */
+static int mount_huge_tmpfs(void)
+{
+	int context = fsopen("tmpfs", FSOPEN_CLOEXEC), fd = -1;
+
+	if (context < 0)
+		return -1;
+	if (!fsconfig(context, FSCONFIG_SET_STRING, "huge", "always", 0) &&
+	    !fsconfig(context, FSCONFIG_SET_STRING, "size", "0", 0) &&
+	    !fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	close(context);
+	return fd;
+}
+
+/* Picks the pages that pinpool gets here. NULL, or why they cannot be had. */
+const char *prepare_huge_by_hand(void)
+{
+	uint64_t pinned = system_now().user_bytes;
+	struct pinpool_buf *buf = checked(pinpool_alloc_big(config.size, NULL));
+	struct pinpool_stats stats = stats_of(buf);
+	void *data;
+
+	pinpool_release(buf);
+	wait_until_freed(pinned);
+
+	if (stats.pages == PINPOOL_PAGES_HUGETLB) {
+		if (stats.page_size != HUGE_SIZE)
+			return "pinpool takes larger pages than the baseline can";
+		method = BY_HUGETLB;
+	} else if (config.module) {
+		method = BY_TMPFS;
+		tmpfs = mount_huge_tmpfs();
+		if (tmpfs < 0)
+			return "only root can mount a tmpfs like the module's";
+	}
+
+	data = map_huge_by_hand(HUGE_SIZE);
+	if (!data)
+		return "this kernel has no MADV_COLLAPSE for shared memory";
+	munmap(data, HUGE_SIZE);
+	return NULL;
+}

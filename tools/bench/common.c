@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT
+/* What the rows share. */
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bench.h"
+
+#define FILL_BYTE 0x5a
+
+double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+/* The same sequence in every run. */
+uint64_t next_random(void)
+{
+	static unsigned short state[3] = { 1, 2, 3 };
+
+	return nrand48(state);
+}
+
+void check(int ret)
+{
+	if (ret < 0)
+		errx(EXIT_FAILURE, "%s", pinpool_last_error());
+}
+
+void *checked(void *result)
+{
+	check(result ? 0 : -1);
+	return result;
+}
+
+struct pinpool *new_pool(uint64_t size)
+{
+	struct pinpool_opts opts = { .sz = sizeof(opts), .size = size };
+
+	return checked(pinpool_create(&opts));
+}
+
+struct pinpool_stats stats_of(struct pinpool_buf *buf)
+{
+	struct pinpool_stats stats = { .sz = sizeof(stats) };
+	struct pinpool *pool = checked(pinpool_pool_of(buf));
+
+	check(pinpool_get_stats(pool, &stats));
+	pinpool_close(pool);
+	return stats;
+}
+
+struct pinpool_system system_now(void)
+{
+	struct pinpool_system system = { .sz = sizeof(system) };
+
+	check(pinpool_get_system(&system));
+	return system;
+}
+
+const char *need_memory(uint64_t bytes)
+{
+	return system_now().free_bytes < bytes ? "too little free memory" :
+						 NULL;
+}
+
+/*
+ * The module frees in the background, which would slow the next sample. @bytes
+ * is what this user had pinned before.
+ */
+void wait_until_freed(uint64_t bytes)
+{
+	double deadline = now() + 30e9;
+
+	while (system_now().user_bytes > bytes && now() < deadline)
+		usleep(2000);
+}
+
+void fill(void *data, size_t len)
+{
+	memset(data, FILL_BYTE, len);
+}
+
+/* Reads every byte of what fill() wrote, as fast as libc can. */
+void consume(const void *data, size_t len)
+{
+	if (memchr(data, 0, len))
+		errx(EXIT_FAILURE, "the data did not arrive");
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+/* The figures that are not times. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "../../lib/util.h"
+#include "bench.h"
+
+#define FILL_POOL (256 * MIB)
+#define FILL_TRIALS 20
+
+/*
+ * All that the system spends on bookkeeping, and all shared memory, which is
+ * where the memfd back end keeps its tables. The machine must be quiet.
+ */
+static double kernel_bytes(void)
+{
+	int refresh = open("/proc/sys/vm/stat_refresh", O_WRONLY);
+	char text[8192];
+
+	/* The counters are gathered from the CPUs each second, or for root. */
+	if (refresh < 0 || write(refresh, "1", 1) != 1)
+		sleep(2);
+	close(refresh);
+	if (pp_read_text(text, sizeof(text), "/proc/meminfo") < 0)
+		errx(EXIT_FAILURE, "cannot read /proc/meminfo");
+	return 1024.0 * (double)(pp_text_field(text, "Slab:") +
+				 pp_text_field(text, "PageTables:") +
+				 pp_text_field(text, "VmallocUsed:") +
+				 pp_text_field(text, "Shmem:"));
+}
+
+static double pool_overhead(void)
+{
+	struct pinpool_opts opts = {
+		.sz = sizeof(opts),
+		.pages = PINPOOL_PAGES_THP,
+	};
+	double size = (double)config.size, before;
+
+	/* What a process pays once, such as its threads, is not the pool's. */
+	checked(pinpool_alloc_big(64 * MIB, &opts));
+	before = kernel_bytes();
+	checked(pinpool_alloc_big(config.size, &opts));
+	return 100 * (kernel_bytes() - before - size) / size;
+}
+
+static double buffer_overhead(void)
+{
+	struct pinpool *pool = new_pool(512 * config.buffers);
+	double before = kernel_bytes();
+	uint64_t i;
+
+	for (i = 0; i < config.buffers; i++)
+		checked(pinpool_alloc(pool, 64));
+	return (kernel_bytes() - before) / (double)config.buffers;
+}
+
+/*
+ * Sizes from 1 KiB to 4 MiB, evenly over their logarithm. Nine steps in twenty
+ * free a buffer at random, so the pool is well churned before it is full.
+ */
+static double fill_once(struct pinpool *pool)
+{
+	static struct pinpool_buf *live[FILL_POOL / KIB];
+	size_t count = 0, used = 0, len, i;
+
+	for (;;) {
+		if (count && next_random() % 20 < 9) {
+			i = next_random() % count;
+			used -= pinpool_size(live[i]);
+			pinpool_release(live[i]);
+			live[i] = live[--count];
+			continue;
+		}
+		len = (size_t)exp2(10 + (double)(next_random() % 12001) / 1000);
+		live[count] = pinpool_alloc(pool, len);
+		if (!live[count])
+			break;
+		used += len;
+		count++;
+	}
+	check(errno == ENOSPC ? 0 : -1);
+	pinpool_release_many(live, count);
+	return 100.0 * (double)used / FILL_POOL;
+}
+
+static double fill_before_refusal(void)
+{
+	struct pinpool *pool = new_pool(FILL_POOL);
+	double least = 100;
+	int i;
+
+	for (i = 0; i < FILL_TRIALS; i++)
+		least = fmin(least, fill_once(pool));
+	return least;
+}
+
+const struct measure measures[] = {
+	{ "pool-overhead", "% of the pool", 0.01, false, pool_overhead },
+	{ "buffer-overhead", "bytes a buffer", 256, false, buffer_overhead },
+	{ "fill", "% of the pool", 85, true, fill_before_refusal },
+	{},
+};
