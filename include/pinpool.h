@@ -3,7 +3,8 @@
  * libpinpool: huge-paged, pinned, shared and counted host memory.
  *
  * A call that fails returns NULL or a negative errno, sets errno, and leaves a
- * sentence for pinpool_last_error(). It changes nothing, unless it says so.
+ * sentence for pinpool_last_error(). It changes nothing, unless it says so,
+ * except that a pool may have grown.
  *
  * Structs that start with @sz grow over time: zero them, and set @sz to their
  * sizeof. In options, zero always means the default, and so does NULL.

@@ -281,7 +281,7 @@ int pinpool_alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
 		job.request.align = PINPOOL_MIN_ALIGN;
 	if (pp_pool_check(pool) || pp_check_many(lens, bufs, count, __func__) ||
 	    pp_check_flags(flags, PINPOOL_ZERO | PINPOOL_INHERIT, __func__) ||
-	    check_request(pool, &job.request))
+	    check_request(pool, &job.request) || pp_pool_ready(pool))
 		return -errno;
 	if (count <= 1)
 		return allocate(&job, flags, timeout_ms, bufs);

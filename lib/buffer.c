@@ -146,7 +146,8 @@ struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
 	int err;
 
 	if (pp_pool_check(pool) ||
-	    pp_check_flags(flags, PINPOOL_INHERIT, __func__))
+	    pp_check_flags(flags, PINPOOL_INHERIT, __func__) ||
+	    pp_pool_ready(pool))
 		return NULL;
 	err = pp_hold_id(pool, id, &extent);
 	if (err) {

@@ -20,12 +20,13 @@ struct growth {
 	bool report;
 	struct pp_cpus cpus;
 	atomic_bool stop;
+	atomic_bool undone; /* it may have been rolled back, at least once */
 
 	/* The watcher's. */
 	uint64_t done;
 	bool cancelled;
 	bool overlap; /* go on handing CUDA what is committed */
-	bool overlapped;
+	uint64_t handed; /* how far that has got, or 0 */
 
 	/* Guards the rest. */
 	pthread_mutex_t lock;
@@ -36,32 +37,32 @@ struct growth {
 };
 
 static int call_grow(struct growth *growth, unsigned int flags,
-		     struct pinpool_shortage *shortage)
+		     struct pinpool_ioc_grow *arg)
 {
-	struct pinpool_ioc_grow arg = {
-		.size = sizeof(arg),
+	*arg = (struct pinpool_ioc_grow){
+		.size = sizeof(*arg),
 		.flags = flags,
 		.target = growth->target,
 		.addr = (uintptr_t)growth->pool->base,
 	};
-	int err = pp_call(growth->pool, PINPOOL_IOC_GROW, &arg);
-
-	*shortage = arg.shortage;
-	return err;
+	return pp_call(growth->pool, PINPOOL_IOC_GROW, arg);
 }
 
 static void work(struct growth *growth)
 {
-	struct pinpool_shortage shortage = { 0 };
+	struct pinpool_ioc_grow arg = { 0 };
 	int err = -EINTR;
 
-	while (err == -EINTR && !growth->stop)
-		err = call_grow(growth, 0, &shortage);
+	while (err == -EINTR && !growth->stop) {
+		err = call_grow(growth, 0, &arg);
+		if (err || arg.restarts)
+			growth->undone = true;
+	}
 	pthread_mutex_lock(&growth->lock);
 	if (err && err != -EINTR && !growth->err) {
 		growth->stop = true;
 		growth->err = err;
-		growth->shortage = shortage;
+		growth->shortage = arg.shortage;
 	}
 	growth->ended++;
 	pthread_cond_signal(&growth->finished);
@@ -91,32 +92,56 @@ static void report(struct growth *growth)
 	}
 }
 
+/* The GPU would go on using the pages that a rollback has taken away. */
+static void end_overlap(struct growth *growth)
+{
+	struct pinpool *pool = growth->pool;
+
+	growth->overlap = false;
+	if (!growth->handed)
+		return;
+	growth->handed = 0;
+	pthread_mutex_lock(&pool->lock);
+	pool->ready = pp_min(pool->ready, growth->start);
+	pp_cuda_drop(pool, growth->start);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void hand_to_cuda(struct growth *growth,
+			 const struct pinpool_pool_rec *rec)
+{
+	struct pinpool *pool = growth->pool;
+
+	if (growth->undone || rec->growth_done < growth->handed)
+		end_overlap(growth);
+	/* Another member's growth could be undone without our knowing. */
+	if (!growth->overlap || rec->members > 1 ||
+	    rec->growth_done <= growth->start ||
+	    rec->growth_done >= growth->target)
+		return;
+	growth->handed = rec->growth_done;
+	pthread_mutex_lock(&pool->lock);
+	growth->overlap = !pp_cuda_register(pool, growth->handed,
+					    growth->target);
+	pthread_mutex_unlock(&pool->lock);
+}
+
 static void check_on(struct growth *growth)
 {
 	struct pinpool *pool = growth->pool;
-	struct pinpool_shortage unused;
 	struct pinpool_pool_rec rec;
+	struct pinpool_ioc_grow arg;
 
 	if (!pp_conn_query(pool->conn, pool->id, &rec) &&
 	    rec.growth_target == growth->target) {
 		growth->done = pp_max(growth->done, pp_excess(rec.growth_done,
 							      growth->start));
-		/* Another member's growth could be undone without our knowing. */
-		if (growth->overlap && rec.members == 1 && !growth->stop &&
-		    rec.growth_done > growth->start &&
-		    rec.growth_done < growth->target) {
-			pthread_mutex_lock(&pool->lock);
-			growth->overlapped = true;
-			growth->overlap = !pp_cuda_register(pool,
-							    rec.growth_done,
-							    growth->target);
-			pthread_mutex_unlock(&pool->lock);
-		}
+		hand_to_cuda(growth, &rec);
 	}
 	report(growth);
 	/* Each time, for a thread that had not yet arrived. */
 	if (growth->cancelled)
-		call_grow(growth, PINPOOL_GROW_CANCEL, &unused);
+		call_grow(growth, PINPOOL_GROW_CANCEL, &arg);
 }
 
 static void watch(struct growth *growth, unsigned int threads)
@@ -172,16 +197,14 @@ static int conclude(struct growth *growth)
 		     (!pp_conn_query(pool->conn, pool->id, &rec) &&
 		      rec.size >= growth->target);
 
-	pthread_mutex_lock(&pool->lock);
-	if (growth->stop && growth->overlapped) {
-		pool->ready = pp_min(pool->ready, growth->start);
-		pp_cuda_drop(pool, growth->start);
-	}
-	if (!grown)
+	if (growth->undone || !grown)
+		end_overlap(growth);
+	if (!grown) {
+		pthread_mutex_lock(&pool->lock);
 		pp_map_trim(pool, pool->mapped);
-	pthread_mutex_unlock(&pool->lock);
-	if (!grown)
+		pthread_mutex_unlock(&pool->lock);
 		return growth->cancelled ? -ECANCELED : growth->err;
+	}
 	growth->done = growth->target - growth->start;
 	report(growth);
 	return growth->cancelled ? PP_GREW_ANYWAY : 0;
@@ -216,6 +239,8 @@ int pp_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 	pthread_cond_destroy(&growth.finished);
 	err = conclude(&growth);
 	*shortage = growth.shortage;
+	if (shortage->cause == PINPOOL_CAUSE_HUGE_PAGES)
+		pp_count_huge_pages(pool, target - size, shortage);
 	return err < 0 ? pp_fail_growth(pool, size, target, err, shortage) :
 			 err;
 }

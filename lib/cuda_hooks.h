@@ -9,18 +9,15 @@
 #include <pinpool/base.h>
 #include <stdbool.h>
 
-#define PP_CUDA_HOOK __attribute__((weak))
-
 /* Gets ready to register @pool, as its opts say. Registers nothing yet. */
-PP_CUDA_HOOK int pp_cuda_enable(struct pinpool *pool);
+int pp_cuda_enable(struct pinpool *pool);
 
 /*
  * Registers what is not yet registered below offset @end. While a growth is
  * under way only the part below @ready is there: take the whole chunks in it,
  * and expect more calls, the last with @ready == @end.
  */
-PP_CUDA_HOOK int pp_cuda_register(struct pinpool *pool, uint64_t ready,
-				  uint64_t end);
+int pp_cuda_register(struct pinpool *pool, uint64_t ready, uint64_t end);
 
 /*
  * These two are called whenever pool->cuda is set. The first drops every
@@ -28,18 +25,17 @@ PP_CUDA_HOOK int pp_cuda_register(struct pinpool *pool, uint64_t ready,
  * them all, and frees and clears pool->cuda. It is also called in the fork
  * handler of a child, with @forked, and must then leave the driver alone.
  */
-PP_CUDA_HOOK void pp_cuda_drop(struct pinpool *pool, uint64_t offset);
-PP_CUDA_HOOK void pp_cuda_close(struct pinpool *pool, int forked);
+void pp_cuda_drop(struct pinpool *pool, uint64_t offset);
+void pp_cuda_close(struct pinpool *pool, int forked);
 
 /*
  * These two are called with no lock held: the first before on_release if
  * buf->registered is set, the second only if pool->cuda is.
  */
-PP_CUDA_HOOK void pp_cuda_release(struct pinpool_buf *buf);
-PP_CUDA_HOOK bool pp_cuda_covers(struct pinpool *pool, uint64_t offset,
-				 uint64_t len);
+void pp_cuda_release(struct pinpool_buf *buf);
+bool pp_cuda_covers(struct pinpool *pool, uint64_t offset, uint64_t len);
 
 /* The GPU's NUMA node in @node, or -1 there if it has none. */
-PP_CUDA_HOOK int pp_cuda_node(unsigned int device, int *node);
+int pp_cuda_node(unsigned int device, int *node);
 
 #endif /* PP_CUDA_HOOKS_H */

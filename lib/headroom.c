@@ -34,6 +34,21 @@ uint64_t pp_hugetlb_free(uint64_t page_size, uint64_t *total)
 	       pp_excess(overcommit, hugetlb_bytes(page_size, "surplus"));
 }
 
+void pp_count_huge_pages(const struct pinpool *pool, uint64_t bytes,
+			 struct pinpool_shortage *shortage)
+{
+	uint64_t available, total;
+
+	if (pool->backing != PINPOOL_BACKING_HUGETLB)
+		return;
+	/* If it has enough, a cgroup or a node is what ran out of them. */
+	available = pp_hugetlb_free(pool->page_size, &total);
+	if (available < bytes) {
+		shortage->available = available;
+		shortage->limit = total;
+	}
+}
+
 static uint64_t node_headroom(unsigned int node, uint64_t *total)
 {
 	char text[4096];

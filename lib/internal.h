@@ -57,6 +57,9 @@ struct pinpool *pp_pool_new(struct pp_conn *conn,
 void pp_pool_destroy(struct pinpool *pool);
 int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket);
 
+/* For a back end's errno from a join or a rejoin. */
+int pp_fail_join(int err, uint64_t pool);
+
 /* module.c */
 
 /* What a failure to open the device means, and what to do about it. */
@@ -97,6 +100,10 @@ int pp_numa_place(const struct pinpool *pool, struct pp_cpus *cpus);
 
 /* The bytes of hugetlb pages of that size that are free, and that exist. */
 uint64_t pp_hugetlb_free(uint64_t page_size, uint64_t *total);
+
+/* Puts the reserve's figures into @shortage, if it has less than @bytes. */
+void pp_count_huge_pages(const struct pinpool *pool, uint64_t bytes,
+			 struct pinpool_shortage *shortage);
 
 /* The tightest of the limits at which a growth would wake the OOM killer. */
 void pp_headroom(const struct pinpool *pool, struct pinpool_shortage *room);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The back end that passes each call to /dev/pinpool. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -75,16 +74,7 @@ static int module_join(struct pp_conn *conn, struct pinpool_ioc_join *arg,
 	int err = module_call(conn, PINPOOL_IOC_JOIN, arg);
 
 	(void)hint;
-	if (err == -ESTALE)
-		return pp_fail(
-			err,
-			"cannot join pool %" PRIu64
-			": it no longer exists; keep a member in it until its tickets are used",
-			(uint64_t)arg->pool);
-	if (err)
-		return pp_fail_call(err, "join pool %" PRIu64,
-				    (uint64_t)arg->pool);
-	return 0;
+	return err ? pp_fail_join(err, arg->pool) : 0;
 }
 
 static int module_rejoin(struct pp_conn *conn, unsigned int flags)

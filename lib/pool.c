@@ -13,6 +13,23 @@ int pp_pool_check(const struct pinpool *pool)
 	return pool ? 0 : pp_fail(EINVAL, "the pool is NULL");
 }
 
+int pp_fail_join(int err, uint64_t pool)
+{
+	if (err == -ESTALE)
+		return pp_fail(
+			err,
+			"cannot join pool %" PRIu64
+			": it no longer exists; keep a member in it until its tickets are used",
+			pool);
+	if (err == -ENOBUFS)
+		return pp_fail(
+			err,
+			"cannot join pool %" PRIu64
+			": it has as many members as it may; let some leave, or on the module raise /sys/module/pinpool/parameters/max_members",
+			pool);
+	return pp_fail_call(err, "join pool %" PRIu64, pool);
+}
+
 static int ask_self(struct pp_conn *conn, struct pinpool_ioc_self *self)
 {
 	*self = (struct pinpool_ioc_self){ .size = sizeof(*self) };
@@ -225,8 +242,7 @@ static int rejoin(struct pinpool *pool)
 	if (!err)
 		err = pp_conn_query(conn, pool->id, &rec);
 	if (err)
-		return pp_fail_call(err, "join pool %" PRIu64 " after fork()",
-				    pool->id);
+		return pp_fail_join(err, pool->id);
 	pool->member = self.member;
 	/* The parent may have shrunk it since, and fork copies no page table. */
 	pp_map_trim(pool, rec.size);

@@ -274,6 +274,7 @@ static void be_an_outsider(struct child *parent UNUSED, void *arg UNUSED)
 		OPTS(.size = 1, .backend = PINPOOL_BACKEND_MODULE);
 	struct pinpool_system system;
 
+	unsetenv("PINPOOL_BACKEND");
 	assert_return_code(setgroups(0, NULL), errno);
 	assert_return_code(setgid(TESTER_UID), errno);
 	assert_return_code(setuid(TESTER_UID), errno);

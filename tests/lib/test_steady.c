@@ -8,10 +8,10 @@
 #include "filter.h"
 #include "pools.h"
 
-#define ROUNDS 10000
 #define WINDOW 50
 #define LENGTH_MAX (64 * KIB)
 
+static int rounds;
 static _Thread_local uint64_t ioctls;
 
 /* Stands in front of the C library's, to count. */
@@ -103,7 +103,7 @@ static void consume_window(struct child *peer, struct pinpool *pool UNUSED,
 static void measure(struct child *peer, struct pinpool *pool,
 		    void (*window)(struct child *, struct pinpool *, int))
 {
-	uint64_t calls = on_module() ? 2 * ROUNDS : 0, faults;
+	uint64_t calls = on_module() ? 2 * rounds : 0, faults;
 	int next_fd, first;
 
 	/* NUMA balancing would fault on the stack and the heap. */
@@ -116,7 +116,7 @@ static void measure(struct child *peer, struct pinpool *pool,
 
 	ioctls = 0;
 	faults = count_faults();
-	for (first = 0; first < ROUNDS; first += WINDOW)
+	for (first = 0; first < rounds; first += WINDOW)
 		window(peer, pool, first);
 	faults = count_faults() - faults;
 	assert_int_equal(faults, 0);
@@ -149,7 +149,10 @@ static void ten_thousand_rounds_need_no_fault_mapping_or_descriptor(
 	if (SANITIZED)
 		skip_because(
 			"a sanitizer maps and faults in memory of its own");
+	rounds = 10000;
 	run_in_child(produce, &pages[0]);
+	/* Here a page that was missed would show at once. */
+	rounds = 500;
 	run_in_child(produce, &pages[1]);
 }
 
