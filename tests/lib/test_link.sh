@@ -1,0 +1,90 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# run: native
+# Building programs against the installed library, as its users do.
+# shellcheck source=scripts/tap.sh
+. "$(dirname "$0")/../../scripts/tap.sh"
+
+if nm -D "$PINPOOL_BUILD/libpinpool.so" | grep -q ' __[at]san_'; then
+	echo 1..1
+	echo 'ok 1 - programs link # SKIP the library is built with a sanitizer'
+	exit
+fi
+
+prefix=$scratch/prefix
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+warnings=(-Wall -Wextra -Wpedantic -Werror)
+
+# build COMPILER-AND-ARGUMENTS... builds $scratch/program; $static is --static.
+build() {
+	local flags
+
+	read -ra flags < <(pkg-config ${static:+"$static"} --cflags --libs pinpool)
+	"$@" -o "$scratch/program" "${flags[@]}"
+}
+
+the_library_installs_with_its_pkg_config_file() {
+	make -sC "$top" BUILD="$(realpath --relative-base="$top" "$PINPOOL_BUILD")" \
+		PREFIX="$prefix" LDCONFIG=: install-lib
+	[ "$(pkg-config --modversion pinpool)" = "$(<"$top/VERSION")" ]
+}
+
+a_c_program_links_with_the_shared_library() {
+	build cc "$top/examples/library.c"
+	LD_LIBRARY_PATH=$prefix/lib "$scratch/program" | grep hello
+	[[ $(readelf -V "$scratch/program") == *PINPOOL_* ]]
+}
+
+a_c_program_links_statically() {
+	static=--static build cc -static "$top/examples/library.c"
+	"$scratch/program" | grep hello
+}
+
+a_c_plus_plus_program_can_use_it() {
+	cat >"$scratch/main.cc" <<-'END'
+		#include <pinpool.h>
+
+		int main()
+		{
+			pinpool_opts opts = {};
+			pinpool_stats stats = {};
+
+			opts.sz = sizeof(opts);
+			opts.size = 4096;
+			stats.sz = sizeof(stats);
+			pinpool *pool = pinpool_create(&opts);
+			pinpool_buf *buf = pinpool_alloc(pool, 64);
+			return !buf || pinpool_get_stats(pool, &stats) || stats.used != 64;
+		}
+	END
+	build c++ -std=c++11 "${warnings[@]}" -Wshadow "$scratch/main.cc"
+	LD_LIBRARY_PATH=$prefix/lib "$scratch/program"
+}
+
+each_header_stands_alone_in_c99() {
+	cc -std=c99 "${warnings[@]}" -I"$prefix/include" -fsyntax-only -x c \
+		"$prefix"/include/pinpool/*.h
+}
+
+the_library_needs_only_libc() {
+	local needed
+
+	needed=$(readelf -d "$prefix/lib/libpinpool.so" | grep NEEDED)
+	[ "$(grep -cvE '\[(libc\.|libdl\.|libpthread\.|ld-)' <<<"$needed")" = 0 ]
+}
+
+the_manual_s_program_compiles_and_runs() {
+	# shellcheck disable=SC2016 # they are Markdown's
+	sed -n '/^```c$/,/^```$/{/^```$/q;/^```/!p}' "$top/docs/library.md" \
+		>"$scratch/manual.c"
+	build cc "${warnings[@]}" "$scratch/manual.c"
+	LD_LIBRARY_PATH=$prefix/lib "$scratch/program" | grep '^pinpool1-'
+}
+
+run_cases the_library_installs_with_its_pkg_config_file \
+	a_c_program_links_with_the_shared_library \
+	a_c_program_links_statically \
+	a_c_plus_plus_program_can_use_it \
+	each_header_stands_alone_in_c99 \
+	the_library_needs_only_libc \
+	the_manual_s_program_compiles_and_runs
