@@ -6,23 +6,66 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "host.h"
 
-/* By its link, because stat() would hang on a dead network file system. */
-static bool may_be_device(DIR *fds, const char *fd)
-{
-	char target[PATH_MAX];
-	ssize_t len = readlinkat(dirfd(fds), fd, target, sizeof(target) - 1);
-	const char *base;
+#define MEMFD_PREFIX "/memfd:pinpool-"
+#define DELETED " (deleted)"
 
-	if (len <= 0)
-		return false;
-	target[len] = '\0';
-	base = strrchr(target, '/');
-	return base && (!strcmp(base, "/pinpool") ||
-			!strcmp(base, "/pinpool (deleted)"));
+struct descriptor {
+	pid_t pid;
+	int dir; /* its /proc/PID/fd */
+	const char *number;
+	char target[PATH_MAX];
+};
+
+/* Reads links only, because stat() would hang on a dead network file system. */
+static void walk_process(pid_t pid,
+			 void (*visit)(const struct descriptor *,
+				       struct records *),
+			 struct records *found)
+{
+	struct descriptor fd = { .pid = pid };
+	const struct dirent *entry;
+	DIR *fds;
+
+	snprintf(fd.target, sizeof(fd.target), "/proc/%d/fd", pid);
+	fds = opendir(fd.target);
+	if (!fds)
+		return;
+	fd.dir = dirfd(fds);
+	while ((entry = readdir(fds))) {
+		ssize_t len = readlinkat(fd.dir, entry->d_name, fd.target,
+					 sizeof(fd.target) - 1);
+
+		if (len <= 0)
+			continue;
+		fd.target[len] = '\0';
+		fd.number = entry->d_name;
+		visit(&fd, found);
+	}
+	closedir(fds);
+}
+
+static struct records walk_descriptors(void (*visit)(const struct descriptor *,
+						     struct records *),
+				       size_t item_size)
+{
+	struct records found = { .item_size = item_size };
+	DIR *proc = opendir("/proc");
+	const struct dirent *entry;
+	uint64_t pid;
+
+	if (!proc)
+		return found;
+	while ((entry = readdir(proc)))
+		if (parse_number(entry->d_name, &pid) && (pid_t)pid != getpid())
+			walk_process((pid_t)pid, visit, &found);
+	closedir(proc);
+	return found;
 }
 
 static struct opener describe_opener(pid_t pid, uint64_t pool)
@@ -38,90 +81,88 @@ static struct opener describe_opener(pid_t pid, uint64_t pool)
 	return opener;
 }
 
-static struct opener *add_openers(struct opener *all, size_t *count, pid_t pid)
+static void add_opener(const struct descriptor *fd, struct records *openers)
 {
-	char *path = format("/proc/%d/fd", pid);
-	DIR *fds = opendir(path);
-	const struct dirent *fd;
-	size_t first = *count;
+	const char *base = strrchr(fd->target, '/');
+	const struct opener *all = openers->items;
+	char info[PROC_TEXT_MAX];
+	struct opener opener;
+	uint64_t pool;
+	size_t i;
 
-	free(path);
-	if (!fds)
-		return all;
-	while ((fd = readdir(fds))) {
-		char info[PROC_TEXT_MAX];
-		size_t i = first;
-		uint64_t pool;
-
-		if (!may_be_device(fds, fd->d_name))
-			continue;
-		pp_read_text(info, sizeof(info), "/proc/%d/fdinfo/%s", pid,
-			     fd->d_name);
-		if (!strstr(info, "\npinpool-pool:"))
-			continue;
-		pool = pp_text_field(info, "pinpool-pool:");
-		while (i < *count && all[i].pool != pool)
-			i++;
-		if (i < *count)
-			continue;
-		all = make_room(all, *count, sizeof(*all));
-		all[(*count)++] = describe_opener(pid, pool);
-	}
-	closedir(fds);
-	return all;
+	if (!base || (strcmp(base, "/pinpool") != 0 &&
+		      strcmp(base, "/pinpool" DELETED) != 0))
+		return;
+	pp_read_text(info, sizeof(info), "/proc/%d/fdinfo/%s", fd->pid,
+		     fd->number);
+	pool = pp_text_field(info, "pinpool-pool:");
+	if (!pool)
+		return;
+	for (i = openers->count; i && all[i - 1].pid == fd->pid; i--)
+		if (all[i - 1].pool == pool)
+			return;
+	opener = describe_opener(fd->pid, pool);
+	add_record(openers, &opener);
 }
 
-struct opener *find_openers(size_t *count)
+struct records find_openers(void)
 {
-	DIR *proc = opendir("/proc");
-	const struct dirent *entry;
-	struct opener *all = NULL;
-	uint64_t pid;
+	return walk_descriptors(add_opener, sizeof(struct opener));
+}
 
-	*count = 0;
-	if (!proc)
-		return NULL;
-	while ((entry = readdir(proc)))
-		if (parse_number(entry->d_name, &pid) && (pid_t)pid != getpid())
-			all = add_openers(all, count, (pid_t)pid);
-	closedir(proc);
-	return all;
+static void add_foreign_pool(const struct descriptor *fd, struct records *pools)
+{
+	struct pinpool_pool_rec pool = { 0 }, *known;
+	struct stat file;
+	char *end;
+
+	if (strncmp(fd->target, MEMFD_PREFIX, strlen(MEMFD_PREFIX)) != 0)
+		return;
+	pool.id = strtoull(fd->target + strlen(MEMFD_PREFIX), &end, 16);
+	if (strcmp(end, DELETED) != 0 ||
+	    fstatat(fd->dir, fd->number, &file, 0) || file.st_uid == geteuid())
+		return;
+	for_each_record(known, *pools)
+		if (known->id == pool.id)
+			return;
+	pool.uid = file.st_uid;
+	pool.size = (uint64_t)file.st_blocks * DEV_BSIZE;
+	add_record(pools, &pool);
+}
+
+struct records find_foreign_memfd_pools(void)
+{
+	return walk_descriptors(add_foreign_pool,
+				sizeof(struct pinpool_pool_rec));
 }
 
 static bool is_member(const struct records *members, pid_t pid)
 {
 	const struct pinpool_member_rec *member;
 
-	for_each_record(member,
-			*members) if (member->pid == (uint32_t)pid) return true;
+	for_each_record(member, *members)
+		if (member->pid == (uint32_t)pid)
+			return true;
 	return false;
 }
 
 struct records holders_of(uint64_t pool, const struct records *members,
-			  const struct opener *openers, size_t opener_count)
+			  const struct records *openers)
 {
+	struct records all = { .item_size = sizeof(struct pinpool_member_rec) };
 	const struct pinpool_member_rec *member;
-	struct pinpool_member_rec *all = NULL;
-	size_t count = 0, i;
+	const struct opener *opener;
 
 	for_each_record(member, *members)
-	{
-		all = make_room(all, count, sizeof(*all));
-		all[count++] = *member;
-	}
-	for (i = 0; i < opener_count; i++) {
-		if (openers[i].pool != pool ||
-		    is_member(members, openers[i].pid))
+		add_record(&all, member);
+	for_each_record(opener, *openers) {
+		struct pinpool_member_rec heir = { .pid = opener->pid,
+						   .uid = opener->uid };
+
+		if (opener->pool != pool || is_member(members, opener->pid))
 			continue;
-		all = make_room(all, count, sizeof(*all));
-		all[count] = (struct pinpool_member_rec){
-			.pid = openers[i].pid,
-			.uid = openers[i].uid,
-		};
-		memcpy(all[count++].comm, openers[i].command,
-		       sizeof(all->comm));
+		memcpy(heir.comm, opener->command, sizeof(heir.comm));
+		add_record(&all, &heir);
 	}
-	return (struct records){ .items = all,
-				 .count = count,
-				 .item_size = sizeof(*all) };
+	return all;
 }

@@ -12,20 +12,26 @@
 
 /* A process with the device open, which it may only have inherited. */
 struct opener {
-	uint64_t pool; /* 0 if the descriptor has not joined one */
+	uint64_t pool;
 	pid_t pid;
 	uid_t uid;
 	char command[16];
 };
 
-/* One for each pool and process that the caller may inspect; to be freed. */
-struct opener *find_openers(size_t *count);
+/* A struct opener for each pool of each process that the caller may inspect. */
+struct records find_openers(void);
+
+/*
+ * The id, owner and size of other users' memfd pools. No more is read, since
+ * their tables lie in memory that those users can write.
+ */
+struct records find_foreign_memfd_pools(void);
 
 /*
  * A copy of @members, then a struct pinpool_member_rec with the id 0 for each
  * other process that has @pool open.
  */
 struct records holders_of(uint64_t pool, const struct records *members,
-			  const struct opener *openers, size_t opener_count);
+			  const struct records *openers);
 
 #endif /* TOOLS_HOLDERS_H */

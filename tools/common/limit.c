@@ -27,8 +27,7 @@ struct user_use *sum_by_user(const struct records *pools, size_t *count)
 	struct user_use *users = NULL;
 
 	*count = 0;
-	for_each_record(pool, *pools)
-	{
+	for_each_record(pool, *pools) {
 		size_t i = 0;
 
 		while (i < *count && users[i].uid != pool->uid)
@@ -82,8 +81,7 @@ void measure_limits(const struct pinpool_ioc_info *info,
 		keep_heaviest(&uses[LIMIT_POOLS], users[i].pools, users[i].uid);
 	}
 	free(users);
-	for_each_record(pool, *pools)
-	{
+	for_each_record(pool, *pools) {
 		keep_heaviest(&uses[LIMIT_MEMBERS], pool->members, pool->id);
 		keep_heaviest(&uses[LIMIT_BUFFERS], pool->buffers, pool->id);
 		keep_heaviest(&uses[LIMIT_TICKETS], pool->tickets, pool->id);

@@ -98,6 +98,14 @@ struct records module_pools(struct pinpool_ioc_info *info)
 	return pools;
 }
 
+void add_record(struct records *records, const void *item)
+{
+	size_t size = records->item_size;
+
+	records->items = make_room(records->items, records->count, size);
+	memcpy((char *)records->items + records->count++ * size, item, size);
+}
+
 static int compare_ids(const void *a, const void *b)
 {
 	return (id_of(a) > id_of(b)) - (id_of(a) < id_of(b));

@@ -17,7 +17,7 @@ struct pp_conn *open_device(struct pinpool_ioc_info *info);
 int read_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
 
 struct records {
-	void *items; /* in the order of their ids; the caller frees it */
+	void *items; /* the caller frees it */
 	size_t count, item_size;
 	int error; /* the errno that cut the list short, or 0 */
 };
@@ -29,6 +29,10 @@ struct records list_records(struct pp_conn *conn, enum pinpool_list_kind kind,
 /* The module's figures and the pools in sight. Sets .error if it cannot. */
 struct records module_pools(struct pinpool_ioc_info *info);
 
+/* Appends to records that were started empty, with their item_size. */
+void add_record(struct records *records, const void *item);
+
+/* For a list in the order of its ids, as those of a back end are. */
 void *find_record(const struct records *records, uint64_t id);
 
 /* Whether @text is its name or its id. */

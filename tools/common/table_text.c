@@ -16,10 +16,8 @@ static char *percent_text(double percent, bool with_bar)
 	double shown = percent;
 	char *bar, *text;
 
-	/* 0% and 100% are kept for none and all. */
-	if (percent > 0 && percent < 1)
-		shown = 1;
-	else if (percent > 99 && percent < 100)
+	/* 100% is kept for all of it. */
+	if (percent > 99 && percent < 100)
 		shown = 99;
 	if (!with_bar)
 		return format("%.0f%%", shown);

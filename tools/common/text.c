@@ -157,8 +157,8 @@ void put_prometheus_string(FILE *out, const char *text)
 
 char *shell_word(const char *text)
 {
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyz0123456789"
-				    "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-./:@+,";
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+,";
 	char *word, *end;
 
 	if (*text && !text[strspn(text, plain)])

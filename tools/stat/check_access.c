@@ -49,19 +49,20 @@ static bool check_device(struct checkup *checkup, struct stat *node)
 	       "%s%schgrp " GROUP " " DEVICE_PATH " && %schmod 660 " DEVICE_PATH
 	       "  # pinpool's udev rule does so at boot",
 	       make_group(), sudo(), sudo());
-	if (mode & S_IRWXO) {
+	if (mode & 0007) {
 		finding(checkup, VERDICT_WARN,
 			DEVICE_PATH " has mode %04o: any user can pin memory",
 			mode);
-	} else if (!node->st_gid || (mode & 0060) != 0060) {
+		return true;
+	}
+	if (!node->st_gid || (mode & 0060) != 0060) {
 		finding(checkup,
 			access(DEVICE_PATH, R_OK | W_OK) ? VERDICT_FAIL :
 							   VERDICT_WARN,
 			DEVICE_PATH " is open to no group but root's");
 		return false;
-	} else {
-		finding(checkup, VERDICT_OK, DEVICE_PATH ", mode %04o", mode);
 	}
+	finding(checkup, VERDICT_OK, DEVICE_PATH ", mode %04o", mode);
 	return true;
 }
 
@@ -131,7 +132,7 @@ static void check_names(struct checkup *checkup)
 	if (stat(NAMES_DIR, &dir))
 		finding(checkup, VERDICT_WARN,
 			NAMES_DIR " is missing, so users cannot share names");
-	else if (!(dir.st_mode & S_IWGRP) || !dir.st_gid)
+	else if (!(dir.st_mode & 0020) || !dir.st_gid)
 		finding(checkup, VERDICT_WARN,
 			"only root can name pools in " NAMES_DIR);
 	else

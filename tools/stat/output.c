@@ -32,16 +32,16 @@ static size_t print_side_by_side(const struct table *left,
 				 const struct table *right,
 				 const struct text_style *style, FILE *out)
 {
-	char *texts[] = { render(left, style), render(right, style) };
-	const char *a = texts[0], *b = texts[1];
+	char *first = render(left, style), *second = render(right, style);
+	const char *a = first, *b = second;
 	int width = (int)strcspn(a, "\n");
 	size_t lines = 0;
 
 	for (; *a || *b; a = next_line(a), b = next_line(b), lines++)
 		fprintf(out, "%-*.*s%.*s\n", *b ? width + GUTTER : 0,
 			(int)strcspn(a, "\n"), a, (int)strcspn(b, "\n"), b);
-	free(texts[0]);
-	free(texts[1]);
+	free(first);
+	free(second);
 	return lines;
 }
 

@@ -8,7 +8,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "limit.h"
 #include "memfd/memfd.h"
+#include "text.h"
 
 const struct view *const views[VIEW_COUNT] = {
 	[VIEW_LIMITS] = &limits_view,
@@ -105,19 +107,15 @@ static bool has_matching_holder(const struct pool *pool)
 {
 	const struct report *report = pool->report;
 	const struct pinpool_member_rec *member;
-	size_t i;
+	const struct opener *opener;
 
-	for_each_record(
-		member,
-		pool->members) if (member_matches(pool,
-						  member->id)) return true;
-	for (i = 0; i < report->found.opener_count; i++) {
-		const struct opener *opener = &report->found.openers[i];
-
+	for_each_record(member, pool->members)
+		if (member_matches(pool, member->id))
+			return true;
+	for_each_record(opener, report->found.openers)
 		if (opener->pool == pool->rec->id &&
 		    process_matches(&report->filter, opener->pid, opener->uid))
 			return true;
-	}
 	return false;
 }
 
@@ -133,12 +131,9 @@ static bool wants_members(const struct report *report)
 
 static void show_pool(struct report *report, const struct pool *pool)
 {
-	struct records *shown = &report->found.shown_pools;
 	size_t i;
 
-	shown->items = make_room(shown->items, shown->count,
-				 sizeof(*pool->rec));
-	((struct pinpool_pool_rec *)shown->items)[shown->count++] = *pool->rec;
+	add_record(&report->found.shown_pools, pool->rec);
 	for (i = 0; i < VIEW_COUNT; i++)
 		if (report->wanted & VIEW_BIT(i) && views[i]->visit)
 			views[i]->visit(&report->tables[i], pool);
@@ -154,8 +149,7 @@ static void visit_pools(struct report *report, struct pp_conn *conn,
 		note_failure(&report->found, format("cannot list a %s pool: %s",
 						    conn->backend->name,
 						    list_error(pools->error)));
-	for_each_record(rec, *pools)
-	{
+	for_each_record(rec, *pools) {
 		struct pool pool = { .report = report,
 				     .conn = conn,
 				     .rec = rec };
@@ -230,7 +224,7 @@ static void read_module(struct report *report)
 	if (found->module_pools.count &&
 	    (report->wanted & VIEW_BIT(VIEW_MEMBERS) || filter->pid_count ||
 	     filter->uid_count))
-		found->openers = find_openers(&found->opener_count);
+		found->openers = find_openers();
 	visit_pools(report, conn, &found->module_pools);
 	conn->backend->close(conn);
 }
@@ -248,6 +242,25 @@ static void read_memfd(struct report *report)
 		note(found,
 		     format("on memfd, outside the limits: %zu of these pools (-o +BACKEND tells which)",
 			    found->shown_pools.count - before));
+}
+
+static void note_foreign_memfd_pools(struct findings *found)
+{
+	struct records pools = find_foreign_memfd_pools();
+	size_t count, i;
+	struct user_use *users = sum_by_user(&pools, &count);
+
+	for (i = 0; i < count; i++) {
+		found->partial = true;
+		note(found,
+		     format("not shown: %s in %" PRIu64
+			    " memfd pool%s of %s; run: sudo -u '#%u' pinpool-stat",
+			    HUMAN_SIZE(users[i].bytes), users[i].pools,
+			    plural(users[i].pools), user_name(users[i].uid),
+			    users[i].uid));
+	}
+	free(users);
+	free(pools.items);
 }
 
 static void note_unknown_pools(struct report *report)
@@ -273,8 +286,11 @@ void report_fill(struct report *report)
 {
 	size_t i;
 
+	report->found.shown_pools.item_size = sizeof(struct pinpool_pool_rec);
 	read_module(report);
 	read_memfd(report);
+	if (!geteuid())
+		note_foreign_memfd_pools(&report->found);
 	note_unknown_pools(report);
 	for (i = 0; i < VIEW_COUNT; i++) {
 		if (!(report->wanted & VIEW_BIT(i)))
@@ -296,7 +312,7 @@ void report_clear(struct report *report)
 	for (i = 0; i < found->note_count; i++)
 		free(found->notes[i]);
 	free(found->notes);
-	free(found->openers);
+	free(found->openers.items);
 	free(found->module_pools.items);
 	free(found->shown_pools.items);
 	memset(found, 0, sizeof(*found));

@@ -77,8 +77,7 @@ struct report {
 		struct pinpool_ioc_info info;
 		struct records module_pools; /* all, whatever the filter */
 		struct records shown_pools; /* of both back ends, in no order */
-		struct opener *openers;
-		size_t opener_count;
+		struct records openers;
 		uint64_t node_bytes[NODES_MAX], page_bytes[SHIFTS_MAX];
 		char **notes; /* what a person should know besides */
 		size_t note_count;
@@ -104,18 +103,20 @@ static inline struct cell unless_zero(uint64_t number)
 	return cell_if(number, NUMBER(number));
 }
 
-static inline struct cell name_cell(const char *name)
+static inline struct cell pool_name(const struct pool *pool)
 {
-	return cell_if(*name, TEXT(name));
+	return cell_if(*pool->rec->name, TEXT(pool->rec->name));
 }
 
 /* The first two columns of each view of what is inside pools. */
-#define POOL_COLUMNS(name_flags)                                           \
-	{ "POOL", "pool", COLUMN_LABEL, "id of the pool", NULL },          \
-	{                                                                  \
-		"NAME", "name", COLUMN_NAME | COLUMN_LABEL | (name_flags), \
-			"name of the pool", NULL                           \
+#define POOL_ID_COLUMN                                               \
+	{                                                            \
+		"POOL", "pool", COLUMN_LABEL, "id of the pool", NULL \
 	}
-#define POOL_CELLS(pool) NUMBER((pool)->rec->id), name_cell((pool)->rec->name)
+#define POOL_NAME_COLUMN(flags)                                       \
+	{                                                             \
+		"NAME", "name", COLUMN_NAME | COLUMN_LABEL | (flags), \
+			"name of the pool", NULL                      \
+	}
 
 #endif /* STAT_REPORT_H */

@@ -6,7 +6,8 @@
 #include "report.h"
 
 static const struct column buffer_columns[] = {
-	POOL_COLUMNS(COLUMN_EXTRA),
+	POOL_ID_COLUMN,
+	POOL_NAME_COLUMN(COLUMN_EXTRA),
 	{ "ID", "id", 0, "id of the buffer in its pool", NULL },
 	{ "OFFSET", "offset", 0, "where it starts in the pool", NULL },
 	{ "SIZE", "size", 0, "its length", NULL },
@@ -47,8 +48,7 @@ static void add_member_holds(struct buffers *buffers, const struct pool *pool,
 	bool matches = member_matches(pool, member->id);
 	const struct pinpool_buffer_rec *rec;
 
-	for_each_record(rec, held)
-	{
+	for_each_record(rec, held) {
 		struct holds *holds = holds_of(buffers, rec->id);
 
 		if (!holds)
@@ -73,28 +73,26 @@ static void visit_buffers(struct table *table, const struct pool *pool)
 	struct holds *holds;
 
 	buffers.holds = must(calloc(buffers.list.count + 1, sizeof(*holds)));
-	for_each_record(member, pool->members) if (member->buffers)
-		add_member_holds(&buffers, pool, member);
-	for_each_record(ticket, tickets)
-	{
+	for_each_record(member, pool->members)
+		if (member->buffers)
+			add_member_holds(&buffers, pool, member);
+	for_each_record(ticket, tickets) {
 		holds = holds_of(&buffers, ticket->buffer);
 		if (holds)
 			holds->tickets++;
 	}
-	for_each_record(label, labels)
-	{
+	for_each_record(label, labels) {
 		holds = holds_of(&buffers, label->buffer);
 		if (holds && !holds->label)
 			holds->label = label->name;
 	}
 	holds = buffers.holds;
-	for_each_record(rec, buffers.list)
-	{
+	for_each_record(rec, buffers.list) {
 		if (pool->whole || holds->matches)
-			TABLE_ADD(table, buffer_columns, POOL_CELLS(pool),
-				  NUMBER(rec->id), BYTES(rec->offset),
-				  BYTES(rec->length), NUMBER(rec->refs),
-				  NUMBER(holds->tickets),
+			TABLE_ADD(table, buffer_columns, NUMBER(pool->rec->id),
+				  pool_name(pool), NUMBER(rec->id),
+				  BYTES(rec->offset), BYTES(rec->length),
+				  NUMBER(rec->refs), NUMBER(holds->tickets),
 				  pid_list_cell(&holds->pids),
 				  TEXT(holds->label));
 		free(holds->pids.text);
@@ -114,7 +112,8 @@ const struct view buffers_view = {
 };
 
 static const struct column label_columns[] = {
-	POOL_COLUMNS(0),
+	POOL_ID_COLUMN,
+	POOL_NAME_COLUMN(0),
 	{ "BUFFER", "buffer", 0, "id of the buffer that it holds", NULL },
 	{ "SIZE", "size", 0, "length of that buffer", NULL },
 	{ "LABEL", "label", COLUMN_NAME, "the label", NULL },
@@ -126,9 +125,9 @@ static void visit_labels(struct table *table, const struct pool *pool)
 	const struct pinpool_label_rec *rec;
 
 	for_each_record(rec, labels)
-		TABLE_ADD(table, label_columns, POOL_CELLS(pool),
-			  NUMBER(rec->buffer), BYTES(rec->length),
-			  TEXT(rec->name));
+		TABLE_ADD(table, label_columns, NUMBER(pool->rec->id),
+			  pool_name(pool), NUMBER(rec->buffer),
+			  BYTES(rec->length), TEXT(rec->name));
 	free(labels.items);
 }
 
@@ -140,7 +139,8 @@ const struct view labels_view = {
 };
 
 static const struct column ticket_columns[] = {
-	POOL_COLUMNS(COLUMN_EXTRA),
+	POOL_ID_COLUMN,
+	POOL_NAME_COLUMN(COLUMN_EXTRA),
 	{ "ID", "id", 0, "id of the ticket; it does not let anyone claim it",
 	  NULL },
 	{ "BUFFER", "buffer", 0, "id of the buffer that it holds", NULL },
@@ -159,13 +159,12 @@ static void visit_tickets(struct table *table, const struct pool *pool)
 	struct records tickets = pool_records(pool, PINPOOL_LIST_TICKETS, 0);
 	const struct pinpool_ticket_rec *rec;
 
-	for_each_record(rec, tickets)
-	{
+	for_each_record(rec, tickets) {
 		if (!member_matches(pool, rec->sender) &&
 		    !member_matches(pool, rec->to))
 			continue;
-		TABLE_ADD(table, ticket_columns, POOL_CELLS(pool),
-			  NUMBER(rec->id), NUMBER(rec->buffer),
+		TABLE_ADD(table, ticket_columns, NUMBER(pool->rec->id),
+			  pool_name(pool), NUMBER(rec->id), NUMBER(rec->buffer),
 			  BYTES(rec->length),
 			  unless_zero(member_pid(pool, rec->sender)),
 			  unless_zero(member_pid(pool, rec->to)),

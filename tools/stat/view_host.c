@@ -30,8 +30,9 @@ static void add_up(const struct pool *pool, enum pinpool_list_kind kind,
 	struct records list = pool_records(pool, kind, 0);
 	const struct pinpool_bytes_rec *rec;
 
-	for_each_record(rec, list) if (rec->id < count)
-		sums[rec->id] += rec->bytes;
+	for_each_record(rec, list)
+		if (rec->id < count)
+			sums[rec->id] += rec->bytes;
 	free(list.items);
 }
 

@@ -6,7 +6,8 @@
 #include "report.h"
 
 static const struct column member_columns[] = {
-	POOL_COLUMNS(COLUMN_EXTRA),
+	POOL_ID_COLUMN,
+	POOL_NAME_COLUMN(COLUMN_EXTRA),
 	{ "ID", "id", COLUMN_EXTRA | COLUMN_LABEL,
 	  "id of the member in its pool", NULL },
 	{ "PID", "pid", COLUMN_LABEL, "its process, if in this PID namespace",
@@ -50,9 +51,10 @@ static void add_member(struct table *table, const struct pool *pool,
 		return;
 	command = format("%.*s", (int)sizeof(rec->comm), rec->comm);
 	cgroup = rec->pid ? cgroup_of((pid_t)rec->pid) : NULL;
-	TABLE_ADD(table, member_columns, POOL_CELLS(pool), unless_zero(rec->id),
-		  unless_zero(rec->pid), TEXT(user_name(rec->uid)),
-		  TEXT(command), BYTES(rec->bytes), NUMBER(rec->buffers),
+	TABLE_ADD(table, member_columns, NUMBER(pool->rec->id), pool_name(pool),
+		  unless_zero(rec->id), unless_zero(rec->pid),
+		  TEXT(user_name(rec->uid)), TEXT(command), BYTES(rec->bytes),
+		  NUMBER(rec->buffers),
 		  cell_if(rec->state & PINPOOL_MEMBER_HEARTBEAT,
 			  MS(rec->heartbeat_ms)),
 		  TEXT(state_of(rec)), TEXT(cgroup), NUMBER(rec->uid),
@@ -65,13 +67,12 @@ static void add_member(struct table *table, const struct pool *pool,
 
 static void visit_members(struct table *table, const struct pool *pool)
 {
-	const struct findings *found = &pool->report->found;
 	struct records holders = holders_of(pool->rec->id, &pool->members,
-					    found->openers,
-					    found->opener_count);
+					    &pool->report->found.openers);
 	const struct pinpool_member_rec *rec;
 
-	for_each_record(rec, holders) add_member(table, pool, rec);
+	for_each_record(rec, holders)
+		add_member(table, pool, rec);
 	free(holders.items);
 }
 
@@ -84,7 +85,8 @@ const struct view members_view = {
 };
 
 static const struct column lock_columns[] = {
-	POOL_COLUMNS(COLUMN_EXTRA),
+	POOL_ID_COLUMN,
+	POOL_NAME_COLUMN(COLUMN_EXTRA),
 	{ "LOCK", "id", COLUMN_LABEL, "number of the lock", NULL },
 	{ "PID", "pid", 0, "process that holds it", NULL },
 	{ "COMMAND", "command", COLUMN_LEFT, "command of that process", NULL },
@@ -123,9 +125,9 @@ static void add_lock(struct table *table, const struct pool *pool,
 	if (holder)
 		command = format("%.*s", (int)sizeof(holder->comm),
 				 holder->comm);
-	TABLE_ADD(table, lock_columns, POOL_CELLS(pool), NUMBER(lock->id),
-		  unless_zero(member_pid(pool, lock->holder)), TEXT(command),
-		  cell_if(lock->holder, MS(lock->held_ms)),
+	TABLE_ADD(table, lock_columns, NUMBER(pool->rec->id), pool_name(pool),
+		  NUMBER(lock->id), unless_zero(member_pid(pool, lock->holder)),
+		  TEXT(command), cell_if(lock->holder, MS(lock->held_ms)),
 		  NUMBER(lock->waiters),
 		  cell_if(queue->pids.len, MS(queue->waited_ms)),
 		  BOOL(lock->state & PINPOOL_LOCKED_HOLDER_DIED),
@@ -143,8 +145,7 @@ static void visit_locks(struct table *table, const struct pool *pool)
 	const struct pinpool_waiter_rec *waiter;
 	size_t i;
 
-	for_each_record(waiter, waiters)
-	{
+	for_each_record(waiter, waiters) {
 		struct queue *queue;
 
 		lock = find_record(&locks, waiter->lock);

@@ -86,7 +86,7 @@ static void visit_pool(struct table *table, const struct pool *pool)
 	bool has_node = rec->numa == PINPOOL_NUMA_PREFER ||
 			rec->numa == PINPOOL_NUMA_REQUIRE;
 
-	TABLE_ADD(table, pool_columns, POOL_CELLS(pool),
+	TABLE_ADD(table, pool_columns, NUMBER(pool->rec->id), pool_name(pool),
 		  TEXT(user_name(rec->uid)), BYTES(rec->size), BYTES(rec->used),
 		  percent_of(rec->used, rec->size),
 		  percent_of(rec->huge_bytes, rec->size), NUMBER(rec->members),
@@ -113,7 +113,8 @@ const struct view pools_view = {
 };
 
 static const struct column fragmentation_columns[] = {
-	POOL_COLUMNS(0),
+	POOL_ID_COLUMN,
+	POOL_NAME_COLUMN(0),
 	{ "SIZE", "size", 0, "memory of the pool", NULL },
 	{ "FREE", "free", 0, "memory of the pool that is in no buffer",
 	  "pinpool_fragmentation_free_bytes" },
@@ -136,9 +137,10 @@ static void visit_fragmentation(struct table *table, const struct pool *pool)
 
 	if (rec->state & PINPOOL_POOL_FREEING)
 		return;
-	TABLE_ADD(table, fragmentation_columns, POOL_CELLS(pool),
-		  BYTES(rec->size), BYTES(unused), BYTES(rec->largest_free),
-		  NUMBER(rec->free_ranges), NUMBER(rec->segments),
+	TABLE_ADD(table, fragmentation_columns, NUMBER(pool->rec->id),
+		  pool_name(pool), BYTES(rec->size), BYTES(unused),
+		  BYTES(rec->largest_free), NUMBER(rec->free_ranges),
+		  NUMBER(rec->segments),
 		  percent_of(unused - rec->largest_free, unused));
 }
 

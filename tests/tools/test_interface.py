@@ -1,0 +1,182 @@
+#!/usr/bin/python3 -B
+# SPDX-License-Identifier: MIT
+"""The flags, keys and exit statuses that scripts rely on, and the pages that describe them."""
+
+import re
+
+from harness import CTL, SOURCE, STAT, equal, main, run, says, scratch, stat
+
+# These lists only ever grow.
+FLAGS = {
+    STAT: """--limits --nodes --pages --users --pools --members --buffers --labels --tickets
+        --locks --fragmentation -a --all --check -P --pool -p --pid -u --user -b --bytes
+        -J --json -n --noheadings -o --output --output-all -r --raw --prometheus -w --watch
+        -H --list-columns -h --help -V --version""",
+    CTL: """-s --size --max-size -m --mode -g --group --exclusive --pages --require-pages --node
+        --require-node --idle --drop-cache --id --file -f --force -q --quiet -h --help
+        -V --version""",
+}
+COMMANDS = "create grow preload remove limits load unload"
+KEYS = {
+    "limits": "limit used max used_percent per heaviest",
+    "nodes": "node used free total used_percent",
+    "pages": "page_size used reserved spare",
+    "users": "user uid pools used used_percent",
+    "pools": """id name owner size used used_percent huge_percent members idle_ms state uid
+        backend max_size huge pages page_size placement node pinned persistent buffers tickets
+        labels age_ms idle_limit_ms grace_ms""",
+    "members": """pool name id pid user command bytes buffers heartbeat_ms state cgroup uid
+        read_only tickets locks age_ms""",
+    "buffers": "pool name id offset size refs tickets pids label",
+    "labels": "pool name buffer size label",
+    "tickets": "pool name id buffer size from_pid to_pid expires_ms from to",
+    "locks": """pool name id pid command held_ms waiters waited_ms previous_died queue holder
+        previous sequence""",
+    "fragmentation": "pool name size free largest_free free_ranges segments fragmented_percent",
+}
+MANUALS = {STAT: "tools/stat/pinpool-stat.1", CTL: "tools/ctl/pinpool-ctl.8"}
+
+
+def flags_in(text):
+    return set(re.findall(r"(?<![\w-])(?:--[a-z][a-z-]+|-[a-zA-Z](?=,))", text))
+
+
+def manual(tool):
+    return (SOURCE / MANUALS[tool]).read_text().replace("\\-", "-")
+
+
+def complete(tool, *words):
+    script = """
+        . /usr/share/bash-completion/bash_completion
+        . "$1"; shift
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE=$* COMP_POINT=${#COMP_LINE}
+        "_pinpool_${1##*-}" "$1" "${!#}"
+        printf '%s\n' "${COMPREPLY[@]}"
+    """
+    kind = tool.rsplit("-", 1)[1]
+    source = SOURCE / f"tools/{kind}/pinpool-{kind}.bash"
+    return set(run("bash", "-c", script, "bash", source, tool, *words).stdout.split())
+
+
+def test_the_flags_are_frozen():
+    for tool, flags in FLAGS.items():
+        equal(flags_in(run(tool, "--help").stdout), set(flags.split()))
+        for flag in flags.split():
+            assert "unknown" not in run(tool, flag, "-h", "-h", status=None).stderr, flag
+
+
+def test_the_json_keys_are_frozen():
+    equal(list(stat("--all")), ["module", "partial", *KEYS])
+    equal(list(stat()), ["module", "partial", "limits", "nodes", "pages", "pools"])
+    for name, keys in KEYS.items():
+        lines = run(STAT, f"--{name}", "--list-columns").stdout.splitlines()[1:]
+        equal([line.split()[1] for line in lines], keys.split())
+    report = stat("--check", status=None)
+    equal(list(report), ["ready", "checks"])
+    equal(list(report["checks"][0]), ["check", "status", "detail", "fix"])
+
+
+def test_help_fits_a_terminal_and_the_version_is_the_projects():
+    version = (SOURCE / "VERSION").read_text()
+    for tool in FLAGS:
+        assert max(map(len, run(tool, "-h").stdout.splitlines())) <= 80
+        equal(run(tool, "--version").stdout, f"{tool.rsplit('/', 1)[1]} {version}")
+
+
+def test_the_manuals_are_well_formed_and_name_every_flag():
+    for tool, flags in FLAGS.items():
+        equal(run("mandoc", "-Tlint", "-Wwarning", SOURCE / MANUALS[tool]).stdout, "")
+        says(manual(tool), *flags.split())
+    says(manual(CTL), *COMMANDS.split())
+
+
+def test_completion_offers_every_flag_command_and_column():
+    long_flags = {tool: {f for f in FLAGS[tool].split() if f[1] == "-"} for tool in FLAGS}
+    equal(complete(STAT, "--"), long_flags[STAT])
+    equal(complete(CTL, ""), set(COMMANDS.split()))
+    offered = set().union(*(complete(CTL, command, "--") for command in COMMANDS.split()))
+    equal(offered, long_flags[CTL] - {"--version"})
+    equal(complete(STAT, "--members", "-o", "PID,CG"), {"PID,CGROUP"})
+    equal(complete(CTL, "limits", "max_u"), {"max_user_bytes="})
+    equal(complete(CTL, "create", "a", "--pages", "h"), {"hugetlb"})
+
+
+def test_misuse_of_stat_is_refused_by_name():
+    for args, reason in [
+        (["--poool"], "'--poool'"),
+        (["-z"], "'-z'"),
+        (["--pool"], "--pool needs a value"),
+        (["--json=yes"], "--json takes no value"),
+        (["--pool", ""], "1 to 255 bytes"),
+        (["--pool", "x" * 256], "1 to 255 bytes"),
+        (["--pid", "-1"], "'-1'"),
+        (["--pid", "1,x"], "'x'"),
+        (["--pid", ""], "empty"),
+        (["--pid", "2147483648"], "1 to 2147483647"),
+        (["--pid", "1," * 257], "at most 256"),
+        (["--user", "no such"], "no user 'no such'"),
+        (["-o", "SIZE,colour"], "no column 'colour'"),
+        (["-o", ","], "empty"),
+        (["--pools", "--members", "-o", "NAME"], "one view"),
+        (["--json", "--prometheus"], "do not go together"),
+        (["--prometheus", "--buffers"], "no metrics"),
+        (["--prometheus", "out.prom"], "--prometheus=FILE"),
+        (["--watch", "5"], "--watch=TIME"),
+        (["--watch=0"], "between 100ms and 1d"),
+        (["--watch=1,5"], "'1,5' is not a time"),
+        (["--watch=1e3"], "'1e3' is not a time"),
+        (["--watch=nan"], "'nan' is not a time"),
+        (["--check", "--pools"], "only with --json"),
+    ]:
+        done = run(STAT, *args, status=2)
+        says(done.stderr, reason, "--help")
+        equal(done.stdout, "")
+
+
+def test_misuse_of_ctl_is_refused_by_name():
+    create = ["create", scratch() / "name"]
+    sized = [*create, "-s", "1M"]
+    for args, reason in [
+        ([], "give a command"),
+        (["list"], "no command 'list'"),
+        (["create"], "needs a NAME"),
+        (create, "needs --size"),
+        ([*create, "-s", "2", "MiB"], "unexpected 'MiB'"),
+        ([*create, "-s", "lots"], '"lots" is not a size'),
+        ([*create, "-s", "1,5G"], '"1,5G" is not a size'),
+        ([*create, "-s", "-1"], '"-1" is not a size'),
+        ([*create, "-s", "0"], "'0' is not between"),
+        ([*create, "-s", "65T"], "and 64T"),
+        ([*create, "-s", "99999999P"], "64 bits"),
+        ([*create, "-s", "+1M"], "without a '+'"),
+        ([*sized, "--max-size", "4K"], "less than --size"),
+        ([*sized, "--pages", "3M"], "--pages: '3M'"),
+        ([*sized, "--node", "1024"], "--node: '1024'"),
+        ([*sized, "--require-node"], "needs --node"),
+        ([*sized, "--mode", "rw"], "--mode: 'rw'"),
+        ([*sized, "--mode", "4660"], "--mode: '4660'"),
+        ([*sized, "--group", "no such"], "no group 'no such'"),
+        ([*sized, "--idle", "400d"], "and 366d"),
+        ([*sized, "--force"], "create takes no --force"),
+        (["grow", create[1]], "needs --size"),
+        (["remove"], "needs a NAME"),
+        (["remove", "--id", "0"], "--id: '0'"),
+        (["limits", "max_bytes"], "LIMIT=VALUE"),
+        (["limits", "max_colour=1"], "no limit 'max_colour'"),
+        (["limits", "max_bytes=much"], "max_bytes: "),
+        (["limits", "max_pools=1.5"], "max_pools: '1.5'"),
+    ]:
+        says(run(CTL, *args, status=2).stderr, reason)
+
+
+def test_an_argument_cannot_drive_the_terminal_through_an_error():
+    evil = b"\x1b[2J\xff\xc2\x9b"
+    for args in [STAT, b"--" + evil], [STAT, "-o", evil], [STAT, "-P", evil], [CTL, evil]:
+        says(run(*args, status=None).stderr, r"\x1b[2J\xff\xc2\x9b")
+
+
+def test_output_that_cannot_be_written_is_a_failure():
+    says(run("sh", "-c", '"$0" --json >/dev/full', STAT, status=1).stderr, "cannot write")
+
+
+main(globals())

@@ -1,0 +1,134 @@
+#!/usr/bin/python3 -B
+# SPDX-License-Identifier: MIT
+"""What pinpool-stat shows that only the module knows."""
+
+import os
+
+from harness import (
+    BASE,
+    HUGETLB,
+    MIB,
+    NEIGHBOUR,
+    OUTSIDER,
+    STAT,
+    TESTER,
+    THP,
+    equal,
+    has,
+    main,
+    new_cgroup,
+    new_pool,
+    only,
+    pool_named,
+    run,
+    says,
+    set_for_now,
+    set_limit,
+    stat,
+    until,
+    view,
+)
+
+
+def test_use_stands_beside_each_limit_node_and_page_size():
+    set_limit("max_bytes", "40M")
+    set_for_now("/proc/sys/vm/nr_hugepages", 3)
+    busy = new_pool("thp", 6 * MIB, THP, **TESTER)
+    busy.do("alloc", 64, 3)
+    new_pool("hugetlb", 2 * MIB, HUGETLB)
+    new_pool("base", 2 * MIB, BASE)
+    report = stat()
+    limits = {row["limit"]: row for row in report["limits"]}
+    equal(set(limits), set(os.listdir("/sys/module/pinpool/parameters")))
+    has(limits["max_bytes"], used=10 * MIB, max=40 * MIB, used_percent=25)
+    has(limits["max_user_bytes"], used=6 * MIB, heaviest="tester")
+    has(limits["max_pools"], used=2, heaviest="root")
+    has(limits["max_buffers"], used=3, heaviest=str(busy.pool))
+    equal([node["node"] for node in report["nodes"]], [0, 1])
+    equal(sum(node["used"] for node in report["nodes"]), 10 * MIB)
+    has(report["pages"][0], page_size=4096, used=2 * MIB, reserved=None)
+    has(report["pages"][1], page_size=2 * MIB, used=8 * MIB, reserved=6 * MIB, spare=4 * MIB)
+    equal([pool["huge_percent"] for pool in report["pools"]], [100, 100, 0])
+
+
+def test_root_sees_every_pool_and_a_user_only_their_own():
+    mine, theirs = new_pool("mine", **TESTER), new_pool("private", **NEIGHBOUR)
+    theirs.do("alloc", 100)
+    theirs.do("label", text="private")
+    report = stat("--all")
+    has(report, partial=False)
+    equal([pool["owner"] for pool in report["pools"]], ["tester", "61002"])
+    has(only(view("pools", "--user", "tester")), id=mine.pool)
+    done = run(STAT, "--all", "--output-all", **TESTER)
+    says(done.stdout, "mine")
+    says(done.stderr, "not shown: 1 of other users' pools")
+    assert "private" not in done.stdout and "61002" not in done.stdout
+    report = stat("--members", "--pool", theirs.pool, status=1, **TESTER)
+    has(report, partial=True, members=[])
+
+
+def test_a_user_without_the_device_is_told_so():
+    says(run(STAT, status=1, **OUTSIDER).stderr, "Permission denied", "--check")
+
+
+def test_memfd_pools_are_listed_beside_the_modules():
+    new_pool("kernel")
+    new_pool("fallback", 2 * MIB, env={"PINPOOL_BACKEND": "memfd"})
+    done = run(STAT, "-no", "NAME,BACKEND")
+    equal(done.stdout.split(), ["kernel", "module", "fallback", "memfd"])
+    says(done.stderr, "outside the limits: 1")
+    new_pool("theirs", 2 * MIB, env={"PINPOOL_BACKEND": "memfd"}, **TESTER).bring()
+    says(run(STAT).stderr, "not shown: 2M in 1 memfd pool of tester; run: sudo -u '#61000'")
+
+
+def test_a_member_shows_its_cgroup_and_heartbeat():
+    owner = new_pool(**new_cgroup("trainer")[1])
+    has(only(view("members")), cgroup="/trainer", heartbeat_ms=None)
+    owner.do("heartbeat")
+    row = only(view("members"))
+    assert 0 <= row["heartbeat_ms"] < row["age_ms"], row
+
+
+def test_a_lock_shows_its_holder_its_queue_and_a_death():
+    holder = new_pool()
+    waiters = [holder.bring(), holder.bring()]
+    holder.do("lock", 7)
+    for count, waiter in enumerate(reversed(waiters), 1):
+        waiter.begin("lock", 7)
+        lock = until(lambda n=count: [row for row in view("locks") if row["waiters"] == n])
+    has(only(lock), id=7, pid=holder.pid, command="holder", previous_died=False)
+    has(only(lock), queue=[waiters[1].pid, waiters[0].pid])
+    holder.kill()
+    waiters[1].answer()
+    lock = only(view("locks", "--pid", waiters[0].pid))
+    has(lock, pid=waiters[1].pid, previous=holder.member, previous_died=True, sequence=2)
+
+
+def test_a_pool_that_only_a_ticket_keeps_lingers():
+    sender = new_pool()
+    sender.do("alloc", 100)
+    sender.do("send")
+    sender.kill()
+    has(pool_named(sender.pool), state="lingering", members=0, tickets=1)
+    ticket = only(view("tickets"))
+    assert ticket["from_pid"] is None and 0 < ticket["expires_ms"] <= 600000, ticket
+
+
+def test_a_child_that_keeps_a_dead_parents_pool_is_found():
+    parent = new_pool()
+    [child] = parent.do("fork")
+    parent.kill()
+    report = stat("--pid", child)
+    has(only(report["pools"]), id=parent.pool, state="lingering", members=0)
+    has(only(report["members"]), pid=child, state="inherited", id=None, command="holder")
+
+
+def test_a_member_in_another_pid_namespace_has_no_pid():
+    new_pool()
+    done = run(
+        "unshare", "--pid", "--fork", "--mount-proc", STAT, "--members", "-nro", "PID,CGROUP"
+    )
+    equal(done.stdout, "- -\n")
+
+
+main(globals(), vm_only=True)

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+/* load and unload, and what to say when the module is not there. */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ctl.h"
+#include "module.h"
+
+#define POOLS_SHOWN 10
+
+/* The module's last reference goes a moment after its last pool. */
+#define UNLOAD_WAIT_MS 2000
+#define UNLOAD_POLL_MS 20
+
+struct records need_module(struct pinpool_ioc_info *info)
+{
+	struct records pools = module_pools(info);
+
+	if (!pools.error)
+		return pools;
+	if (!module_is_loaded())
+		die("this needs the module, which is not loaded; run '%spinpool-ctl load'",
+		    sudo());
+	die("cannot open " DEVICE_PATH ": %s; see pinpool-stat --check",
+	    strerror(pools.error));
+}
+
+static const char *load_error(int error)
+{
+	switch (error) {
+	case ENOPKG:
+		return "none is installed for this kernel";
+	case ENOSYS:
+		return "this kernel cannot load modules";
+	case EPERM:
+		return has_capability(CAP_SYS_MODULE) ?
+			       "the kernel is locked down" :
+			       "that takes root, outside any container";
+	case ENOKEY:
+	case EKEYREJECTED:
+		return "it is not signed with a key that the kernel trusts";
+	case ENOEXEC:
+		return "it is not a pinpool.ko that was built for this kernel";
+	case EINVAL:
+		return "the kernel refused it or one of the limits, and dmesg says why";
+	default:
+		return strerror(error);
+	}
+}
+
+int run_load(struct request *request)
+{
+	char *options = limit_options(request);
+	int err = module_is_loaded() ? -EEXIST :
+				       module_load(request->file, options);
+
+	free(options);
+	if (err && err != -EEXIST)
+		die("cannot load %s: %s; see pinpool-stat --check",
+		    request->file ? request->file : "the module",
+		    load_error(-err));
+	/* An install command of modprobe.d may have run in its place. */
+	if (!module_is_loaded())
+		die("the module was not loaded; see what 'modprobe --show-depends pinpool' runs");
+	if (err && request->file)
+		die("cannot load %s: pinpool is loaded already; unload it first",
+		    request->file);
+	tell(request, "pinpool %s %s", READ_LINE(MODULE_DIR "/version"),
+	     err ? "was loaded already" : "is loaded");
+	if (err && request->count)
+		set_limits(request);
+	return EXIT_SUCCESS;
+}
+
+/* Dies if a pool keeps the module. */
+static void refuse_if_pools(void)
+{
+	const struct pinpool_pool_rec *pool;
+	struct pinpool_ioc_info info;
+	struct records pools = module_pools(&info);
+	size_t shown = 0;
+
+	for_each_record(pool, pools)
+		if (shown++ < POOLS_SHOWN)
+			complain("pool %" PRIu64
+				 " '%s' has %s and %u member%s%s",
+				 (uint64_t)pool->id, pool->name,
+				 HUMAN_SIZE(pool->size), pool->members,
+				 plural(pool->members),
+				 pool->state & PINPOOL_POOL_PERSISTENT ?
+					 ", and is persistent" :
+					 "");
+	free(pools.items);
+	if (shown)
+		die("cannot unload the module while it has %zu pool%s; end the processes that 'pinpool-stat --members' shows, and run 'pinpool-ctl remove --id ID' on persistent pools",
+		    shown, plural(shown));
+}
+
+int run_unload(struct request *request)
+{
+	uint64_t deadline;
+	int err;
+
+	if (!module_is_loaded()) {
+		tell(request, "pinpool was not loaded");
+		return EXIT_SUCCESS;
+	}
+	err = module_unload();
+	if (err == -EAGAIN) {
+		wait_until_freed(0);
+		refuse_if_pools();
+	}
+	for (deadline = now_ms() + UNLOAD_WAIT_MS;
+	     err == -EAGAIN && now_ms() < deadline; err = module_unload())
+		poll(NULL, 0, UNLOAD_POLL_MS);
+	if (err == -EAGAIN)
+		die("cannot unload the module: a process has " DEVICE_PATH
+		    " open; 'fuser -v " DEVICE_PATH "' shows which");
+	if (err && err != -ENOENT)
+		die("cannot unload the module: %s", load_error(-err));
+	tell(request, "pinpool is unloaded");
+	return EXIT_SUCCESS;
+}
