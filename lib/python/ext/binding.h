@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * pinpool._core: libpinpool's calls, one to one, and the objects that own its
+ * handles. The package checks the ranges of arguments before they get here.
+ */
+#ifndef PINPOOL_PYTHON_BINDING_H
+#define PINPOOL_PYTHON_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <pinpool.h>
+#include <stdbool.h>
+
+/* call.c */
+
+PyThreadState *py_leave(void);
+bool py_return(PyThreadState *outer, bool failed);
+int py_progress(uint64_t done, uint64_t total, void *arg);
+int64_t py_deadline(int timeout_ms);
+int py_time_left(int64_t deadline);
+PyObject *py_none(void);
+PyObject *py_int(int64_t value);
+int py_add_errors(PyObject *module);
+
+/*
+ * Runs a library call without the GIL, and again if a signal whose handler
+ * raised nothing ended it. A failure leaves an exception set. So may a success,
+ * if a handler raised too late to cancel it: whatever makes the Python result
+ * checks for that.
+ */
+#define CALL_UNTIL(call, result, failed)              \
+	({                                            \
+		PyThreadState *outer;                 \
+		typeof(call) result;                  \
+		do {                                  \
+			outer = py_leave();           \
+			(result) = (call);            \
+		} while (py_return(outer, (failed))); \
+		(result);                             \
+	})
+#define CALL(call) CALL_UNTIL(call, status, status < 0)
+#define CALL_PTR(call) CALL_UNTIL(call, pointer, !pointer)
+
+/* record.c: structs as dictionaries */
+
+struct py_field {
+	const char *name;
+	size_t offset, size;
+	bool text;
+};
+
+#define FIELD_OF(type, member, is_text)                                        \
+	{                                                                      \
+		.name = #member, .offset = offsetof(struct type, member),      \
+		.size = sizeof(((struct type *)0)->member), .text = (is_text), \
+	}
+#define FIELD(type, member) FIELD_OF(type, member, false)
+#define TEXT_FIELD(type, member) FIELD_OF(type, member, true)
+
+PyObject *py_record(const void *record, const struct py_field *fields);
+PyObject *py_ticket(const struct pinpool_ticket *ticket);
+
+/* Converters for "O&". Options borrow from their dictionary. */
+int py_to_opts(PyObject *dict, void *opts);
+int py_to_read_opts(PyObject *dict, void *opts);
+int py_to_ticket(PyObject *bytes, void *ticket);
+int py_to_stream(PyObject *number, void *stream);
+
+/* handle.c: a library handle, dropped with the last Python reference */
+
+enum py_kind {
+	KIND_POOL,
+	KIND_BUFFER,
+	KIND_PRIVATE,
+	KIND_RING
+};
+
+struct py_handle {
+	PyObject ob_base;
+	enum py_kind kind;
+	void *pointer;
+	struct py_handle *buffer; /* what a private view is a view of */
+	struct py_holders *holders; /* owns the buffer, once a stream has it */
+};
+
+extern PyTypeObject py_handle_type;
+
+/* Takes over @pointer, also when it fails or an exception is already set. */
+PyObject *py_handle(enum py_kind kind, void *pointer, struct py_handle *buffer);
+int py_to_pool(PyObject *handle, void *pool);
+int py_to_buf(PyObject *handle, void *buf);
+int py_to_ring(PyObject *handle, void *ring);
+
+/* stream.c */
+
+void py_holders_put(struct py_holders *holders);
+
+/* span.c: bytes that keep their handle alive */
+
+struct py_span {
+	PyObject ob_base;
+	struct py_handle *handle;
+	char *data;
+	Py_ssize_t offset, size;
+	char read_only;
+	PyObject *weak_refs;
+};
+
+extern PyTypeObject py_span_type, py_exporter_type;
+
+extern PyMethodDef py_handle_calls[], py_dlpack_calls[], py_pool_calls[],
+	py_buffer_calls[], py_transfer_calls[], py_stream_calls[];
+
+#endif /* PINPOOL_PYTHON_BINDING_H */

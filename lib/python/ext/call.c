@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT
+/* Entering the library: the GIL, signals, timeouts and errors. */
+#include "binding.h"
+
+/* Taking the GIL back can cost a whole switch interval, so do it rarely. */
+#define SIGNAL_CHECK_MS 50
+
+static PyObject *invalid_error, *out_of_memory_error;
+
+/* Set while this thread is in the library, and so never on its own threads. */
+static __thread PyThreadState *caller;
+static __thread int64_t next_signal_check;
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+static PyObject *error_type(int code)
+{
+	switch (code) {
+	case EDQUOT:
+	case EFBIG:
+	case ENOMEM:
+	case ENOSPC:
+		return out_of_memory_error;
+	case EINVAL:
+	case ENAMETOOLONG:
+	case ERANGE:
+		return invalid_error;
+	default:
+		return PyExc_OSError;
+	}
+}
+
+static void raise_last_error(int code)
+{
+	PyObject *sentence = PyUnicode_DecodeFSDefault(pinpool_last_error());
+	PyObject *error;
+
+	error = PyObject_CallFunction(error_type(code), "iN", code, sentence);
+	if (!error)
+		return;
+	PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+	Py_DECREF(error);
+}
+
+/* Calls nest when a signal handler that py_progress() runs uses the package. */
+PyThreadState *py_leave(void)
+{
+	PyThreadState *outer = caller;
+
+	caller = PyEval_SaveThread();
+	return outer;
+}
+
+/* Returns whether to make the call again. */
+bool py_return(PyThreadState *outer, bool failed)
+{
+	int code = errno;
+
+	PyEval_RestoreThread(caller);
+	caller = outer;
+	if (!failed || PyErr_Occurred())
+		return false;
+	if (code == EINTR)
+		return !PyErr_CheckSignals();
+	raise_last_error(code);
+	return false;
+}
+
+int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
+		void *Py_UNUSED(arg))
+{
+	bool raised;
+
+	if (!caller || now_ms() < next_signal_check)
+		return 0;
+	PyEval_RestoreThread(caller);
+	raised = PyErr_Occurred() || PyErr_CheckSignals();
+	PyEval_SaveThread();
+	next_signal_check = raised ? 0 : now_ms() + SIGNAL_CHECK_MS;
+	return raised;
+}
+
+/* "Do not wait" and "for ever" stand for themselves. */
+int64_t py_deadline(int timeout_ms)
+{
+	return timeout_ms > 0 ? now_ms() + timeout_ms : timeout_ms;
+}
+
+/* A wait that is resumed stays a wait, so that it fails as one. */
+int py_time_left(int64_t deadline)
+{
+	int64_t left = deadline - now_ms();
+
+	if (deadline <= 0)
+		return (int)deadline;
+	return left > 0 ? (int)left : 1;
+}
+
+PyObject *py_none(void)
+{
+	return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+PyObject *py_int(int64_t value)
+{
+	return PyErr_Occurred() ? NULL : PyLong_FromLongLong(value);
+}
+
+static PyObject *add_error(PyObject *module, const char *name, PyObject *base,
+			   const char *doc)
+{
+	PyObject *bases = PyTuple_Pack(2, PyExc_OSError, base);
+	PyObject *type;
+
+	if (!bases)
+		return NULL;
+	type = PyErr_NewExceptionWithDoc(name, doc, bases, NULL);
+	Py_DECREF(bases);
+	if (type && PyModule_AddType(module, (PyTypeObject *)type))
+		Py_CLEAR(type);
+	return type;
+}
+
+int py_add_errors(PyObject *module)
+{
+	invalid_error = add_error(module, "pinpool.InvalidError",
+				  PyExc_ValueError,
+				  "A bad value, or a released object.");
+	if (!invalid_error)
+		return -1;
+	out_of_memory_error = add_error(module, "pinpool.OutOfMemoryError",
+					PyExc_MemoryError,
+					"A pool, a limit or memory ran out.");
+	return out_of_memory_error ? 0 : -1;
+}

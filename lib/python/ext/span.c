@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The buffer protocol. Counting exports is not enough to keep memory alive:
+ * torch.frombuffer() ends its export at once, and keeps only the object that
+ * the export named. So that object is a span, which cannot be released.
+ */
+#include "binding.h"
+
+#include <structmember.h>
+
+/* The base of Buffer, whose _span() says what to export. */
+struct py_exporter {
+	PyObject ob_base;
+	PyObject *lent; /* the set of spans that last as long as this does */
+};
+
+static PyObject *span_new(PyTypeObject *type, PyObject *args,
+			  PyObject *Py_UNUSED(keywords))
+{
+	struct py_handle *handle, *buffer;
+	Py_ssize_t offset, size;
+	struct pinpool_buf *buf;
+	struct py_span *span;
+
+	if (!PyArg_ParseTuple(args, "O!nn", &py_handle_type, &handle, &offset,
+			      &size))
+		return NULL;
+	buffer = handle->buffer ?: handle;
+	if (!py_to_buf(&buffer->ob_base, &buf))
+		return NULL;
+	if (offset < 0 || size < 0 ||
+	    (size_t)offset + size > pinpool_size(buf)) {
+		PyErr_SetString(PyExc_ValueError, "a span outside its buffer");
+		return NULL;
+	}
+	/* It fails in a forked child that could not join the pool. */
+	if (!pinpool_data(buf) && !CALL_PTR(pinpool_data(buf)))
+		return NULL;
+	span = (struct py_span *)type->tp_alloc(type, 0);
+	if (!span)
+		return NULL;
+	span->handle = (struct py_handle *)Py_NewRef(handle);
+	span->offset = offset;
+	span->size = size;
+	if (handle->buffer) {
+		span->data = (char *)handle->pointer + offset;
+	} else {
+		span->data = (char *)pinpool_data(buf) + offset;
+		span->read_only = !!(pinpool_flags(buf) & PINPOOL_READ_ONLY);
+	}
+	return &span->ob_base;
+}
+
+static void span_dealloc(PyObject *self)
+{
+	struct py_span *span = (struct py_span *)self;
+
+	if (span->weak_refs)
+		PyObject_ClearWeakRefs(self);
+	Py_DECREF(span->handle);
+	Py_TYPE(self)->tp_free(self);
+}
+
+static int span_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+	struct py_span *span = (struct py_span *)self;
+
+	return PyBuffer_FillInfo(view, self, span->data, span->size,
+				 span->read_only, flags);
+}
+
+static PyObject *span_address(PyObject *self, void *Py_UNUSED(closure))
+{
+	return PyLong_FromVoidPtr(((struct py_span *)self)->data);
+}
+
+static PyMemberDef span_members[] = {
+	{ "handle", T_OBJECT, offsetof(struct py_span, handle), READONLY,
+	  NULL },
+	{ "offset", T_PYSSIZET, offsetof(struct py_span, offset), READONLY,
+	  NULL },
+	{ "size", T_PYSSIZET, offsetof(struct py_span, size), READONLY, NULL },
+	{ "read_only", T_BOOL, offsetof(struct py_span, read_only), READONLY,
+	  NULL },
+	{},
+};
+
+static PyGetSetDef span_properties[] = {
+	{ .name = "address", .get = span_address },
+	{},
+};
+
+static PyBufferProcs span_buffer = { .bf_getbuffer = span_get_buffer };
+
+PyTypeObject py_span_type = {
+	.ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+	.tp_name = "pinpool._core.Span",
+	.tp_basicsize = sizeof(struct py_span),
+	.tp_flags = Py_TPFLAGS_DEFAULT,
+	.tp_new = span_new,
+	.tp_dealloc = span_dealloc,
+	.tp_as_buffer = &span_buffer,
+	.tp_members = span_members,
+	.tp_getset = span_properties,
+	.tp_weaklistoffset = offsetof(struct py_span, weak_refs),
+};
+
+/*
+ * numpy.ndarray(buffer=) ends its export at once too, but keeps the object that
+ * it was given, which can be released. Its request is the telltale: memoryview
+ * and the standard library never ask for "any contiguous".
+ */
+static int lend(struct py_exporter *exporter, PyObject *span, int flags)
+{
+	if ((flags & PyBUF_ANY_CONTIGUOUS) != PyBUF_ANY_CONTIGUOUS)
+		return 0;
+	if (!exporter->lent)
+		exporter->lent = PySet_New(NULL);
+	return exporter->lent ? PySet_Add(exporter->lent, span) : -1;
+}
+
+static int exporter_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+	PyObject *span = PyObject_CallMethod(self, "_span", NULL);
+	int err = -1;
+
+	view->obj = NULL;
+	if (span && !lend((struct py_exporter *)self, span, flags))
+		err = PyObject_GetBuffer(span, view, flags);
+	Py_XDECREF(span);
+	return err;
+}
+
+/* Never called; numpy.frombuffer() keeps its export only if this exists. */
+static void exporter_release_buffer(PyObject *Py_UNUSED(self),
+				    Py_buffer *Py_UNUSED(view))
+{
+}
+
+static void exporter_dealloc(PyObject *self)
+{
+	Py_XDECREF(((struct py_exporter *)self)->lent);
+	Py_TYPE(self)->tp_free(self);
+}
+
+static PyBufferProcs exporter_buffer = {
+	.bf_getbuffer = exporter_get_buffer,
+	.bf_releasebuffer = exporter_release_buffer,
+};
+
+PyTypeObject py_exporter_type = {
+	.ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+	.tp_name = "pinpool._core.Exporter",
+	.tp_basicsize = sizeof(struct py_exporter),
+	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+	.tp_new = PyType_GenericNew,
+	.tp_dealloc = exporter_dealloc,
+	.tp_as_buffer = &exporter_buffer,
+};

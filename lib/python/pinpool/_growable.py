@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: MIT
+"""Growable buffers."""
+
+from __future__ import annotations
+
+import errno
+import gc
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
+from typing import TYPE_CHECKING, TypeVar
+
+from . import _args, _core
+from ._args import Options, Size, flag
+from ._buffer import Buffer, reduce_for_queue
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.001
+# A stream's reference goes a moment after its fence is reported as passed.
+_LAG_SECONDS = 1.0
+
+
+class Growable(Buffer):
+    """A buffer that is a stack of pieces, at an address that never moves.
+
+    It costs nothing until it is extended. From then on, `prewarm` bytes past its
+    end are committed in the background. With `cuda`, every piece is registered.
+    """
+
+    def __init__(
+        self,
+        max_size: Size,
+        *,
+        prewarm: Size = 0,
+        pages: Size = "auto",
+        cuda: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        limit, ahead = _args.size(max_size, "max_size"), _args.size(prewarm, "prewarm")
+        super().__init__(_core.alloc_growable(limit, ahead, _args.opts(options, pages, cuda)))
+        self._starts: list[int] = []
+        self._views = weakref.WeakSet[_core.Span]()
+        # Orders cuts against new views. One for each process, as a fork may copy it held.
+        self._locks: dict[int, threading.RLock] = {}
+
+    def _lock(self) -> threading.RLock:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def _span(self) -> _core.Span:
+        return self._part(0, None)
+
+    def _part(self, offset: Size, size: Size | None) -> _core.Span:
+        with self._lock():
+            span = super()._part(offset, size)
+            self._views.add(span)
+        return span
+
+    def _map_private(self) -> _core.Handle:
+        raise _args.invalid("a growable buffer has no copy-on-write view, as its size changes")
+
+    def _viewed_end(self) -> int:
+        return max((span.offset + span.size for span in self._views if span.size), default=0)
+
+    def _cut(self, size: int, resize: Callable[[_core.Handle], Result]) -> Result:
+        """Resize to `size`, unless a view is in the way, once queued copies are done."""
+        if self._viewed_end() > size:
+            gc.collect()
+        if (end := self._viewed_end()) > size:
+            raise OSError(
+                errno.EBUSY,
+                f"cannot cut the buffer to {size} bytes while a view, array or tensor "
+                f"reaches offset {end}; drop that first",
+            )
+        handle = self._live().handle
+        while size < len(self) and _core.fences(handle):
+            time.sleep(_POLL_SECONDS)
+        deadline = time.monotonic() + (0 if _core.fences(handle) is None else _LAG_SECONDS)
+        while True:
+            try:
+                return resize(handle)
+            except OSError as error:
+                if error.errno != errno.EBUSY or time.monotonic() >= deadline:
+                    raise
+            time.sleep(_POLL_SECONDS)
+
+    def extend(self, size: Size, *, cuda: bool = False, zero: bool = False) -> int:
+        """Add a piece right at the end, and return its offset."""
+        flags = flag(cuda, _core.CUDA) | flag(zero, _core.ZERO)
+        with self._lock():
+            start = _core.extend(self._live().handle, _args.size(size, "the size"), flags)
+            self._starts.append(start)
+        return start
+
+    def replace_last(self, size: Size, *, cuda: bool = False, zero: bool = False) -> int:
+        """Give the last piece another size, in place, and return its offset."""
+        flags = flag(cuda, _core.CUDA) | flag(zero, _core.ZERO)
+        length = _args.size(size, "the size")
+        with self._lock():
+            end = (self._starts[-1] if self._starts else 0) + length
+            start = self._cut(end, lambda handle: _core.replace_last(handle, length, flags))
+            self._starts[-1:] = [start]
+        return start
+
+    def truncate(self, size: Size) -> None:
+        """Give back all past `size`. EBUSY while a view reaches there, or others hold it."""
+        length = _args.size(size, "the size")
+        with self._lock():
+            self._cut(length, lambda handle: _core.truncate(handle, length))
+            while self._starts and self._starts[-1] >= length:
+                self._starts.pop()
+
+    def settle(self) -> None:
+        """Wait for the background work, and raise its failure if it had one."""
+        _core.settle(self._live().handle)
+
+
+ForkingPickler.register(Growable, reduce_for_queue)

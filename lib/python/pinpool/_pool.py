@@ -1,0 +1,228 @@
+# SPDX-License-Identifier: MIT
+"""Pools."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
+from typing import TYPE_CHECKING, Any
+
+from . import _args, _coord, _core, _sender
+from ._args import CudaOptions, Options, Path, Size, flag
+from ._buffer import Buffer
+from ._ticket import Ticket
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A pool at one moment. `member` is this process's id in it."""
+
+    id: int
+    member: int
+    backend: str
+    size: int
+    max_size: int
+    used: int
+    largest_free: int
+    pages: str
+    page_size: int
+    huge_bytes: int
+    pinned: bool
+    cuda: bool
+    read_only: bool
+    kept: bool
+    members: int
+    buffers: int
+    tickets: int
+    labels: int
+
+
+class Pool:
+    """Pinned memory that processes share, and allocate buffers from.
+
+    `size` bytes are committed at once, and more on demand up to `max_size`. With
+    `name`, the pool of that name is joined; if it is absent and a size is given, it
+    is made. With `keep` it outlives its members, until remove() or `idle` seconds.
+    """
+
+    _membership: _sender.Membership | None = None
+
+    def __init__(
+        self,
+        size: Size | None = None,
+        max_size: Size | None = None,
+        pages: Size = "auto",
+        *,
+        cuda: bool = False,
+        name: Path | None = None,
+        keep: bool = False,
+        idle: float | None = None,
+        mode: int | None = None,
+        exclusive: bool = False,
+        read_only: bool = False,
+        any_owner: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        sized = size is not None or max_size is not None
+        flags = (
+            flag(keep, _core.KEEP)
+            | flag(exclusive, _core.EXCLUSIVE)
+            | flag(read_only, _core.READ_ONLY)
+            | flag(any_owner, _core.ANY_OWNER)
+            | flag(sized and name is not None, _core.CREATE)
+        )
+        opts = _args.opts(options, pages, cuda, flags) | {
+            "size": 0 if size is None else _args.size(size, "size"),
+            "max_size": 0 if max_size is None else _args.size(max_size, "max_size"),
+            "idle_ms": _args.idle_ms(idle),
+            "mode": _args.number(mode or 0, "mode"),
+        }
+        if name is not None:
+            handle = _core.open(_args.text(name, "the name"), opts)
+        elif flags or idle is not None or mode is not None:
+            raise _args.invalid("keep, idle, mode, exclusive, read_only and any_owner need name=")
+        else:
+            handle = _core.create(opts)
+        self._membership = _sender.membership(handle)
+
+    def _live(self) -> _core.Handle:
+        membership = self._membership
+        if membership is None:
+            raise _args.invalid("the pool is closed")
+        return membership.pool
+
+    def alloc(
+        self, size: Size, *, align: Size = 0, zero: bool = False, timeout: float | None = 0
+    ) -> Buffer:
+        """A new buffer. If the pool stays full for `timeout` seconds, OutOfMemoryError."""
+        length, alignment = _args.size(size, "the size"), _args.size(align, "the alignment")
+        flags, patience = flag(zero, _core.ZERO), _args.timeout(timeout)
+        try:
+            return Buffer(_core.alloc(self._live(), length, alignment, flags, patience))
+        except TimeoutError as error:
+            raise _core.OutOfMemoryError(errno.ENOSPC, error.strerror) from None
+
+    def grow(self, size: Size) -> None:
+        """Make the pool at least this large now, rather than on demand."""
+        _core.grow(self._live(), _args.size(size, "the size"))
+
+    def register(self, **options: Unpack[CudaOptions]) -> None:
+        """Register the pool with CUDA in this process, now and as it grows."""
+        _core.register_pool(self._live(), _args.cuda_opts(options))
+
+    def invite(self, *, read_only: bool = False) -> Ticket:
+        """A ticket for join(). It holds nothing."""
+        return Ticket(_core.invite(self._live(), flag(read_only, _core.READ_ONLY)))
+
+    def lookup(self, label: str) -> Buffer:
+        """The buffer that a label names, or FileNotFoundError."""
+        return Buffer(_core.lookup(self._live(), _args.text(label, "a label")))
+
+    def unlabel(self, label: str) -> None:
+        _core.unlabel(self._live(), _args.text(label, "a label"))
+
+    def stats(self) -> Stats:
+        record = _core.get_stats(self._live())
+        flags = record.pop("flags")
+        record.update(
+            backend=_args.name_of(_args.BACKENDS, record["backend"]),
+            pages=_args.name_of(_args.PAGES, record["pages"]),
+            pinned=bool(record["pinned"]),
+            cuda=bool(flags & _core.CUDA),
+            read_only=bool(flags & _core.READ_ONLY),
+            kept=bool(flags & _core.KEEP),
+        )
+        return Stats(**record)
+
+    def members(self) -> list[_coord.Member]:
+        return _coord.members(self._live())
+
+    def lock(self, number: int = 0, *, timeout: float | None = None) -> _coord.Turn:
+        """Take a numbered lock for this process. It is freed if the process dies."""
+        return _coord.lock(self._live(), number, timeout)
+
+    def unlock(self, number: int = 0) -> None:
+        _core.unlock(self._live(), _args.number(number, "a lock's number"))
+
+    def heartbeat(self) -> None:
+        """Reset this member's heartbeat_age."""
+        _core.heartbeat(self._live())
+
+    def events(self) -> _coord.Events:
+        """From now on, queue events about the other members."""
+        return _coord.Events(self._live())
+
+    @property
+    def closed(self) -> bool:
+        return self._membership is None
+
+    def close(self) -> None:
+        """Let go of the pool. The process leaves it once its buffers are gone too."""
+        self._membership = None
+
+    def __enter__(self) -> Self:
+        self._live()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return join, (self.invite(),)
+
+    def __repr__(self) -> str:
+        if self.closed:
+            return "<pinpool.Pool closed>"
+        stats = self.stats()
+        return f"<pinpool.Pool on {stats.backend}, {stats.used} of {stats.size} bytes used>"
+
+
+def join(
+    ticket: Ticket | str | bytes,
+    *,
+    read_only: bool = False,
+    cuda: bool = False,
+    **options: Unpack[CudaOptions],
+) -> Pool:
+    """The pool of any ticket, which is not claimed."""
+    flags = flag(read_only, _core.READ_ONLY) | flag(cuda, _core.CUDA)
+    handle = _core.join(bytes(Ticket(ticket)), _args.cuda_opts(options) | {"flags": flags})
+    pool = Pool.__new__(Pool)
+    pool._membership = _sender.membership(handle)
+    return pool
+
+
+def remove(name: Path) -> int:
+    """Delete a pool's name and end its keeping. Returns the bytes freed at once."""
+    return _core.remove(_args.text(name, "the name"))
+
+
+def flush() -> None:
+    """Leave each pool that only a past claim keeps mapped."""
+    _core.flush()
+
+
+def _join_and_claim(anchor: Ticket) -> Pool:
+    pool = join(anchor)
+    # It has served its purpose, even if its grace ran out first.
+    with contextlib.suppress(OSError):
+        _core.claim(bytes(anchor), 0)
+    return pool
+
+
+def _reduce_for_queue(pool: Pool) -> tuple[Any, ...]:
+    """An invitation holds nothing, so an empty buffer's ticket holds the pool on its way."""
+    try:
+        return _join_and_claim, (pool.alloc(0).send(),)
+    except OSError as error:
+        if error.errno != errno.EROFS:
+            raise
+    return pool.__reduce__()
+
+
+ForkingPickler.register(Pool, _reduce_for_queue)

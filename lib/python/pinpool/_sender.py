@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: MIT
+"""Keeps a process in a pool until the tickets that it sent are claimed.
+
+A ticket lasts as long as its sender is a member, plus the pool's grace. In
+Python a membership ends whenever the last object happens to be collected, which
+is no reason for a buffer that waits in a queue to go stale.
+"""
+
+import _thread
+import contextlib
+import multiprocessing.util
+import os
+import sys
+import time
+import weakref
+
+from . import _core
+
+_POLL_SECONDS = 0.05
+_EXIT_SECONDS = 10
+# After the threads of multiprocessing's queues have written everything, at -5.
+_EXIT_PRIORITY = -10
+
+
+class Membership:
+    """This process's one hold on a pool, shared by its Pool objects."""
+
+    def __init__(self, pool: _core.Handle) -> None:
+        self.pool = pool
+        self.has_sent = False
+        _memberships[_core.base(pool)] = self
+
+    def __del__(self) -> None:
+        if self.has_sent and not sys.is_finalizing() and _unclaimed(self.pool):
+            _linger(self.pool)
+
+
+_memberships = weakref.WeakValueDictionary[int, Membership]()
+# Held here, not by their threads, so that a forked child can let go of them.
+_lingering: dict[object, Membership] = {}
+
+
+def membership(pool: _core.Handle) -> Membership:
+    return _memberships.get(_core.base(pool)) or Membership(pool)
+
+
+def send(buffer: _core.Handle, to: int = 0, flags: int = 0) -> bytes:
+    """A ticket with a reference of its own on the buffer."""
+    flags |= _core.flags(buffer) & _core.READ_ONLY
+    ticket = _core.send(buffer, to, flags)
+    if not to and not flags & _core.NO_GRACE:
+        membership(_core.pool_of(buffer)).has_sent = True
+    return ticket
+
+
+def _unclaimed(pool: _core.Handle) -> bool:
+    with contextlib.suppress(OSError):
+        stats = _core.get_stats(pool)
+        return stats["tickets"] > 0 and any(
+            member["id"] == stats["member"] and member["tickets"]
+            for member in _core.get_members(pool)
+        )
+    return False
+
+
+def _linger(pool: _core.Handle) -> None:
+    key = object()
+    _lingering[key] = Membership(pool)
+    _lingering[key].has_sent = True
+    # Unlike threading, this takes no lock, so it is safe inside a collection.
+    # It is refused once the interpreter has begun to exit.
+    with contextlib.suppress(RuntimeError):
+        _thread.start_new_thread(_leave_when_claimed, (key,))
+
+
+def _leave_when_claimed(key: object) -> None:
+    time.sleep(_POLL_SECONDS)
+    while _unclaimed(_lingering[key].pool):
+        time.sleep(_POLL_SECONDS)
+    del _lingering[key]
+
+
+def _would_vanish(pool: _core.Handle) -> bool:
+    stats = _core.get_stats(pool)
+    return stats["backend"] == _core.BACKEND_MEMFD and stats["members"] == 1 and _unclaimed(pool)
+
+
+def _wait_at_exit() -> None:
+    """Serve out the grace by hand, as a memfd pool ends with its last process."""
+    if multiprocessing.parent_process() is None:
+        return
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for reference in _memberships.valuerefs():
+        held = reference()
+        while held and held.has_sent and time.monotonic() < deadline and _would_vanish(held.pool):
+            time.sleep(_POLL_SECONDS)
+
+
+def _hook_exit(_: object = None) -> None:
+    """Ahead of need, since a queue may do its pickling after the exit has begun."""
+    multiprocessing.util.Finalize(None, _wait_at_exit, exitpriority=_EXIT_PRIORITY)
+
+
+def _forget_parents_tickets() -> None:
+    for held in [*_memberships.values(), *_lingering.values()]:
+        held.has_sent = False
+    _lingering.clear()
+
+
+_hook_exit()
+multiprocessing.util.register_after_fork(_hook_exit, _hook_exit)
+os.register_at_fork(after_in_child=_forget_parents_tickets)

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: MIT
+# The Python package, as its tests use it: in $(BUILD)/python, with an extension
+# for each interpreter. Users install it with pip.
+
+SYSTEM_PYTHON := /usr/bin/python3
+# An interpreter with PyTorch. The first use installs one into the cache.
+TORCH_PYTHON := tests/python/with-torch
+
+python_include = $$($1 -c 'import sysconfig as s; print(s.get_path("include"))')
+python_suffix = $$($1 -c 'import sysconfig as s; print(s.get_config_var("EXT_SUFFIX"))')
+PYTHON_CPPFLAGS = -isystem $(call python_include,$(SYSTEM_PYTHON))
+
+PYTHON_PACKAGE := $(patsubst lib/%,$(BUILD)/%, \
+	$(wildcard lib/python/pinpool/*.py lib/python/pinpool/*/*.py))
+
+$(BUILD)/python/%.py: lib/python/%.py
+	$(Q)install -D -m 644 $< $@
+
+$(BUILD)/python/system.stamp: INTERPRETER := $(SYSTEM_PYTHON)
+$(BUILD)/python/torch.stamp: INTERPRETER := $(TORCH_PYTHON)
+$(BUILD)/python/%.stamp: $(wildcard lib/python/ext/*) $(LIB_OBJECTS) | $(PYTHON_PACKAGE)
+	$(call show,CC) include=$(call python_include,$(INTERPRETER)) && \
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(ALL_LDFLAGS) -isystem "$$include" \
+		-shared -Wl,-z,nodelete,--version-script,$(filter %.map,$^) \
+		-o $(@D)/pinpool/_core$(call python_suffix,$(INTERPRETER)) \
+		$(filter %.c %.o,$^) $(LIB_LDLIBS)
+	$(Q)touch $@
+
+TEST_PACKAGES += python3-dev python3-pytest
+TEST_DEPS += $(BUILD)/python/system.stamp $(PYTHON_PACKAGE)
+DEEP_TESTS += test-python
+LINT_STEPS += lint-python
+
+.PHONY: python-torch test-python lint-python bench-dataloader
+
+python-torch: $(BUILD)/python/torch.stamp $(PYTHON_PACKAGE)
+
+test-python: export PINPOOL_TEST_TIMEOUT ?= 900
+test-python:
+	$(Q)scripts/need $(BUILD_PACKAGES) git
+	+$(Q)$(REMAKE) -s python-torch
+	$(call run_tests,tests/python/everything,tests/python/everything)
+
+lint-python:
+	$(Q)$(TORCH_PYTHON) -m mypy --cache-dir $(BUILD)/mypy --no-error-summary
+
+# Prints nothing but the row.
+bench-dataloader:
+	+$(Q)$(REMAKE) -s python-torch >&2
+	$(Q)PYTHONPATH=$(PINPOOL_BUILD)/python $(TORCH_PYTHON) tools/bench/dataloader.py

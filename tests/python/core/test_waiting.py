@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: MIT
+import contextlib
+import errno
+import os
+import select
+import signal
+import threading
+import time
+
+import pytest
+from support import MIB, PATIENCE, Child, fails_with, wait_for
+
+import pinpool
+
+
+@contextlib.contextmanager
+def signals(handler):
+    """Calls handler(frame) from a signal, every few milliseconds."""
+    before = signal.signal(signal.SIGALRM, lambda _, frame: handler(frame))
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def assert_ctrl_c_ends(function_name, call):
+    def interrupt(frame):
+        if frame.f_code.co_name == function_name:
+            raise KeyboardInterrupt
+
+    with signals(interrupt), pytest.raises(KeyboardInterrupt):
+        call()
+
+
+def holding_lock(pool):
+    def hold(pipe):
+        with pool.lock(3):
+            pipe.send(pool.stats().member)
+            pipe.recv()
+
+    child = Child(hold)
+    return child, child.recv()
+
+
+@pytest.fixture
+def full():
+    pool = pinpool.Pool("64K")
+    with pool.alloc("64K") as buffer:
+        yield pool, buffer
+
+
+def test_a_waiting_allocation_lets_other_threads_run(full):
+    pool, buffer = full
+    threading.Timer(0.05, buffer.release).start()
+    assert len(pool.alloc(100, timeout=PATIENCE)) == 100
+
+
+def test_ctrl_c_ends_a_waiting_allocation(full):
+    assert_ctrl_c_ends("alloc", lambda: full[0].alloc(100, timeout=None))
+
+
+def test_harmless_signals_neither_end_nor_prolong_a_wait(full):
+    start = time.monotonic()
+    with signals(lambda _: None), fails_with(errno.ENOSPC):
+        full[0].alloc(100, timeout=0.1)
+    assert time.monotonic() - start >= 0.099
+
+
+def test_ctrl_c_cancels_a_growth_and_leaves_the_pool_as_it_was():
+    pool = pinpool.Pool("2M", "1G", pages="base", threads=1)
+    assert_ctrl_c_ends("grow", lambda: pool.grow("1G"))
+    assert pool.stats().size == 2 * MIB
+
+
+def test_locks_and_events_say_that_they_need_the_module():
+    pool = pinpool.Pool("64K", backend="memfd")
+    for call in (pool.lock, pool.heartbeat, pool.events):
+        with fails_with(errno.EOPNOTSUPP, "module"):
+            call()
+
+
+def test_a_lock_tells_who_had_it_last(module, pool):
+    with pool.lock(3) as first:
+        with pool.lock(3) as nested:
+            assert nested.already_held
+        assert pool.members()[0].locks == 1
+    second = pool.lock(3)
+    pool.unlock(3)
+    assert (first.previous, first.held_last, second.held_last) == (None, False, True)
+    assert second.sequence == first.sequence + 1
+    with pytest.raises(PermissionError):
+        pool.unlock(3)
+
+
+def test_a_held_lock_is_waited_for_until_its_holder_dies(module, pool):
+    child, member = holding_lock(pool)
+    with fails_with(errno.EBUSY):
+        pool.lock(3, timeout=0)
+    with signals(lambda _: None), pytest.raises(TimeoutError):
+        pool.lock(3, timeout=0.05)
+    assert_ctrl_c_ends("lock", lambda: pool.lock(3))
+    threading.Timer(0.05, child.process.kill).start()
+    with pool.lock(3) as turn:
+        assert (turn.holder_died, turn.previous) == (True, member)
+
+
+def test_events_tell_a_death_with_its_status(module, pool):
+    events = pool.events()
+    with pytest.raises(TimeoutError):
+        events.get(0)
+    assert_ctrl_c_ends("get", events.get)
+    child, member = holding_lock(pool)
+    child.kill()
+    assert select.select([events], [], [], PATIENCE)[0]
+    joined, died = next(events), events.get(PATIENCE)
+    assert (joined.change, joined.member, died.change) == ("joined", member, "died")
+    assert (died.pid, os.WTERMSIG(died.status)) == (child.process.pid, signal.SIGKILL)
+
+
+def test_a_heartbeat_resets_the_members_age(module, pool):
+    wait_for(lambda: pool.members()[0].heartbeat_age > 0.2)
+    wait_for(lambda: pool.heartbeat() or pool.members()[0].heartbeat_age < 0.2)

@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: MIT
+import gc
+import multiprocessing
+import os
+import signal
+
+import pytest
+import samples
+import torch
+from support import PATIENCE, Child, scribble, wait_for
+from tensors import describe, tensors_of
+from torch.utils.data import DataLoader, default_collate
+
+import pinpool
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+slow = pytest.mark.native_only
+
+
+def loader(dataset, pool, **options):
+    options = {"batch_size": 4, "num_workers": 2, **options}
+    if options["num_workers"]:
+        options = {"multiprocessing_context": "fork", "timeout": PATIENCE, **options}
+    return DataLoader(dataset, collate_fn=pool and pinpool.torch.Collate(pool), **options)
+
+
+def lies_in(pool, tensor):
+    base = pinpool._core.base(pool._live())
+    return base <= tensor.data_ptr() < base + pool.stats().size
+
+
+def is_empty(pool):
+    stats = pool.stats()
+    return (stats.used, stats.buffers, stats.tickets) == (0, 0, 0)
+
+
+@pytest.fixture
+def pool():
+    """Its grace is so long that a batch which waited for it would fail the test."""
+    with pinpool.Pool("2M", "8M", grace=3600) as made:
+        yield made
+        gc.collect()
+        wait_for(lambda: is_empty(made))
+
+
+@pytest.fixture(scope="module")
+def default_batches():
+    return [describe(batch) for batch in loader(samples.Nested(), None, num_workers=1)]
+
+
+@pytest.mark.parametrize("persistent", [False, True], ids=["fresh", "persistent"])
+@pytest.mark.parametrize(
+    "method", ["fork", pytest.param("spawn", marks=slow), pytest.param("forkserver", marks=slow)]
+)
+def test_batches_are_the_default_ones_but_in_the_pool(pool, default_batches, method, persistent):
+    batches = loader(
+        samples.Nested(), pool, multiprocessing_context=method, persistent_workers=persistent
+    )
+    for _ in range(2 if persistent else 1):
+        epoch = list(batches)
+        assert [describe(batch) for batch in epoch] == default_batches
+        assert all(lies_in(pool, tensor) for tensor in tensors_of(epoch))
+
+
+def test_without_workers_batches_are_the_default_ones_too(pool):
+    ours, theirs = (list(loader(samples.Nested(), it, num_workers=0)) for it in (pool, None))
+    assert describe(ours) == describe(theirs)
+    assert all(lies_in(pool, tensor) for tensor in tensors_of(ours))
+
+
+def test_workers_never_make_shared_memory_of_pytorchs(pool, monkeypatch):
+    for name in ("_new_using_fd_cpu", "_share_fd_cpu_", "_new_using_filename_cpu"):
+        monkeypatch.setattr(torch.UntypedStorage, name, None)
+    with pytest.raises(TypeError):
+        list(loader(samples.Nested(), None))
+    assert len(list(loader(samples.Nested(), pool))) == 4
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [[torch.ones(2), torch.ones(3)], [[1], [1, 2]], [None], [torch.eye(2).to_sparse()]],
+    ids=["shapes", "lengths", "none", "sparse"],
+)
+def test_bad_samples_fail_as_they_do_by_default(pool, batch):
+    errors = []
+    for collate in (default_collate, pinpool.torch.Collate(pool)):
+        try:
+            collate(batch)
+        except (RuntimeError, TypeError) as error:
+            errors.append(repr(error))
+    assert len(errors) == 2 and errors[0] == errors[1]
+
+
+def test_subclasses_and_gradients_are_left_to_pytorch(pool):
+    class Tagged(torch.Tensor):
+        pass
+
+    sample = (torch.ones(2).as_subclass(Tagged), torch.ones(2, requires_grad=True))
+    tagged, tracked = pinpool.torch.Collate(pool)([sample, sample])
+    assert (type(tagged), tracked.requires_grad) == (Tagged, True)
+
+
+def test_a_worker_that_finishes_early_loses_no_batch(pool):
+    rows = torch.cat(list(loader(samples.Stream(), pool, batch_size=2))).tolist()
+    assert sorted(rows) == [[0, count] for count in range(3)] + [[1, count] for count in range(12)]
+
+
+def test_an_epoch_far_larger_than_the_pool_arrives_intact(pool):
+    for number, batch in enumerate(loader(samples.Numbered(), pool)):
+        assert batch[:, ::4095].tolist() == [[4 * number + row] * 5 for row in range(4)]
+
+
+@pytest.mark.parametrize("persistent", [False, True], ids=["fresh", "persistent"])
+def test_leaving_epochs_early_leaks_nothing(pool, persistent):
+    batches = loader(samples.Numbered(), pool, batch_size=16, persistent_workers=persistent)
+    for _ in range(4):
+        epoch = iter(batches)
+        assert next(epoch)[0, 0] == 0
+        wait_for(lambda: pool.stats().buffers >= 3)
+        del epoch
+
+
+def test_unread_batches_of_ones_own_collate_come_back_too(pool):
+    def pad(rows):
+        return pinpool.torch.empty((len(rows), 8), pool=pool).fill_(rows[0])
+
+    epoch = iter(
+        DataLoader(range(9), num_workers=1, multiprocessing_context="fork", collate_fn=pad)
+    )
+    assert lies_in(pool, next(epoch))
+    wait_for(lambda: pool.stats().tickets == 2)
+
+
+def test_a_killed_worker_is_an_error_and_its_batches_come_back(pool):
+    epoch = iter(loader(samples.Numbered(), pool))
+    wait_for(lambda: pool.stats().tickets == 4)
+    with pytest.raises(RuntimeError, match="worker"):
+        os.kill(multiprocessing.active_children()[0].pid, signal.SIGKILL)
+        for _ in epoch:
+            pass
+    del epoch
+
+
+def test_keeping_every_batch_is_an_error_that_names_the_trainer(pool):
+    kept = []
+    with pytest.raises(pinpool.OutOfMemoryError, match=f"pid {os.getpid()}"):
+        kept.extend(loader(samples.Numbered(), pool, num_workers=1, prefetch_factor=1))
+    assert [int(batch[0, 0]) for batch in kept] == list(range(0, 4 * len(kept), 4))
+    kept.clear()
+
+
+@pytest.mark.parametrize("ours", [True, False], ids=["Collate", "default"])
+def test_forked_workers_do_not_hold_the_trainers_batches(pool, ours):
+    kept = list(loader(samples.Nested(), pool))
+    other = loader(range(8), pool if ours else None, persistent_workers=True)
+    assert torch.cat(list(other)).tolist() == list(range(8))
+    del kept
+    wait_for(lambda: is_empty(pool))
+    assert len(multiprocessing.active_children()) == 2
+
+
+@pytest.mark.parametrize("persistent", [False, True], ids=["fresh", "persistent"])
+def test_only_persistent_workers_search_all_of_a_large_dataset(pool, persistent):
+    kept = pinpool.torch.Collate(pool)([1])
+    epoch = iter(loader([0] * 60_000, None, num_workers=1, persistent_workers=persistent))
+    next(epoch)
+    del kept
+    assert pool.stats().buffers == (0 if persistent else 1)
+
+
+SHELF = {}
+
+
+class FromGlobal:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return SHELF["batch"][index]
+
+
+@pytest.mark.parametrize("way", ["tensor", "view", "array", "global"])
+def test_a_worker_keeps_a_batch_that_its_dataset_uses(pool, way):
+    SHELF["batch"] = pinpool.torch.Collate(pool)([torch.ones(9)] * 4)
+    forms = {"tensor": lambda t: t, "view": lambda t: t[:, 1:], "array": torch.Tensor.numpy}
+    dataset = FromGlobal() if way == "global" else [*forms[way](SHELF["batch"])]
+    batches = loader(dataset, pool, sampler=range(4), num_workers=1, persistent_workers=True)
+    assert next(iter(batches)).eq(1).all()
+    SHELF.clear()
+    if way != "global":
+        dataset.clear()
+    scribble(pool)
+    assert next(iter(batches)).eq(1).all()
+
+
+def test_any_other_forked_child_keeps_every_batch(pool):
+    kept = [pinpool.torch.Collate(pool)([torch.ones(9)])]
+    child = Child(lambda pipe: (pipe.recv(), pipe.send(kept[0].tolist())))
+    kept.clear()
+    scribble(pool)
+    child.send()
+    assert child.recv() == [[1] * 9]
+    child.join()

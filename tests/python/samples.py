@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: MIT
+"""Datasets, where spawned workers can import them."""
+
+import collections
+
+import numpy
+import torch
+
+Pair = collections.namedtuple("Pair", "left right")
+DTYPES = [
+    *(torch.bool, torch.uint8, torch.int16, torch.uint16, torch.int64, torch.float16),
+    *(torch.bfloat16, torch.float64, torch.complex64, torch.float8_e4m3fn),
+]
+
+
+class Nested:
+    """Every kind of sample that the default collate takes. The sizes change every 4."""
+
+    def __len__(self):
+        return 14
+
+    def __getitem__(self, index):
+        rows = 1 + 37 * (index // 4)
+        values = torch.arange(rows * 6.0).reshape(rows, 6) % 50 + index
+        return {
+            "dtypes": [values.to(dtype) for dtype in DTYPES],
+            "strided": values.t()[::2],
+            "pair": Pair(numpy.full((2, rows), index, numpy.int32), (index, index / 3, index > 5)),
+            "ordered": collections.OrderedDict(empty=torch.empty(0, 3), scalar=torch.tensor(index)),
+            "numpy scalar": numpy.float32(index),
+            "mixed": torch.ones(2, dtype=torch.int32 if index % 4 else torch.float32),
+            "text": f"sample {index}",
+        }
+
+
+class Numbered:
+    """Samples of 64 KiB that are filled with their index."""
+
+    def __len__(self):
+        return 400
+
+    def __getitem__(self, index):
+        return torch.full((16384,), float(index))
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        worker = torch.utils.data.get_worker_info().id
+        return (torch.tensor([worker, count]) for count in range(3 + 9 * worker))
