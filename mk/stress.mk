@@ -48,4 +48,5 @@ soak-ioctl: export PINPOOL_FUZZ_CALLS ?= 1000000
 soak-ioctl: export PINPOOL_TEST_TIMEOUT ?= 7200
 
 soak:
-	+$(Q)MAKE='$(MAKE)' scripts/run-targets soak-ioctl soak-storm
+	+$(Q)$(MAKE) -s soak-ioctl
+	+$(Q)$(MAKE) -s test-storm KILLS=5000

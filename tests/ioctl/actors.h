@@ -4,6 +4,7 @@
 #define TESTS_IOCTL_ACTORS_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "calls.h"
 
@@ -23,11 +24,11 @@ void await_ioctl(pid_t thread);
 /* One ioctl on a thread of its own. */
 struct pending {
 	pthread_t thread;
-	_Atomic pid_t tid;
+	atomic_int tid;
 	int fd;
 	unsigned long command;
 	void *arg;
-	_Atomic long result;
+	atomic_long result;
 };
 
 void start_call(struct pending *pending, int fd, unsigned long command,

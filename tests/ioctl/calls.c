@@ -248,10 +248,9 @@ struct pinpool_member_rec member_rec(int fd, __u64 member)
 __u32 refs_of(int fd, __u64 buffer)
 {
 	struct pinpool_buffer_rec rec[1];
+	long count = ok(list(fd, BUFFERS, rec, .start = buffer));
 
-	if (!ok(list(fd, BUFFERS, rec, .start = buffer)))
-		return 0;
-	return rec[0].id == buffer ? rec[0].refs : 0;
+	return count && rec[0].id == buffer ? rec[0].refs : 0;
 }
 
 __u64 bytes_at(int fd, __u32 kind, __u64 id)

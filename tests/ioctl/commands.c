@@ -177,7 +177,9 @@ const struct command *find_command(unsigned long number)
 {
 	const struct command *command;
 
-	for_each_command(command) if (command->number == number) return command;
+	for (command = commands; command->name; command++)
+		if (command->number == number)
+			return command;
 	return NULL;
 }
 

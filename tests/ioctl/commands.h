@@ -65,9 +65,6 @@ struct command {
 
 extern const struct command commands[];
 
-#define for_each_command(command) \
-	for ((command) = commands; (command)->name; (command)++)
-
 const struct command *find_command(unsigned long number);
 void open_scene(struct scene *scene, const struct command *command);
 void close_scene(struct scene *scene);

@@ -20,21 +20,29 @@ static inline void make_pool_of(struct pool *pool, __u32 backing)
 	ok(grow(pool, KIND_POOL));
 }
 
+static inline void with_pool_of(__u32 backing, void (*body)(struct pool *pool))
+{
+	struct pool pool;
+
+	make_pool_of(&pool, backing);
+	body(&pool);
+}
+
 /* Three tests, whose body gets a pool of each kind. */
 #define TEST_EACH_KIND(name)                                 \
 	static void name(struct pool *pool);                 \
-	TEST_KIND(name, on_thp, PINPOOL_BACKING_THP)         \
-	TEST_KIND(name, on_hugetlb, PINPOOL_BACKING_HUGETLB) \
-	TEST_KIND(name, on_base_pages, PINPOOL_BACKING_BASE) \
+	TEST(name##_on_thp)                                  \
+	{                                                    \
+		with_pool_of(PINPOOL_BACKING_THP, name);     \
+	}                                                    \
+	TEST(name##_on_hugetlb)                              \
+	{                                                    \
+		with_pool_of(PINPOOL_BACKING_HUGETLB, name); \
+	}                                                    \
+	TEST(name##_on_base_pages)                           \
+	{                                                    \
+		with_pool_of(PINPOOL_BACKING_BASE, name);    \
+	}                                                    \
 	static void name(struct pool *pool)
-
-#define TEST_KIND(name, suffix, backing)      \
-	TEST(name##_##suffix)                 \
-	{                                     \
-		struct pool pool;             \
-                                              \
-		make_pool_of(&pool, backing); \
-		name(&pool);                  \
-	}
 
 #endif

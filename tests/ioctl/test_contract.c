@@ -36,8 +36,7 @@ static void try_each_command(void (*try)(struct trial *t))
 {
 	struct trial t;
 
-	for_each_command(t.command)
-	{
+	for (t.command = commands; t.command->name; t.command++) {
 		open_scene(&t.scene, t.command);
 		take_snapshot(&t.scene, &t.before);
 		try(&t);
@@ -158,8 +157,7 @@ TEST(an_exact_argument_is_neither_read_nor_written_past_its_end)
 	struct trial t;
 	__u32 size;
 
-	for_each_command(t.command)
-	{
+	for (t.command = commands; t.command->name; t.command++) {
 		size = t.command->size;
 		open_scene(&t.scene, t.command);
 		expect_result(&t, t.scene.fd,
@@ -175,8 +173,7 @@ TEST(a_reply_reaches_a_page_that_has_to_be_faulted_in)
 	union argument *arg;
 	struct trial t;
 
-	for_each_command(t.command)
-	{
+	for (t.command = commands; t.command->name; t.command++) {
 		open_scene(&t.scene, t.command);
 		ok(sys(pwrite(file, &t.scene.arg, sizeof(*arg), 0)));
 		arg = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE,
@@ -221,8 +218,7 @@ TEST(a_read_only_member_is_refused_exactly_the_calls_that_write)
 	long result;
 	int reader;
 
-	for_each_command(t.command)
-	{
+	for (t.command = commands; t.command->name; t.command++) {
 		open_scene(&t.scene, t.command);
 		reader = join(&t.scene.pool, PINPOOL_JOIN_READ_ONLY);
 		take_snapshot(&t.scene, &t.before);

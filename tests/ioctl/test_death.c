@@ -57,6 +57,36 @@ TEST(a_waiter_gets_the_memory_of_a_member_that_nobody_reaps)
 	ok(ioc(pool.fd, alloc, .length = 1, .deadline = in_ms(PATIENCE_MS)));
 }
 
+/* The first process of a PID namespace cannot end before the others are reaped. */
+TEST(a_member_holds_on_until_its_process_has_fully_exited)
+{
+	struct child victim, straggler;
+	struct pool pool;
+	__u64 member;
+
+	make_small_pool(&pool);
+	become(0);
+	ok(sys(unshare(CLONE_NEWPID)));
+	become(TESTER_UID);
+	if (in_child(&victim))
+		tell_and_stay(&victim, self_of(take_everything(&pool)).member);
+	member = hear(&victim);
+	if (in_child(&straggler))
+		tell_and_stay(&straggler, 0);
+	hear(&straggler);
+
+	/* The victim closes its files first, and then kills the straggler. */
+	ok(sys(kill(victim.pid, SIGKILL)));
+	ok(sys(waitid(P_PID, straggler.pid, &(siginfo_t){ 0 },
+		      WEXITED | WNOWAIT)));
+	expect(member_rec(pool.fd, member).state, PINPOOL_MEMBER_EXITING);
+	expect_everything_taken(&pool);
+
+	child_wait(&straggler);
+	child_wait(&victim);
+	expect_everything_back(&pool);
+}
+
 /* A sender that made the pool, a receiver, and a ticket on its way. */
 struct handover {
 	struct pool pool;
@@ -236,6 +266,22 @@ TEST(a_child_that_closes_or_dies_takes_nothing_from_its_parent)
 	ok(ioc(fd, unlock, .lock = 0));
 }
 
+TEST(a_descriptor_belongs_to_the_process_that_joins_on_it)
+{
+	int fd = open_device();
+	struct child child;
+	struct pool pool;
+
+	make_small_pool(&pool);
+	if (in_child(&child))
+		tell_and_stay(&child,
+			      try_join(fd, pool.id, pool.self.secret_rw, 0));
+	expect(hear(&child), 0);
+	expect(ioc(fd, alloc), -ENOTCONN);
+	child_kill(&child);
+	expect_everything_back(&pool);
+}
+
 TEST(a_member_leaves_when_closed_although_a_child_has_it_open)
 {
 	struct child child;
@@ -266,7 +312,24 @@ TEST(a_member_leaves_only_with_the_last_of_its_duplicates)
 	expect_everything_back(&pool);
 }
 
-/* Returns once a peer that took everything runs another program. */
+static void run_thread(void *(*body)(void *), void *data)
+{
+	pthread_t thread;
+
+	expect(pthread_create(&thread, NULL, body, data), 0);
+	expect(pthread_join(thread, NULL), 0);
+}
+
+static void *exec_sleep(void *unused)
+{
+	ok(sys(execlp("sleep", "sleep", "infinity", NULL)));
+	return unused;
+}
+
+/*
+ * Returns once a peer that took everything runs another program. It starts that
+ * from a second thread, which is the case in which the first one ends.
+ */
 static void exec_holding(struct pool *pool, struct child *peer, int fd_flags)
 {
 	char path[32], name[32];
@@ -274,7 +337,7 @@ static void exec_holding(struct pool *pool, struct child *peer, int fd_flags)
 	make_small_pool(pool);
 	if (in_child(peer)) {
 		ok(sys(fcntl(take_everything(pool), F_SETFD, fd_flags)));
-		ok(sys(execlp("sleep", "sleep", "infinity", NULL)));
+		run_thread(exec_sleep, NULL);
 	}
 	snprintf(path, sizeof(path), "/proc/%d/comm", peer->pid);
 	eventually(!strcmp(get_text(path, name, sizeof(name)), "sleep\n"));
@@ -311,14 +374,6 @@ static void *unshare_files_and_return(void *unused)
 {
 	ok(sys(unshare(CLONE_FILES)));
 	return unused;
-}
-
-static void run_thread(void *(*body)(void *), void *data)
-{
-	pthread_t thread;
-
-	expect(pthread_create(&thread, NULL, body, data), 0);
-	expect(pthread_join(thread, NULL), 0);
 }
 
 TEST(a_member_outlives_the_thread_that_opened_it)

@@ -49,6 +49,7 @@ TEST(each_subscriber_hears_of_joins_and_leaves_from_then_on)
 	expect_event(late, PINPOOL_EVENT_LEFT, member);
 	expect(ioc(early, event), -ETIMEDOUT);
 	assert_false(readable(pool.fd, 0));
+	expect(ioc(pool.fd, event), -EINVAL);
 }
 
 /* A member's process that exits with the code that it is told. */

@@ -91,11 +91,13 @@ static void grow_in_parallel(struct pool *pool, long result)
 
 	for (i = 0; i < ARRAY_SIZE(threads); i++) {
 		args[i] = ARG(grow, .target = pool->mapped,
-			      .addr = (uintptr_t)pool->base);
+			      .addr = (uintptr_t)pool->base, .restarts = 7);
 		start_call(&threads[i], pool->fd, PINPOOL_IOC_GROW, &args[i]);
 	}
 	for (i = 0; i < ARRAY_SIZE(threads); i++)
 		expect(finish_call(&threads[i]), result);
+	for (i = 0; i < ARRAY_SIZE(threads); i++)
+		expect(args[i].restarts, 0);
 }
 
 TEST(threads_that_share_a_growth_make_one_segment_charged_once)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Running out: an error that names the cause, with nobody killed. */
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "actors.h"
 #include "kinds.h"
@@ -142,6 +143,18 @@ TEST(max_members_bounds_joining_and_rejoining)
 	expect(plain(pool.fd, PINPOOL_IOC_REJOIN, 0), -ENOBUFS);
 	close(other);
 	ok(try_join(fd, pool.id, pool.self.secret_rw, 0));
+}
+
+TEST(a_full_descriptor_table_leaves_no_member_behind)
+{
+	const struct rlimit none = { 0, 0 };
+	struct pool pool;
+
+	make_small_pool(&pool);
+	ok(sys(setrlimit(RLIMIT_NOFILE, &none)));
+	expect(plain(pool.fd, PINPOOL_IOC_REJOIN, 0), -EMFILE);
+	expect(plain(pool.fd, PINPOOL_IOC_OPEN, 0), -EMFILE);
+	expect(pool_rec(pool.fd).members, 1);
 }
 
 TEST(max_buffers_counts_empty_ones_too)

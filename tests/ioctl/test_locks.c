@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "actors.h"
+#include "machine.h"
 
 #define CONTENDERS 16
 #define TURNS 20
@@ -241,4 +242,45 @@ TEST(sixteen_processes_neither_overlap_nor_starve)
 	for (i = 0; i < CONTENDERS; i++)
 		child_finish(&peers[i]);
 	expect(take_lock(pool.fd, 0).sequence, 2 + CONTENDERS * TURNS);
+}
+
+TEST(waiting_counts_as_a_heartbeat_only_for_one_who_holds_no_lock)
+{
+	struct pinpool_ioc_lock args[2];
+	struct pending idle, holding;
+	struct pool pool;
+
+	make_small_pool(&pool);
+	take_lock(pool.fd, 0);
+	args[0] = ARG(lock, .deadline = FOREVER);
+	args[1] = args[0];
+	start_wait(&idle, join(&pool, 0), PINPOOL_IOC_LOCK, &args[0]);
+	start_wait(&holding, join(&pool, 0), PINPOOL_IOC_LOCK, &args[1]);
+	take_lock(holding.fd, 1);
+	eventually(
+		member_rec(pool.fd, self_of(holding.fd).member).heartbeat_ms >=
+		50);
+	expect(member_rec(pool.fd, self_of(idle.fd).member).heartbeat_ms, 0);
+}
+
+TEST(a_deadline_is_on_the_clock_of_the_callers_time_namespace)
+{
+	struct child child;
+	struct pool pool;
+	__u64 deadline;
+
+	make_small_pool(&pool);
+	take_lock(pool.fd, 0);
+	become(0);
+	if (unshare(CLONE_NEWTIME))
+		skip_test("this kernel has no time namespaces");
+	put("/proc/self/timens_offsets", "%d 86400 0", CLOCK_MONOTONIC);
+	become(TESTER_UID);
+	if (in_child(&child)) {
+		deadline = in_ms(20);
+		expect(ioc(join(&pool, 0), lock, .deadline = deadline),
+		       -ETIMEDOUT);
+		_exit(monotonic_ns() < deadline);
+	}
+	child_finish(&child);
 }

@@ -132,7 +132,8 @@ TEST(every_ioctl_survives_a_fault_at_every_point)
 	const struct command *command;
 
 	allow_faults();
-	for_each_command(command) sweep(command);
+	for (command = commands; command->name; command++)
+		sweep(command);
 }
 
 /* The table's call of @number, in a scene that @prepare sets instead. */

@@ -130,8 +130,7 @@ static void report(const struct campaign *c)
 	const struct command *command;
 	__u64 successes = 0;
 
-	for_each_command(command)
-	{
+	for (command = commands; command->name; command++) {
 		if (!board->successes[command - commands] ||
 		    !board->failures[command - commands])
 			fail_msg("%s did not both succeed and fail",

@@ -3,6 +3,8 @@
 #ifndef TESTS_STRESS_FUZZ_H
 #define TESTS_STRESS_FUZZ_H
 
+#include <stdatomic.h>
+
 #include "ioctl/commands.h"
 
 #define SLOTS 6 /* descriptors of a process, which its threads fight over */
@@ -21,11 +23,11 @@ struct rumours {
 /* Shared by all processes. */
 struct board {
 	struct rumours pools[RECENT]; /* by id, modulo RECENT */
-	_Atomic __u64 calls;
-	_Atomic __u64 successes[COMMANDS_MAX];
-	_Atomic __u64 failures[COMMANDS_MAX];
-	_Atomic __u64 forks;
-	_Atomic __u64 execs;
+	atomic_ullong calls;
+	atomic_ullong successes[COMMANDS_MAX];
+	atomic_ullong failures[COMMANDS_MAX];
+	atomic_ullong forks;
+	atomic_ullong execs;
 };
 
 /* One thread. */
