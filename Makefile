@@ -16,9 +16,10 @@
 
 # Files that "make" builds.
 ALL :=
-# Debian packages that "make" needs, and that "make test" needs besides.
+# Debian packages that "make" needs, and that "make test" and "make lint" add.
 BUILD_PACKAGES := gcc libc6-dev pkgconf
 TEST_PACKAGES := libcmocka-dev
+LINT_PACKAGES :=
 # Programs that print TAP, for "make test" to run natively and in the VM.
 NATIVE_TESTS :=
 VM_TESTS :=

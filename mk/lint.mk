@@ -7,7 +7,7 @@ OWN_LINT_STEPS := lint-spdx lint-format lint-checkpatch lint-shell \
 .PHONY: lint format $(OWN_LINT_STEPS)
 
 lint:
-	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
 	+$(Q)$(REMAKE) -k -Otarget $(OWN_LINT_STEPS) $(if $(FILES),,$(LINT_STEPS))
 
 format:
