@@ -17,7 +17,7 @@ int main(void)
 	if (!out)
 		goto fail;
 	memset(pinpool_data(out), 42, LEN);
-	if (pinpool_share(out, &ticket))
+	if (pinpool_share(out, 0, &ticket))
 		goto fail;
 	in = pinpool_claim(&ticket, 0);
 	if (!in)
@@ -26,6 +26,6 @@ int main(void)
 	return 0;
 
 fail:
-	fprintf(stderr, "%s\n", pinpool_error());
+	fprintf(stderr, "%s\n", pinpool_last_error());
 	return 1;
 }

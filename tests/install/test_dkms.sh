@@ -24,8 +24,12 @@ make_install_builds_the_module_with_dkms() {
 }
 
 it_loads_at_boot_for_the_group_and_stays_while_in_use() {
+	in_root sh -c 'cp -r Makefile VERSION mk scripts /opt
+		mkdir -p /etc/modprobe.d
+		echo options pinpool max_bytes=1G >/etc/modprobe.d/limits.conf'
 	boot 6.1 '
 		udevadm settle
+		[ "$(cat /sys/module/pinpool/parameters/max_bytes)" = $((1 << 30)) ]
 		[ "$(stat -c %a:%U:%G /dev/pinpool)" = 660:root:pinpool ]
 		[ "$(stat -c %a:%U:%G /run/pinpool)" = 3775:root:pinpool ]
 		exec 3<>/dev/pinpool
@@ -33,9 +37,15 @@ it_loads_at_boot_for_the_group_and_stays_while_in_use() {
 		exec 3>&-
 		pinpool-ctl create kept --size 8M
 		[[ $(rmmod pinpool 2>&1) == *"in use"* ]]
+		[[ $(make -C /opt uninstall 2>&1) == *"nothing was removed"* ]]
+
+		# The steps of an upgrade that follow the compiler.
+		[[ $(/opt/scripts/setup-module add $(uname -r) 2>&1) == *"next boot"* ]]
 		pinpool-ctl remove kept
 		until rmmod pinpool; do sleep 0.1; done
-		[ ! -e /dev/pinpool ]'
+		[ ! -e /dev/pinpool ]
+		/opt/scripts/setup-module add $(uname -r)
+		[ "$(stat -c %a:%U:%G /dev/pinpool)" = 660:root:pinpool ]'
 }
 
 a_new_kernel_gets_its_own_build() {
