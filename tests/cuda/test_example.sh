@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# run: native vm
+# run: native
 # examples/load_weights.c, on the stand-in.
 set -u
 example=$PINPOOL_BUILD/examples/load_weights

@@ -14,25 +14,21 @@ static __thread struct CUctx_st *stack[MAX_DEPTH];
 static __thread unsigned int depth, capture_mode;
 __thread bool in_callback;
 
-static void before_fork(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-static void in_parent(void)
-{
-	pthread_mutex_unlock(&lock);
-}
-
 static void in_child(void)
 {
 	forked = started;
-	pthread_mutex_unlock(&lock);
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-	pthread_atfork(before_fork, in_parent, in_child);
+	pthread_atfork(NULL, NULL, in_child);
+}
+
+/* A fork may have left the lock held, and the child changes nothing. */
+void take_lock(void)
+{
+	if (!forked)
+		pthread_mutex_lock(&lock);
 }
 
 struct CUctx_st *current_context(void)
@@ -44,7 +40,7 @@ unsigned int enter(unsigned int needs)
 {
 	if (in_callback)
 		undefined("a stream callback called the driver");
-	pthread_mutex_lock(&lock);
+	take_lock();
 	if (!started || forked)
 		return PP_CU_NOT_INITIALIZED;
 	if ((needs & NEED_CONTEXT) &&
@@ -58,7 +54,8 @@ unsigned int enter(unsigned int needs)
 
 unsigned int leave(unsigned int result)
 {
-	pthread_mutex_unlock(&lock);
+	if (!forked)
+		pthread_mutex_unlock(&lock);
 	return result;
 }
 

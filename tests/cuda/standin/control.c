@@ -55,26 +55,26 @@ static long long *find(const char *name)
 
 void standin_set(const char *name, long long value)
 {
-	pthread_mutex_lock(&lock);
+	take_lock();
 	*find(name) = value;
 	pthread_cond_broadcast(&changed);
-	pthread_mutex_unlock(&lock);
+	leave(0);
 }
 
 long long standin_get(const char *name)
 {
 	long long value;
 
-	pthread_mutex_lock(&lock);
+	take_lock();
 	value = *find(name);
-	pthread_mutex_unlock(&lock);
+	leave(0);
 	return value;
 }
 
 void standin_reset(void)
 {
-	pthread_mutex_lock(&lock);
+	take_lock();
 	STANDIN_CONTROLS(RESET)
 	pthread_cond_broadcast(&changed);
-	pthread_mutex_unlock(&lock);
+	leave(0);
 }

@@ -49,6 +49,7 @@ extern __thread bool in_callback;
 /* Every entry point takes the lock with enter(), and returns leave(). */
 unsigned int enter(unsigned int needs);
 unsigned int leave(unsigned int result);
+void take_lock(void);
 
 _Noreturn void undefined(const char *what);
 void *zalloc(size_t size);
