@@ -61,6 +61,11 @@ int pp_cuda_register(struct pinpool *pool, uint64_t ready, uint64_t end)
 			break;
 		err = advance(pool, stop);
 	}
+	/* A GPU may claim to take read-only memory, and refuse this mapping. */
+	if (pool->read_only && err && err != -ENOMEM && err != -EEXIST) {
+		cuda->by_hand = true;
+		return 0;
+	}
 	return err;
 }
 

@@ -121,9 +121,11 @@ struct CUctx_st *use_gpu(int device)
 
 bool is_registered(const void *host)
 {
-	unsigned long long pointer;
+	unsigned int type = 0;
 
-	return !cu.MemHostGetDevicePointer(&pointer, (void *)host, 0);
+	cu.PointerGetAttribute(&type, PP_CU_POINTER_MEMORY_TYPE,
+			       (uintptr_t)host);
+	return type == PP_CU_MEMORY_HOST;
 }
 
 struct CUstream_st *new_stream(void)

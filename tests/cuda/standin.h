@@ -18,21 +18,24 @@
 	X(NOT_REGISTERED, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, 713)      \
 	X(LAUNCH_FAILED, CUDA_ERROR_LAUNCH_FAILED, 719)                    \
 	X(CAPTURE_UNSUPPORTED, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
+	X(POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)        \
+	X(MEMORY_HOST, CU_MEMORYTYPE_HOST, 1)                              \
 	X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)
 
-#define TEST_CU_FUNCTIONS(X)                                         \
-	X(DevicePrimaryCtxRelease, _v2, int)                         \
-	X(DevicePrimaryCtxGetState, , int, unsigned int *, int *)    \
-	X(CtxSetCurrent, , struct CUctx_st *)                        \
-	X(CtxSynchronize, , void)                                    \
-	X(MemAlloc, _v2, unsigned long long *, size_t)               \
-	X(MemFree, _v2, unsigned long long)                          \
-	X(MemHostGetFlags, , unsigned int *, void *)                 \
-	X(MemcpyHtoD, _v2, unsigned long long, const void *, size_t) \
-	X(MemcpyDtoH, _v2, void *, unsigned long long, size_t)       \
-	X(StreamCreate, , struct CUstream_st **, unsigned int)       \
-	X(StreamDestroy, _v2, struct CUstream_st *)                  \
-	X(StreamQuery, , struct CUstream_st *)                       \
+#define TEST_CU_FUNCTIONS(X)                                               \
+	X(DevicePrimaryCtxRelease, _v2, int)                               \
+	X(DevicePrimaryCtxGetState, , int, unsigned int *, int *)          \
+	X(CtxSetCurrent, , struct CUctx_st *)                              \
+	X(CtxSynchronize, , void)                                          \
+	X(MemAlloc, _v2, unsigned long long *, size_t)                     \
+	X(MemFree, _v2, unsigned long long)                                \
+	X(MemHostGetFlags, , unsigned int *, void *)                       \
+	X(PointerGetAttribute, , void *, unsigned int, unsigned long long) \
+	X(MemcpyHtoD, _v2, unsigned long long, const void *, size_t)       \
+	X(MemcpyDtoH, _v2, void *, unsigned long long, size_t)             \
+	X(StreamCreate, , struct CUstream_st **, unsigned int)             \
+	X(StreamDestroy, _v2, struct CUstream_st *)                        \
+	X(StreamQuery, , struct CUstream_st *)                             \
 	X(LaunchHostFunc, , struct CUstream_st *, void (*)(void *), void *)
 
 enum {

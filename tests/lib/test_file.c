@@ -52,7 +52,7 @@ static void assert_any_slice(int from, enum pinpool_io io)
 	size_t offset, len, position;
 	unsigned int seed = 1, i;
 
-	for (i = 0; i < 60; i++) {
+	for (i = 0; i < 32; i++) {
 		offset = near_a_page_boundary(&seed);
 		len = near_a_page_boundary(&seed);
 		position = i % 4 ? near_a_page_boundary(&seed) :

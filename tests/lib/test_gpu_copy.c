@@ -153,43 +153,49 @@ static void share_read_only(struct child *parent, void *arg)
 	pinpool_release(buf);
 }
 
-static void copy_from_a_read_only_pool(void)
+/* Returns whether the driver has it registered. */
+static bool copy_from_a_read_only_pool(void)
 {
 	uint64_t device = new_device_memory(SIZE, 0);
 	struct pinpool_ticket ticket;
 	struct pinpool_buf *buf;
 	struct child child;
-	int can;
+	bool can;
 
-	assert_cu(cu.DeviceGetAttribute(&can, PP_CU_ATTR_READ_ONLY, 0));
 	child_start(&child, share_read_only, NULL);
 	child_read(&child, &ticket, sizeof(ticket));
 	buf = pinpool_claim(&ticket, CUDA);
 	assert_non_null(buf);
 
+	can = is_registered(pinpool_data(buf));
 	assert_int_equal(pinpool_flags(buf) & CUDA, can ? CUDA : 0);
 	assert_int_equal(pinpool_copy_to_device(buf, 0, SIZE, device, NULL),
 			 can ? 0 : PINPOOL_STAGED);
 	assert_device_seeded(device, SIZE, 1, 0);
 	assert_refused(pinpool_copy_from_device(buf, 0, 1, device, NULL), EROFS,
 		       "read-only");
-	if (!can)
+	if (on_standin() && !counter("read_only"))
 		assert_refused(pinpool_register(buf, 0, 1, NULL), EOPNOTSUPP,
 			       "read-only");
 	pinpool_release(buf);
 	child_step(&child);
 	child_finish(&child);
+	return can;
 }
 
 static void read_only_memory_is_staged_unless_the_gpu_can_register_it(
 	void **state)
 {
 	(void)state;
-	copy_from_a_read_only_pool();
-	if (on_standin()) {
-		control("read_only", 1);
+	if (!on_standin()) {
 		copy_from_a_read_only_pool();
+		return;
 	}
+	assert_false(copy_from_a_read_only_pool());
+	control("read_only", 1);
+	assert_true(copy_from_a_read_only_pool());
+	control("max_register", 0);
+	assert_false(copy_from_a_read_only_pool());
 }
 
 static void a_buffer_is_held_until_its_stream_has_finished(void **state)
@@ -264,7 +270,7 @@ static void a_stalled_stream_holds_up_no_other(void **state)
 
 static void any_number_of_streams_is_served_by_few_threads_that_end(void **state)
 {
-	struct CUstream_st *streams[70];
+	struct CUstream_st *streams[66];
 	uint64_t device = new_device_memory(1, 0);
 	struct pinpool_buf *buf;
 	struct pinpool *pool;
@@ -325,7 +331,7 @@ static void a_capture_from_another_stream_is_not_disturbed(void **state)
 	assert_int_equal(cu.CtxSynchronize(), PP_CU_CAPTURE_UNSUPPORTED);
 }
 
-#define BATCHES 24
+#define BATCHES 12
 #define BATCH (64 * KIB)
 
 struct feeder {

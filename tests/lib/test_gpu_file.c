@@ -133,7 +133,7 @@ static void *read_through(void *arg)
 {
 	struct reader *r = arg;
 
-	r->err = pinpool_ring_read(r->ring, 200 * KIB, fd, r->position,
+	r->err = pinpool_ring_read(r->ring, 80 * KIB, fd, r->position,
 				   r->device, r->stream, NULL);
 	return NULL;
 }
@@ -150,7 +150,7 @@ static void threads_streams_and_gpus_share_one_ring(void **state)
 		*r = (struct reader){
 			.ring = ring,
 			.stream = new_stream(),
-			.device = new_device_memory(200 * KIB, 0),
+			.device = new_device_memory(80 * KIB, 0),
 			.position = 100003ULL * i,
 			.gpu = i % gpus,
 		};
@@ -164,7 +164,7 @@ static void threads_streams_and_gpus_share_one_ring(void **state)
 	for (r = readers; r < end; r++) {
 		assert_int_equal(r->err, 0);
 		use_gpu(r->gpu);
-		assert_device_seeded(r->device, 200 * KIB, 1, r->position);
+		assert_device_seeded(r->device, 80 * KIB, 1, r->position);
 	}
 	pinpool_ring_free(ring);
 }

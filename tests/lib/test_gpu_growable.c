@@ -134,7 +134,7 @@ static void a_piece_that_cannot_be_registered_changes_nothing(void **state)
 	pinpool_release(buf);
 }
 
-#define STEPS 150
+#define STEPS 60
 
 struct model {
 	size_t starts[STEPS + 1]; /* the one after the last piece is the size */

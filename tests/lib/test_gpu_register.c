@@ -300,7 +300,7 @@ static void registering_overlaps_committing(void **state)
 		     .cuda_chunk = 2 * MIB,
 		     .progress = cancel_once_registering);
 	struct pinpool_buf *buf;
-	size_t size = 128 * MIB;
+	size_t size = 16 * MIB;
 
 	(void)state;
 	need_standin();

@@ -262,6 +262,37 @@ static void a_buffer_that_others_hold_grows_but_is_not_cut(void **state)
 	pinpool_release(buf);
 }
 
+static void stay_a_member(struct child *parent, void *pool)
+{
+	assert_int_equal(stats_of_pool(pool).members, 2);
+	child_step(parent);
+	child_await(parent);
+}
+
+static void memory_goes_back_only_once_no_other_member_maps_it(void **state)
+{
+	struct pinpool_buf *buf = pinpool_alloc_growable(GIB, 0, NULL);
+	struct pinpool *pool = pinpool_pool_of(buf);
+	struct child child;
+
+	(void)state;
+	assert_non_null(pinpool_extend(buf, 100, 0));
+	child_start(&child, stay_a_member, pool);
+	child_await(&child);
+	assert_int_equal(pinpool_truncate(buf, 0), 0);
+	assert_refused(pinpool_settle(buf), EBUSY, "shrink");
+	assert_true(committed(buf) > 0);
+
+	child_step(&child);
+	child_finish(&child);
+	eventually(stats_of_pool(pool).members == 1);
+	assert_int_equal(pinpool_truncate(buf, 0), 0);
+	assert_int_equal(pinpool_settle(buf), 0);
+	assert_int_equal(committed(buf), 0);
+	pinpool_close(pool);
+	pinpool_release(buf);
+}
+
 static void keep_reading(struct child *parent, void *buf)
 {
 	assert_refused_null(pinpool_extend(buf, 1, 0), EPERM, "forked child");
@@ -367,6 +398,8 @@ int main(void)
 			a_buffer_that_others_hold_grows_but_is_not_cut),
 		cmocka_unit_test(
 			an_inheriting_child_keeps_the_memory_but_cannot_resize),
+		cmocka_unit_test(
+			memory_goes_back_only_once_no_other_member_maps_it),
 		cmocka_unit_test(threads_get_pieces_of_their_own),
 		cmocka_unit_test(bad_arguments_are_refused),
 	};

@@ -238,6 +238,19 @@ unsigned int cuMemHostGetFlags(unsigned int *flags, void *host)
 	return leave(err);
 }
 
+unsigned int cuPointerGetAttribute(void *value, unsigned int attribute,
+				   unsigned long long pointer)
+{
+	struct registration *reg;
+	unsigned int err = enter_registered((void *)(uintptr_t)pointer, &reg);
+
+	if (!err && attribute != PP_CU_POINTER_MEMORY_TYPE)
+		err = PP_CU_INVALID_VALUE;
+	if (!err)
+		*(unsigned int *)value = PP_CU_MEMORY_HOST;
+	return leave(err);
+}
+
 unsigned int cuMemHostGetDevicePointer_v2(unsigned long long *pointer,
 					  void *host, unsigned int flags)
 {

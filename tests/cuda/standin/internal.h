@@ -39,7 +39,7 @@ struct registration {
 
 extern struct state state;
 extern pthread_mutex_t lock;
-extern pthread_cond_t changed;
+extern pthread_cond_t changed; /* a control has */
 extern __thread bool in_callback;
 
 /* What an entry point asks of the calling thread. */

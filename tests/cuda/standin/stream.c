@@ -31,6 +31,7 @@ struct CUstream_st {
 	struct work *head, **tail;
 	unsigned long queued, done;
 	bool destroyed;
+	pthread_cond_t filled, advanced;
 };
 
 struct CUevent_st {
@@ -61,7 +62,8 @@ static void *serve(void *arg)
 	while (stream->head || !stream->destroyed) {
 		work = stream->head;
 		if (!work || state.paused) {
-			pthread_cond_wait(&changed, &lock);
+			pthread_cond_wait(work ? &changed : &stream->filled,
+					  &lock);
 			continue;
 		}
 		pthread_mutex_unlock(&lock);
@@ -77,7 +79,7 @@ static void *serve(void *arg)
 			work->reg->copies--;
 		free(work);
 		stream->done++;
-		pthread_cond_broadcast(&changed);
+		pthread_cond_broadcast(&stream->advanced);
 	}
 	pthread_mutex_unlock(&lock);
 	return NULL;
@@ -92,6 +94,8 @@ static struct CUstream_st *new_stream(void)
 	stream->next = streams;
 	stream->context = current_context();
 	stream->tail = &stream->head;
+	pthread_cond_init(&stream->filled, NULL);
+	pthread_cond_init(&stream->advanced, NULL);
 	streams = stream;
 
 	sigfillset(&all);
@@ -141,13 +145,13 @@ static void queue(struct CUstream_st *stream, struct work *work)
 	*stream->tail = work;
 	stream->tail = &work->next;
 	stream->queued++;
-	pthread_cond_broadcast(&changed);
+	pthread_cond_signal(&stream->filled);
 }
 
 static void await(struct CUstream_st *stream, unsigned long position)
 {
 	while (stream->done < position)
-		pthread_cond_wait(&changed, &lock);
+		pthread_cond_wait(&stream->advanced, &lock);
 }
 
 void drain(struct CUctx_st *context)
@@ -178,7 +182,7 @@ unsigned int cuStreamDestroy_v2(struct CUstream_st *stream)
 		err = PP_CU_INVALID_HANDLE;
 	if (!err) {
 		stream->destroyed = true;
-		pthread_cond_broadcast(&changed);
+		pthread_cond_signal(&stream->filled);
 	}
 	return leave(err);
 }
