@@ -5,12 +5,15 @@
 STANDIN := $(BUILD)/tests/cuda/libcuda.so.1
 OLD_STANDIN := $(BUILD)/tests/cuda/old/libcuda.so.1
 
+link_libcuda = $(call show,LD) $(CC) $(ALL_LDFLAGS) -shared -o $@ \
+	-Wl,-soname,$(@F),-z,nodelete
+
 $(STANDIN): $(call objects,$(wildcard tests/cuda/standin/*.c))
+	$(link_libcuda) $^
+
 # A driver that has none of the entry points.
-$(OLD_STANDIN): $(call objects,tests/cuda/standin/control.c)
-$(STANDIN) $(OLD_STANDIN):
-	$(call show,LD) $(CC) $(ALL_LDFLAGS) -shared -o $@ $^ \
-		-Wl,-soname,$(@F),-z,nodelete
+$(OLD_STANDIN):
+	$(link_libcuda) -x c /dev/null
 
 LOAD_WEIGHTS := $(BUILD)/examples/load_weights
 $(LOAD_WEIGHTS): private LDLIBS += -ldl
