@@ -9,8 +9,8 @@
 #include <sys/queue.h>
 
 struct pp_clofork {
-	int fd; /* -1 in a forked child */
 	LIST_ENTRY(pp_clofork) link;
+	int fd; /* -1 in a forked child */
 };
 
 void pp_clofork_begin(void);

@@ -4,11 +4,13 @@
 
 #include "internal.h"
 
-static_assert((int)PINPOOL_JOINED == PINPOOL_EVENT_JOINED &&
-		      (int)PINPOOL_LEFT == PINPOOL_EVENT_LEFT &&
-		      (int)PINPOOL_DIED == PINPOOL_EVENT_DIED &&
-		      (int)PINPOOL_OVERFLOWED == PINPOOL_EVENT_OVERFLOW,
-	      "an event's type is passed on as it is");
+#define SAME(ours, kernels) \
+	static_assert((int)(ours) == (kernels), "it is passed on as it is")
+
+SAME(PINPOOL_JOINED, PINPOOL_EVENT_JOINED);
+SAME(PINPOOL_LEFT, PINPOOL_EVENT_LEFT);
+SAME(PINPOOL_DIED, PINPOOL_EVENT_DIED);
+SAME(PINPOOL_OVERFLOWED, PINPOOL_EVENT_OVERFLOW);
 
 static int call_plain(struct pinpool *pool, unsigned int command,
 		      const char *what)

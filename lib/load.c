@@ -114,8 +114,9 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 
 	/* The copy of what these paths once led to makes room for this one. */
 	pp_hash_paths(load->source.path, &record->paths, resolved);
-	if (pp_copy_sweep(&opener->name, NULL, &record->paths, NULL) < 0 ||
-	    pp_source_settle(&load->source))
+	if (pp_source_settle(&load->source) ||
+	    pp_copy_supersede(&opener->name, &load->source.version,
+			      &record->paths))
 		return NULL;
 	record->is_copy = true;
 	record->version = load->source.version;

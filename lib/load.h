@@ -37,13 +37,12 @@ int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
 		   const struct pp_file_version *version);
 
 /*
- * Removes this user's copies in the folder of @name that are of the file in
- * @version, unless that is NULL, or were loaded by one of @paths. Returns how
- * many. Names that have long been stale go too.
+ * Removes this user's copies, in the folder of @name, of what @paths led to
+ * before they led to @version. Names that have long been stale go too. Fails
+ * only with EINTR: an old copy that cannot be removed does not stop a load.
  */
-int pp_copy_sweep(const struct pp_name *name,
-		  const struct pp_file_version *version,
-		  const struct pp_file_paths *paths,
-		  struct pinpool_removal *removal);
+int pp_copy_supersede(const struct pp_name *name,
+		      const struct pp_file_version *version,
+		      const struct pp_file_paths *paths);
 
 #endif /* PP_LOAD_H */

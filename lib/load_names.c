@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The names of shared copies, and letting copies go. */
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,13 +17,39 @@
 /* Younger names are not probed, so that loading many shards stays cheap. */
 #define PROBE_AFTER_S 600
 
-/* FNV-1a. A collision costs one reload. */
-static uint64_t hash(const char *text)
+#ifndef STATX_ATTR_MOUNT_ROOT
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
+
+/* Which copies to remove. */
+struct sweep {
+	const struct pp_file_version *version;
+	const struct pp_file_paths *paths;
+	bool unloading; /* those of @version's file too, and errors count */
+	struct pinpool_removal *removal;
+};
+
+/*
+ * FNV-1a of an absolute path and of the mount that it lies in, since two
+ * containers may each have a /model of their own. A collision costs a reload.
+ */
+static uint64_t hash(const char *path)
 {
 	uint64_t value = 0xcbf29ce484222325;
+	char text[PATH_MAX + 64], *slash;
+	struct statx root = { 0 };
+	const char *at;
 
-	while (*text)
-		value = (value ^ (unsigned char)*text++) * 0x100000001b3;
+	snprintf(text, sizeof(text), "%s", path);
+	while ((statx(AT_FDCWD, *text ? text : "/", AT_SYMLINK_NOFOLLOW,
+		      STATX_INO, &root) ||
+		!(root.stx_attributes & STATX_ATTR_MOUNT_ROOT)) &&
+	       (slash = strrchr(text, '/')))
+		*slash = '\0';
+	snprintf(text, sizeof(text), "%u:%u %llu %s", root.stx_dev_major,
+		 root.stx_dev_minor, (unsigned long long)root.stx_ino, path);
+	for (at = text; *at; at++)
+		value = (value ^ (unsigned char)*at) * 0x100000001b3;
 	return value;
 }
 
@@ -74,14 +101,17 @@ int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
 }
 
 static bool is_wanted(const struct pp_name_record *record,
-		      const struct pp_file_version *version,
-		      const struct pp_file_paths *paths)
+		      const struct sweep *sweep)
 {
-	const struct pp_file_paths *its = &record->paths;
+	const struct pp_file_paths *its = &record->paths, *paths = sweep->paths;
+	const struct pp_file_version *version = sweep->version;
 
-	if (version && version->device == record->version.device &&
+	if (sweep->unloading && version->device == record->version.device &&
 	    version->inode == record->version.inode)
 		return true;
+	/* The other back end may have a copy that is as good as the new one. */
+	if (!memcmp(version, &record->version, sizeof(*version)))
+		return false;
 	return its->given == paths->given || its->given == paths->resolved ||
 	       its->resolved == paths->given ||
 	       its->resolved == paths->resolved;
@@ -102,30 +132,26 @@ static void tidy(struct pp_name *name)
  * Returns 1 if it removed the copy. It waits only for the lock of a written
  * name, whose holder waits for no other, so its caller may hold an empty one.
  */
-static int visit(struct pp_name *name, const struct pp_file_version *version,
-		 const struct pp_file_paths *paths,
-		 struct pinpool_removal *removal)
+static int visit(struct pp_name *name, const struct sweep *sweep)
 {
 	int ret = 0;
 
 	name->record.is_copy = false;
 	if (pp_name_acquire(name, PP_NAME_MINE | PP_NAME_UNLOCKED, 0))
 		return 0;
-	if (name->record.is_copy && is_wanted(&name->record, version, paths)) {
+	if (name->record.is_copy && is_wanted(&name->record, sweep)) {
 		ret = pp_name_relock(name, 0);
 		if (ret > 0)
-			ret = pp_remove_locked(name, removal) ?: 1;
+			ret = pp_remove_locked(name, sweep->removal) ?: 1;
 	} else {
 		tidy(name);
 	}
 	pp_name_release(name);
-	return ret;
+	return ret < 0 && ret != -EINTR && !sweep->unloading ? 0 : ret;
 }
 
-int pp_copy_sweep(const struct pp_name *name,
-		  const struct pp_file_version *version,
-		  const struct pp_file_paths *paths,
-		  struct pinpool_removal *removal)
+/* Returns how many it removed. */
+static int sweep_folder(const struct pp_name *name, const struct sweep *sweep)
 {
 	char prefix[NAME_SIZE];
 	struct dirent *entry;
@@ -145,7 +171,7 @@ int pp_copy_sweep(const struct pp_name *name,
 		if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
 			continue;
 		ret = pp_name_sibling(&other, name, entry->d_name, "") ?:
-			      visit(&other, version, paths, removal);
+			      visit(&other, sweep);
 		removed += ret > 0;
 	}
 	closedir(folder);
@@ -154,10 +180,20 @@ int pp_copy_sweep(const struct pp_name *name,
 	return ret < 0 ? ret : removed;
 }
 
+int pp_copy_supersede(const struct pp_name *name,
+		      const struct pp_file_version *version,
+		      const struct pp_file_paths *paths)
+{
+	const struct sweep sweep = { .version = version, .paths = paths };
+
+	return sweep_folder(name, &sweep) == -EINTR ? -EINTR : 0;
+}
+
 int pinpool_unload(const char *path, struct pinpool_removal *removal)
 {
 	struct pp_file_version version = { 0 };
 	struct pp_file_paths paths;
+	const struct sweep sweep = { &version, &paths, true, removal };
 	char resolved[PATH_MAX];
 	struct pp_name name;
 	struct stat st;
@@ -173,8 +209,7 @@ int pinpool_unload(const char *path, struct pinpool_removal *removal)
 	pp_hash_paths(path, &paths, resolved);
 	ret = pp_removal_start(removal)					      ?:
 		      pp_copy_locate(&name, PINPOOL_BACKEND_MODULE, &version) ?:
-		      pp_copy_sweep(&name, version.inode ? &version : NULL,
-				    &paths, removal);
+		      sweep_folder(&name, &sweep);
 	if (!ret)
 		return pp_fail(
 			ENOENT,

@@ -30,8 +30,8 @@ static bool find(struct pinpool *pool, uint32_t kind, uint64_t id, void *rec,
 
 static int fail_held(int err, struct pinpool *pool, unsigned int lock)
 {
-	struct pinpool_member_rec holder;
-	struct pinpool_lock_rec rec;
+	struct pinpool_member_rec holder = { 0 };
+	struct pinpool_lock_rec rec = { 0 };
 
 	if (!find(pool, PINPOOL_LIST_LOCKS, lock, &rec, sizeof(rec)) ||
 	    !find(pool, PINPOOL_LIST_MEMBERS, rec.holder, &holder,

@@ -19,7 +19,7 @@ int pp_name_check_owner(const struct pp_name *name, const char *what, uid_t uid,
 	if (how & PP_NAME_MINE)
 		return pp_fail(
 			EPERM,
-			"%s %s belongs to user %u, not to you; have it removed, or set PINPOOL_DIR to a folder of your own",
+			"%s %s belongs to user %u, not to you; they or root can remove it, and PINPOOL_DIR can give you a folder of your own",
 			what, name->shown, uid);
 	if (uid != 0)
 		return pp_fail(

@@ -148,6 +148,9 @@ static int join(struct pp_opener *opener, struct pinpool **pool)
 	ret = pp_ticket_decode(&name->record.ticket, &ticket);
 	if (ret)
 		return ret;
+	if (opener->opts.backend && opener->opts.backend != ticket.backend &&
+	    pp_name_is_stale(name))
+		return clear_stale(opener);
 	*pool = pp_pool_join(&ticket, &opener->opts, false);
 	if (!*pool) {
 		ret = -errno;

@@ -210,7 +210,8 @@ static void drop_oldest(struct pinpool_server *server)
 {
 	struct pinpool_request *oldest = TAILQ_FIRST(&server->silent);
 
-	unwatch(server, oldest);
+	/* The analyser does not see that TAILQ_REMOVE() moves the head on. */
+	unwatch(server, oldest); /* NOLINT(clang-analyzer-unix.Malloc) */
 	free_request(oldest);
 }
 

@@ -14,7 +14,6 @@
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,8 +24,7 @@
 
 static struct slot {
 	uint64_t member; /* 0 if it is free */
-	uint64_t stalled_ticks;
-	bool silent;
+	bool stalled;
 } slots[SLOTS];
 
 static struct {
@@ -166,34 +164,23 @@ static void handle_event(const struct pinpool_event *event)
 	slots[slot].member = 0;
 }
 
-/*
- * A worker that waits for its turn is silent too, up to the moment after it has
- * got the lock. So a stall is a silence with a lock, at two ticks in a row. A
- * lock is never taken from the living: a supervisor would kill that PID.
- */
+/* A lock is never taken from the living: a supervisor would kill this PID. */
 static void report_stalls(unsigned int stall_ms)
 {
 	size_t i;
 
 	take_snapshot();
 	for (i = 0; i < member_count; i++) {
-		const struct pinpool_member_stats *member = &members[i];
-		bool silent = member->heartbeat_ms > stall_ms;
-		int at = find_slot(member->id);
-		struct slot *slot;
+		bool stalled = members[i].heartbeat_ms > stall_ms;
+		int slot = find_slot(members[i].id);
 
-		if (at < 0)
+		if (slot < 0)
 			continue;
-		slot = &slots[at];
-		if (silent && !slot->silent && !member->locks)
-			printf("slot %d: waiting or stalled, PID %u\n", at,
-			       member->pid);
-		slot->silent = silent;
-		if (!silent || !member->locks)
-			slot->stalled_ticks = 0;
-		else if (++slot->stalled_ticks == 2)
-			printf("slot %d: stalled on the device, PID %u\n", at,
-			       member->pid);
+		if (stalled && !slots[slot].stalled)
+			printf("slot %d: stalled%s, PID %u\n", slot,
+			       members[i].locks ? " on the device" : "",
+			       members[i].pid);
+		slots[slot].stalled = stalled;
 	}
 }
 
@@ -223,17 +210,6 @@ static int catch_stop_signals(void)
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-static int start_ticking(void)
-{
-	const struct timespec tick = { .tv_nsec = HEARTBEAT_MS * 1000000L };
-	const struct itimerspec period = { tick, tick };
-	int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-
-	if (fd < 0 || timerfd_settime(fd, 0, &period, NULL))
-		err(EXIT_FAILURE, "cannot start a timer");
-	return fd;
-}
-
 int main(int argc, char **argv)
 {
 	const struct pinpool_opts opts = {
@@ -243,9 +219,8 @@ int main(int argc, char **argv)
 	};
 	struct pinpool_event event = { .sz = sizeof(event) };
 	struct pinpool_server *server;
-	struct pollfd fds[4];
+	struct pollfd fds[3];
 	unsigned int stall_ms;
-	uint64_t ticks;
 
 	if (argc != 4)
 		errx(2, "usage: daemon NAME DEVICES STALL_MS");
@@ -264,17 +239,14 @@ int main(int argc, char **argv)
 	if (!server)
 		die();
 	fds[2] = (struct pollfd){ pinpool_server_fd(server), POLLIN, 0 };
-	fds[3] = (struct pollfd){ start_ticking(), POLLIN, 0 };
 	printf("serving %u devices\n", device_count);
 
-	while (poll(fds, 4, -1) >= 0 && !fds[0].revents) {
+	while (poll(fds, 3, HEARTBEAT_MS) >= 0 && !fds[0].revents) {
 		while (!pinpool_next_event(pool, 0, &event))
 			handle_event(&event);
 		if (fds[2].revents)
 			answer(server);
-		if (fds[3].revents &&
-		    read(fds[3].fd, &ticks, sizeof(ticks)) > 0)
-			report_stalls(stall_ms);
+		report_stalls(stall_ms);
 	}
 	pinpool_server_close(server);
 	pinpool_close(pool);

@@ -83,9 +83,8 @@ static void run_job(unsigned int ms)
 	unsigned char weights = grant.slot;
 	bool in_place;
 
-	/* A wait that timed out to stamp a heartbeat would lose its place. */
-	if (pinpool_lock(pool, device, PINPOOL_FOREVER, &turn) ||
-	    pinpool_heartbeat(pool))
+	/* Waiting for a lock counts as a heartbeat. */
+	if (pinpool_lock(pool, device, PINPOOL_FOREVER, &turn))
 		die();
 	in_place = uploaded && turn.held_last;
 	if (!in_place)

@@ -369,6 +369,25 @@ static void a_heartbeat_ages_until_it_is_stamped(void **state UNUSED)
 	eventually(!pinpool_heartbeat(pool) && own_heartbeat_ms() < 50);
 }
 
+static void a_waiter_does_not_look_stalled(void **state UNUSED)
+{
+	struct pinpool_member_stats members[2];
+	struct child waiter;
+	uint64_t start;
+
+	skip_without_module();
+	take();
+	enqueue(&waiter);
+	start = now_ms();
+	eventually(now_ms() - start > 30);
+	assert_int_equal(pinpool_get_members(pool, members, 2,
+					     sizeof(*members)),
+			 2);
+	assert_int_equal(members[1].pid, waiter.pid);
+	assert_int_equal(members[1].heartbeat_ms, 0);
+	child_kill(&waiter);
+}
+
 #define pool_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void)
@@ -384,6 +403,7 @@ int main(void)
 		pool_test(events_tell_died_from_left_with_the_wait_status),
 		pool_test(a_full_queue_says_how_many_events_were_lost),
 		pool_test(a_heartbeat_ages_until_it_is_stamped),
+		pool_test(a_waiter_does_not_look_stalled),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

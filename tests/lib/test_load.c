@@ -3,10 +3,17 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -309,6 +316,60 @@ static void a_changed_file_is_loaded_afresh_and_the_old_copy_let_go(
 	pinpool_release(old);
 }
 
+static void each_back_end_has_a_copy_of_its_own(void **state UNUSED)
+{
+	struct pinpool_buf *buf;
+	uint64_t kept;
+
+	skip_without_module();
+	write_pattern(file(), 8, 1);
+	pinpool_release(must(load_with(file(), PINPOOL_KEEP)));
+	kept = kept_bytes();
+	buf = must(
+		pinpool_load(file(), OPTS(.backend = PINPOOL_BACKEND_MEMFD)));
+	assert_int_equal(names_count(".copy"), 2);
+	assert_int_equal(kept_bytes(), kept);
+	must(pinpool_unload(file(), NULL));
+	assert_int_equal(names_count(".copy"), 0);
+	pinpool_release(buf);
+}
+
+/* Loads "model/file", as a container would that has @volume mounted there. */
+static void load_in_container(struct child *parent, void *volume)
+{
+	bool mounted = !unshare(CLONE_NEWNS) &&
+		       !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+		       !mount(names_path(volume), names_path("model"), NULL,
+			      MS_BIND, NULL);
+
+	if (mounted) {
+		write_pattern(names_path("model/file"), 8, 1);
+		must(load_with(names_path("model/file"), 0));
+	}
+	child_write(parent, &mounted, sizeof(mounted));
+	pause();
+}
+
+static void two_containers_files_at_one_path_both_stay(void **state UNUSED)
+{
+	char *volumes[] = { "a", "b" };
+	struct child containers[2];
+	bool mounted = false;
+	int i;
+
+	assert_return_code(mkdir(names_path("model"), 0700), errno);
+	for (i = 0; i < 2; i++) {
+		assert_return_code(mkdir(names_path(volumes[i]), 0700), errno);
+		child_start(&containers[i], load_in_container, volumes[i]);
+		child_read(&containers[i], &mounted, sizeof(mounted));
+	}
+	for (i = 0; i < 2; i++)
+		child_kill(&containers[i]);
+	if (!mounted)
+		skip_because("this user cannot make a mount namespace");
+	assert_int_equal(names_count(".copy"), 2);
+}
+
 static int check_tick_is_over(uint64_t done UNUSED, uint64_t total UNUSED,
 			      void *arg)
 {
@@ -337,6 +398,72 @@ static void a_file_is_not_read_in_the_tick_that_it_changed_in(
 		assert_return_code(stat(file(), &st), errno);
 		pinpool_release(must(pinpool_load(file(), &opts)));
 	}
+}
+
+/* Stays inside a write(2) of zeros, which has stamped the file, until told. */
+static void write_slowly(struct child *parent, void *fd)
+{
+	int faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
+	char *zeros = mmap(NULL, getpagesize(), PROT_READ,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_api api = { .api = UFFD_API };
+	struct uffdio_register range = {
+		.range = { (uintptr_t)zeros, getpagesize() },
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+	struct pollfd stuck = { .fd = faults, .events = POLLIN };
+	bool possible = !ioctl(faults, UFFDIO_API, &api) &&
+			!ioctl(faults, UFFDIO_REGISTER, &range);
+
+	if (possible && fork()) {
+		close(faults);
+		assert_int_equal(pwrite(*(int *)fd, zeros, 8, 0), 8);
+		return;
+	}
+	assert_true(!possible || poll(&stuck, 1, PATIENCE_MS) == 1);
+	child_write(parent, &possible, sizeof(possible));
+	child_await(parent);
+}
+
+static void expect_zeros(struct child *parent UNUSED, void *path)
+{
+	assert_true(is_all(must(load_with(path, 0)), 0));
+}
+
+static bool is_blocked_or_over(pid_t pid)
+{
+	char path[32], state = 0;
+	FILE *stat;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	stat = fopen(path, "re");
+	assert_non_null(stat);
+	assert_int_equal(fscanf(stat, "%*d %*s %c", &state), 1);
+	fclose(stat);
+	return state == 'D' || state == 'Z';
+}
+
+static void a_write_that_is_under_way_is_waited_for(void **state UNUSED)
+{
+	int fd = memfd_create("file", MFD_CLOEXEC);
+	struct child writer, loader;
+	char path[32];
+	bool stuck;
+
+	assert_int_equal(write(fd, "old data", 8), 8);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	child_start(&writer, write_slowly, &fd);
+	child_read(&writer, &stuck, sizeof(stuck));
+	if (stuck) {
+		child_start(&loader, expect_zeros, path);
+		eventually(is_blocked_or_over(loader.pid));
+	}
+	child_step(&writer);
+	child_finish(&writer);
+	close(fd);
+	if (!stuck)
+		skip_because("userfaultfd is not allowed here");
+	child_finish(&loader);
 }
 
 struct meddler {
@@ -476,7 +603,10 @@ int main(void)
 			a_restarted_engine_finds_a_kept_copy_without_reading),
 		names_test(
 			a_changed_file_is_loaded_afresh_and_the_old_copy_let_go),
+		names_test(each_back_end_has_a_copy_of_its_own),
+		names_test(two_containers_files_at_one_path_both_stay),
 		names_test(a_file_is_not_read_in_the_tick_that_it_changed_in),
+		names_test(a_write_that_is_under_way_is_waited_for),
 		names_test(a_change_during_the_read_is_noticed),
 		names_test(what_is_not_a_readable_file_is_refused),
 		names_test(a_copy_serves_only_its_user_who_may_read_the_file),

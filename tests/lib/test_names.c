@@ -116,6 +116,17 @@ static void a_stale_name_counts_as_absent(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+static void a_stale_name_of_the_other_back_end_counts_as_absent(
+	void **state UNUSED)
+{
+	struct pinpool_opts *opts = OPTS(.flags = PINPOOL_CREATE, .size = 4096);
+
+	skip_without_module();
+	pinpool_close(must(pinpool_open("pool", opts)));
+	opts->backend = PINPOOL_BACKEND_MEMFD;
+	pinpool_close(must(pinpool_open("pool", opts)));
+}
+
 static void a_failed_creation_leaves_no_name(void **state UNUSED)
 {
 	const struct pinpool_opts opts = {
@@ -442,6 +453,7 @@ int main(void)
 		names_test(threads_that_create_at_once_get_one_pool),
 		names_test(the_flags_say_whether_to_create_or_join),
 		names_test(a_stale_name_counts_as_absent),
+		names_test(a_stale_name_of_the_other_back_end_counts_as_absent),
 		names_test(a_failed_creation_leaves_no_name),
 		names_test(a_forked_child_does_not_keep_a_dead_creators_lock),
 		names_test(a_signal_ends_the_wait_for_a_creator),

@@ -53,6 +53,7 @@ static bool leaves_no_trace(const struct __ptrace_syscall_info *call)
 		SYS_madvise, SYS_mmap,	     SYS_mprotect,
 		SYS_munmap,  SYS_newfstatat, SYS_pread64,
 		SYS_read,    SYS_readlinkat, SYS_rt_sigprocmask,
+		SYS_statx,
 #ifdef SYS_readlink
 		SYS_access,  SYS_readlink,
 #endif
