@@ -16,9 +16,11 @@
 #define STEPS_MAX 1024
 
 struct pinpool_request {
-	struct pp_clofork *link;
 	TAILQ_ENTRY(pinpool_request) silent;
+	struct pp_clofork *link;
 };
+
+TAILQ_HEAD(requests, pinpool_request);
 
 struct pinpool_server {
 	struct pp_name socket;
@@ -28,7 +30,7 @@ struct pinpool_server {
 	bool published;
 
 	pthread_mutex_t lock; /* guards the rest; never held while waiting */
-	TAILQ_HEAD(, pinpool_request) silent;
+	struct requests silent;
 	unsigned int silent_count;
 };
 

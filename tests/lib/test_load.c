@@ -97,7 +97,7 @@ static void be_rank(struct child *parent, void *path)
 
 static void eight_ranks_read_the_file_once_by_any_path(void **state UNUSED)
 {
-	const char *paths[] = { "file", "hard", "soft", "./file" };
+	static const char *const paths[] = { "file", "hard", "soft", "./file" };
 	struct rank_report reports[RANKS];
 	struct child ranks[RANKS];
 	uint64_t loaded = 0;
@@ -352,7 +352,7 @@ static void load_in_container(struct child *parent, void *volume)
 
 static void two_containers_files_at_one_path_both_stay(void **state UNUSED)
 {
-	char *volumes[] = { "a", "b" };
+	static const char *const volumes[] = { "a", "b" };
 	struct child containers[2];
 	bool mounted = false;
 	int i;
@@ -360,7 +360,8 @@ static void two_containers_files_at_one_path_both_stay(void **state UNUSED)
 	assert_return_code(mkdir(names_path("model"), 0700), errno);
 	for (i = 0; i < 2; i++) {
 		assert_return_code(mkdir(names_path(volumes[i]), 0700), errno);
-		child_start(&containers[i], load_in_container, volumes[i]);
+		child_start(&containers[i], load_in_container,
+			    (void *)volumes[i]);
 		child_read(&containers[i], &mounted, sizeof(mounted));
 	}
 	for (i = 0; i < 2; i++)

@@ -68,11 +68,12 @@ static void a_bad_name_is_refused_with_the_reason(void **state UNUSED)
 
 static void any_other_name_is_taken_as_it_is(void **state UNUSED)
 {
-	char longest[PINPOOL_NAME_MAX + 1] = "", path[PATH_MAX];
-	const char *names[] = {
+	static char longest[PINPOOL_NAME_MAX + 1];
+	static const char *const names[] = {
 		"llama 70b", "-rf", "%s%n", "モデル",
 		"\xff\xfe",  "a",   "A",    longest,
 	};
+	char path[PATH_MAX];
 	size_t i;
 
 	memset(longest, 'x', PINPOOL_NAME_MAX);

@@ -30,7 +30,7 @@ static size_t read_fixture(const char *name)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/tests/lib/fixtures/%s",
+	snprintf(path, sizeof(path), "%s/tests/lib/fixtures/%s.txt",
 		 getenv("PINPOOL_SRC") ?: ".", name);
 	return read_into_text(path);
 }
