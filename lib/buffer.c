@@ -8,17 +8,6 @@
 
 #define RELEASES_AT_ONCE 256
 
-int pp_check_many(const void *in, const void *out, size_t count,
-		  const char *call)
-{
-	if (count > PP_MANY_MAX)
-		return pp_fail(E2BIG, "%s() takes at most %u at once, not %zu",
-			       call, PP_MANY_MAX, count);
-	if (count && (!in || !out))
-		return pp_fail(EINVAL, "%s() was given NULL", call);
-	return 0;
-}
-
 size_t pp_batch(struct pinpool *pool, unsigned int command, void *args,
 		size_t stride, size_t count, int *err)
 {
@@ -61,8 +50,8 @@ void pp_release_id(struct pinpool *pool, uint64_t id)
 	struct pinpool_ioc_release arg = { .size = sizeof(arg), .buffer = id };
 	int saved = errno;
 
-	pp_call(pool, PINPOOL_IOC_RELEASE, &arg);
-	errno = saved;
+	if (pp_call(pool, PINPOOL_IOC_RELEASE, &arg))
+		errno = saved;
 }
 
 void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,

@@ -132,8 +132,13 @@ static inline struct pinpool *pp_pool_get(struct pinpool *pool)
 	return pool;
 }
 
-/* EINVAL for NULL. */
-int pp_pool_check(const struct pinpool *pool);
+static inline int pp_pool_check(const struct pinpool *pool)
+{
+	if (pool)
+		return 0;
+	pp_fail(EINVAL, "the pool is NULL");
+	return -EINVAL;
+}
 
 int pp_pool_rejoin(struct pinpool *pool);
 

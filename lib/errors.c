@@ -147,14 +147,6 @@ int pp_fail_no_memory(void)
 	return pp_fail(ENOMEM, "this process is out of memory for its heap");
 }
 
-int pp_check_flags(unsigned int flags, unsigned int allowed, const char *call)
-{
-	if (!(flags & ~allowed))
-		return 0;
-	return pp_fail(EINVAL, "%s() does not take the flags %#x, only %#x",
-		       call, flags & ~allowed, allowed);
-}
-
 void pp_error_save(struct pp_error *error)
 {
 	error->err = errno;

@@ -33,7 +33,14 @@ int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
 int pp_fail_no_memory(void) __attribute__((cold));
 
 /* EINVAL if @flags has a bit outside @allowed. @call names the function. */
-int pp_check_flags(unsigned int flags, unsigned int allowed, const char *call);
+static inline int pp_check_flags(unsigned int flags, unsigned int allowed,
+				 const char *call)
+{
+	if (!(flags & ~allowed))
+		return 0;
+	return pp_fail(EINVAL, "%s() does not take the flags %#x, only %#x",
+		       call, flags & ~allowed, allowed);
+}
 
 /* Carries a failure past a clean-up, or from one thread to another. */
 struct pp_error {

@@ -78,7 +78,9 @@ static int grow_from(struct pinpool *pool, uint64_t size, uint64_t target,
 			if ((!tried && pp_await_frees(pool->conn)) || left)
 				continue;
 		}
-		if (!tried || err != -ENOMEM || retries++ == RACE_RETRIES)
+		/* The module settles races itself. */
+		if (!tried || pp_pool_on_module(pool) ||
+		    retries++ == RACE_RETRIES)
 			return err;
 		/*
 		 * Rivals that each took a part have all given it back. They

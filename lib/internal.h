@@ -174,7 +174,15 @@ size_t pp_batch(struct pinpool *pool, unsigned int command, void *args,
 		size_t stride, size_t count, int *err);
 
 /* EINVAL unless there are two arrays, and E2BIG past PP_MANY_MAX. */
-int pp_check_many(const void *in, const void *out, size_t count,
-		  const char *call);
+static inline int pp_check_many(const void *in, const void *out, size_t count,
+				const char *call)
+{
+	if (count > PP_MANY_MAX)
+		return pp_fail(E2BIG, "%s() takes at most %u at once, not %zu",
+			       call, PP_MANY_MAX, count);
+	if (count && (!in || !out))
+		return pp_fail(EINVAL, "%s() was given NULL", call);
+	return 0;
+}
 
 #endif /* PP_INTERNAL_H */

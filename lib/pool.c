@@ -8,11 +8,6 @@
 #include "cuda_hooks.h"
 #include "internal.h"
 
-int pp_pool_check(const struct pinpool *pool)
-{
-	return pool ? 0 : pp_fail(EINVAL, "the pool is NULL");
-}
-
 int pp_fail_join(int err, uint64_t pool)
 {
 	if (err == -ESTALE)
@@ -129,13 +124,13 @@ int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket)
 {
 	const uint8_t *secret = ticket->read_only ? pool->secret_ro :
 						    pool->secret_rw;
-	uint8_t difference = pool->read_only && !ticket->read_only;
-	size_t i;
+	uint64_t ours[2], theirs[2];
 
 	/* In constant time: a server may be trying tickets for a stranger. */
-	for (i = 0; i < PINPOOL_SECRET_SIZE; i++)
-		difference |= secret[i] ^ ticket->secret[i];
-	if (difference)
+	memcpy(ours, secret, sizeof(ours));
+	memcpy(theirs, ticket->secret, sizeof(theirs));
+	if (((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) ||
+	    (pool->read_only && !ticket->read_only))
 		return pp_fail_call(EKEYREJECTED, "use pool %" PRIu64,
 				    pool->id);
 	return 0;

@@ -24,8 +24,8 @@ PINPOOL_API int pinpool_alloc_many(struct pinpool *pool, const size_t *lens,
  * One big allocation: a new pool that is this one buffer, zeroed, and goes with
  * it. @opts is as for pinpool_create(), without the sizes; INHERIT is allowed.
  */
-PINPOOL_API struct pinpool_buf *
-pinpool_alloc_big(size_t len, const struct pinpool_opts *opts);
+PINPOOL_API struct pinpool_buf *pinpool_alloc_big(
+	size_t len, const struct pinpool_opts *opts);
 
 /* Another reference on a live buffer of a joined pool. Flags: INHERIT. */
 PINPOOL_API struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
