@@ -193,7 +193,7 @@ static struct pinpool_stats stats_of(struct pinpool *pool)
 static void run_stat(uint64_t pool)
 {
 	char id[24];
-	char *argv[] = { "pinpool-stat", "--pool", id, NULL };
+	char *const argv[] = { "pinpool-stat", "--pool", id, NULL };
 	int status;
 	pid_t pid;
 

@@ -63,9 +63,10 @@ struct pinpool {
 	atomic_uint generation; /* of the process that is the member */
 	uint64_t member;
 	uint64_t mapped; /* accessible and faulted in below this offset */
-	_Atomic uint64_t ready; /* and, with use_cuda, registered below this */
+	atomic_uint_least64_t ready; /* with use_cuda, also registered */
 	atomic_bool use_cuda;
 	atomic_bool write_protected;
+
 	void *_Atomic cuda; /* belongs to lib/cuda/ */
 };
 
@@ -77,11 +78,12 @@ struct pinpool_buf {
 	struct pinpool *pool; /* counted in its refs */
 	uint64_t id;
 	uint64_t offset;
-	_Atomic uint64_t length;
+	atomic_uint_least64_t length;
 	uint64_t origin; /* its address in the maker of its ticket, or here */
 	unsigned int flags;
 	unsigned int generation; /* of the process that has the reference */
 	atomic_bool registered; /* by hand; set by lib/cuda/ */
+
 	LIST_ENTRY(pinpool_buf) link; /* with INHERIT; the registry's lock */
 
 	/*
@@ -134,10 +136,7 @@ static inline struct pinpool *pp_pool_get(struct pinpool *pool)
 
 static inline int pp_pool_check(const struct pinpool *pool)
 {
-	if (pool)
-		return 0;
-	pp_fail(EINVAL, "the pool is NULL");
-	return -EINVAL;
+	return pool ? 0 : pp_fail(EINVAL, "the pool is NULL");
 }
 
 int pp_pool_rejoin(struct pinpool *pool);

@@ -36,7 +36,7 @@ static int publish(int err, const char *text)
 		va_end(args);                             \
 	} while (0)
 
-int pp_fail(int err, const char *fmt, ...)
+int pp_word(int err, const char *fmt, ...)
 {
 	char text[PP_ERROR_SIZE];
 
@@ -81,7 +81,7 @@ static const char *meaning(int err)
 	}
 }
 
-int pp_fail_call(int err, const char *fmt, ...)
+int pp_word_call(int err, const char *fmt, ...)
 {
 	const char *cause = meaning(abs(err));
 	char what[PP_ERROR_SIZE];
@@ -140,11 +140,6 @@ int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
 		       shortage->limit ? " of " : "",
 		       shortage->limit ? PP_BYTES(shortage->limit) : "",
 		       causes[cause].remedy);
-}
-
-int pp_fail_no_memory(void)
-{
-	return pp_fail(ENOMEM, "this process is out of memory for its heap");
 }
 
 void pp_error_save(struct pp_error *error)

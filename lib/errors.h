@@ -16,21 +16,30 @@
 #define PP_ERROR_SIZE 1024
 #define PP_FAILS(n) __attribute__((cold, format(printf, n, (n) + 1)))
 
+/* Shows the compiler and the analyser that a failure is never a success. */
+static inline int pp_negative(int err)
+{
+	return err < 0 ? err : -EIO;
+}
+
 /* An argument may be pinpool_last_error(). "%m" is @err's text. */
-int pp_fail(int err, const char *fmt, ...) PP_FAILS(2);
+#define pp_fail(...) pp_negative(pp_word(__VA_ARGS__))
+int pp_word(int err, const char *fmt, ...) PP_FAILS(2);
 
 /*
  * For a back end's errno: "cannot <fmt>: <what <linux/pinpool.h> means by it>".
  * EOPNOTSUPP says that the module is needed, and how to install it.
  */
-int pp_fail_call(int err, const char *fmt, ...) PP_FAILS(2);
+#define pp_fail_call(...) pp_negative(pp_word_call(__VA_ARGS__))
+int pp_word_call(int err, const char *fmt, ...) PP_FAILS(2);
 
 /* "cannot <fmt>: <the cause, the numbers and the remedy>" */
 int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
 		     const char *fmt, ...) PP_FAILS(3);
 
 /* For a failed malloc(). */
-int pp_fail_no_memory(void) __attribute__((cold));
+#define pp_fail_no_memory() \
+	pp_fail(ENOMEM, "this process is out of memory for its heap")
 
 /* EINVAL if @flags has a bit outside @allowed. @call names the function. */
 static inline int pp_check_flags(unsigned int flags, unsigned int allowed,

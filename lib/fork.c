@@ -65,8 +65,9 @@ static void in_child(void)
 	int saved = errno;
 
 	pp_generation++;
+	pthread_mutex_unlock(&pp_registry.lock);
+	pthread_mutex_unlock(&pp_registry.join_lock);
 	pp_registry_reset();
-	pp_registry.cached = 0;
 	for (pool = LIST_FIRST(&pp_registry.pools); pool; pool = next) {
 		next = LIST_NEXT(pool, link);
 		inherit_pool(pool);

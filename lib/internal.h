@@ -32,7 +32,7 @@ struct pp_registry {
 
 extern struct pp_registry pp_registry;
 
-/* Gives the registry fresh locks, and no thread. */
+/* Starts the cache empty and without a thread, at load and in a child. */
 void pp_registry_reset(void);
 void pp_registry_add(struct pinpool *pool);
 

@@ -7,14 +7,16 @@
 
 #define SWEEP_INTERVAL PP_NS_PER_S
 
-struct pp_registry pp_registry;
+struct pp_registry pp_registry = {
+	.join_lock = PTHREAD_MUTEX_INITIALIZER,
+	.lock = PTHREAD_MUTEX_INITIALIZER,
+};
 
 void pp_registry_reset(void)
 {
-	pthread_mutex_init(&pp_registry.join_lock, NULL);
-	pthread_mutex_init(&pp_registry.lock, NULL);
 	pp_cond_init(&pp_registry.none_cached);
 	pp_registry.sweeping = false;
+	pp_registry.cached = 0;
 }
 
 void pp_registry_add(struct pinpool *pool)

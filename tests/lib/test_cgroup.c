@@ -44,7 +44,7 @@ static void assert_headroom(uint64_t room, uint64_t limit)
 static void mount_v2(void)
 {
 	write_text("0::/a/b\n", "cgroup");
-	write_text("1 0 0:1 / /proc rw - proc proc rw\n"
+	write_text("1 0 0:1 / /proc rw - proc none rw\n"
 		   "2 0 0:2 / c\\040g rw shared:9 - cgroup2 none rw\n",
 		   "mountinfo");
 }

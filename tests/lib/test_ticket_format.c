@@ -19,8 +19,7 @@ enum {
 
 /* The page's example. Every release must go on reading it. */
 static const char fixture_text[] =
-	"pinpool1-UFABDWGtxZYHAAAAAAAAAKChoqOkpaanqKmqq6y"
-	"trq8qAAAAAAAAAO_Nq4lnRSMBQAAAQAB_AAAAAAAAAAAAAA";
+	"pinpool1-UFABDWGtxZYHAAAAAAAAAKChoqOkpaanqKmqq6ytrq8qAAAAAAAAAO_Nq4lnRSMBQAAAQAB_AAAAAAAAAAAAAA";
 static const struct pinpool_ticket fixture = { {
 	0x50, 0x50, 0x01, 0x0d, 0x61, 0xad, 0xc5, 0x96, 0x07, 0x00, 0x00,
 	0x00, 0x00, 0x00, 0x00, 0x00, 0xa0, 0xa1, 0xa2, 0xa3, 0xa4, 0xa5,
