@@ -114,7 +114,7 @@ static int memfd_rejoin(struct pp_conn *conn, unsigned int flags)
 
 	if (flags & ~JOIN_FLAGS)
 		return -EINVAL;
-	if (!m->ctl || m->observer)
+	if (!m->ctl || m->observer || !pp_memfd_has_files(m))
 		return -ENOTCONN;
 	if (m->self->member)
 		return -EISCONN;

@@ -11,6 +11,7 @@ enum {
 	LOCKED = 1 << 2, /* runs with the mutex; is rolled back if it fails */
 	CELLS = 1 << 3, /* takes some */
 	BATCH = 1 << 4,
+	FILES = 1 << 5, /* uses the descriptors */
 };
 
 struct op {
@@ -32,9 +33,11 @@ static const struct op ops[PINPOOL_IOC_EVENT - PINPOOL_IOC_INFO + 1] = {
 	OP(LIST, pp_memfd_list, list, 0, 0),
 	OP(CREATE, pp_memfd_create, create, PINPOOL_CREATE_REQUIRE_PAGES, 0),
 	OP(SELF, pp_memfd_self, self, 0, MEMBER),
-	OP(OPEN, pp_memfd_open_data, plain, PINPOOL_OPEN_WRITE, MEMBER),
-	OP(GROW, pp_memfd_grow, grow, PINPOOL_GROW_CANCEL, MEMBER | WRITER),
-	OP(SHRINK, pp_memfd_shrink, shrink, 0, MEMBER | WRITER | LOCKED),
+	OP(OPEN, pp_memfd_open_data, plain, PINPOOL_OPEN_WRITE, MEMBER | FILES),
+	OP(GROW, pp_memfd_grow, grow, PINPOOL_GROW_CANCEL,
+	   MEMBER | FILES | WRITER),
+	OP(SHRINK, pp_memfd_shrink, shrink, 0,
+	   MEMBER | FILES | WRITER | LOCKED),
 	OP(ALLOC, pp_memfd_alloc, alloc, 0,
 	   MEMBER | WRITER | LOCKED | CELLS | BATCH),
 	OP(HOLD, pp_memfd_hold, hold, 0, MEMBER | LOCKED | CELLS | BATCH),
@@ -78,6 +81,8 @@ static int check(const struct pp_memfd *m, const struct op *op, const void *arg)
 			return -E2BIG;
 	if ((op->traits & MEMBER) && !m->self->member)
 		return -ENOTCONN;
+	if ((op->traits & FILES) && !pp_memfd_has_files(m))
+		return -ENOTCONN;
 	if ((op->traits & WRITER) && m->read_only)
 		return -EROFS;
 	return 0;
@@ -88,7 +93,7 @@ static int attempt(struct pp_memfd *m, const struct op *op, void *arg)
 	int err = 0;
 
 	if (op->traits & CELLS)
-		err = pp_cells_reserve(m->ctl, m->control_fd);
+		err = pp_cells_reserve(m);
 	if (!err)
 		err = op->run(m, arg);
 	if (err)

@@ -47,11 +47,14 @@ static int extend(struct pp_control *ctl, int fd)
 }
 
 /* Sees to it that pp_cell_new() cannot fail in the step that follows. */
-int pp_cells_reserve(struct pp_control *ctl, int fd)
+int pp_cells_reserve(struct pp_memfd *m)
 {
-	uint32_t spare = ctl->nr_unused + ctl->cells_backed - ctl->cells_used;
+	struct pp_control *ctl = m->ctl;
 
-	return spare >= PP_STEP_CELLS ? 0 : extend(ctl, fd);
+	if (ctl->nr_unused + ctl->cells_backed - ctl->cells_used >=
+	    PP_STEP_CELLS)
+		return 0;
+	return pp_memfd_has_files(m) ? extend(ctl, m->control_fd) : -ENOTCONN;
 }
 
 /* The cell is zero but for its type and its count of uses. */

@@ -284,7 +284,6 @@ int pp_control_sleep(struct pp_control *ctl, uint64_t deadline);
 void pp_rollback(struct pp_control *ctl);
 
 /* cell.c */
-int pp_cells_reserve(struct pp_control *ctl, int fd);
 void *pp_cell_new(struct pp_control *ctl, enum pp_cell_type type);
 void pp_cell_free(struct pp_control *ctl, struct pp_cell *cell);
 uint64_t pp_cell_id(const struct pp_control *ctl, const struct pp_cell *cell);

@@ -9,7 +9,10 @@
 
 #include "internal.h"
 
-#define CHUNK (4 * PP_MIB)
+/* Long chunks cost less, and short ones keep every thread busy to the end. */
+#define CHUNK_MIN (4 * PP_MIB)
+#define CHUNK_MAX (32 * PP_MIB)
+#define CHUNKS_LEFT 16
 
 /* Others allocate meanwhile, so the room left is read again this often. */
 #define RECHECK (64 * PP_MIB)
@@ -19,6 +22,7 @@ struct pp_growth {
 	char *base;
 	uint64_t start, target;
 	uint64_t cursor;
+	uint64_t checked; /* the cursor, when the room was last read */
 	uint64_t huge_bytes;
 	struct worker *workers; /* those that have a chunk */
 	unsigned int users; /* the threads that have yet to read the result */
@@ -120,6 +124,7 @@ static void begin(struct pp_memfd *m, struct pp_growth *growth)
 	fail(growth, err, &shortage);
 	growth->start = start;
 	growth->cursor = start;
+	growth->checked = start;
 	growth->locked = locked;
 	growth->started = true;
 	pthread_cond_broadcast(&m->self->progress);
@@ -143,21 +148,29 @@ static void retire(struct pp_memfd *m, struct pp_growth *growth,
 		m->ctl->growth_done = done;
 }
 
+static uint64_t chunk_length(const struct pp_control *ctl, uint64_t left)
+{
+	return pp_round_up(pp_min(left / CHUNKS_LEFT + 1, CHUNK_MAX),
+			   pp_max(CHUNK_MIN, pp_page_size(ctl)));
+}
+
 /* Drops the process's mutex meanwhile. */
 static void commit_chunk(struct pp_memfd *m, struct pp_growth *growth)
 {
 	uint64_t start = growth->cursor, target = growth->target;
-	uint64_t length = pp_max(CHUNK, pp_page_size(m->ctl));
+	uint64_t length = chunk_length(m->ctl, target - start);
 	struct worker worker = { growth->workers, start };
 	uint64_t end = pp_min(start + length, target);
-	uint64_t before = start - growth->start;
+	bool recheck = start >= growth->checked + RECHECK;
 	struct pinpool_shortage shortage = { 0 };
 	int64_t huge = 0;
 
+	if (recheck)
+		growth->checked = start;
 	growth->cursor = end;
 	growth->workers = &worker;
 	pthread_mutex_unlock(&m->self->mutex);
-	if (before && before % RECHECK == 0)
+	if (recheck)
 		huge = pp_pages_check(m, target - start, &shortage);
 	if (!huge)
 		huge = pp_pages_commit(m, growth->base, start, end, &shortage);
@@ -174,7 +187,7 @@ static int publish(struct pp_memfd *m, const struct pp_growth *growth)
 {
 	struct pp_control *ctl = m->ctl;
 	struct pp_segment *segment;
-	int err = pp_cells_reserve(ctl, m->control_fd);
+	int err = pp_cells_reserve(m);
 
 	if (err)
 		return err;
@@ -186,10 +199,14 @@ static int publish(struct pp_memfd *m, const struct pp_growth *growth)
 	return 0;
 }
 
-static int conclude(struct pp_memfd *m, const struct pp_growth *growth)
+static int conclude(struct pp_memfd *m, struct pp_growth *growth)
 {
 	int err;
 
+	if (!growth->err)
+		growth->err = pp_pages_check_node(m, growth->start,
+						  growth->target,
+						  &growth->shortage);
 	/* A large cut is slow, so it is made before the pool is locked. */
 	if (growth->err)
 		cut_file(m, growth->start);
@@ -265,6 +282,7 @@ int pp_memfd_grow(struct pp_memfd *m, void *arg)
 	int cancel_state, err = 0;
 
 	grow->shortage = (struct pinpool_shortage){ 0 };
+	grow->restarts = 0;
 	if (grow->target > m->ctl->made.max_size)
 		return -EFBIG;
 

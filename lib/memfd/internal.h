@@ -41,11 +41,17 @@ struct pp_self {
 	char *locked_base; /* where it maps the segments that it has locked */
 };
 
+struct pp_inode {
+	dev_t device;
+	ino_t number;
+};
+
 struct pp_memfd {
 	struct pp_conn conn;
 	struct pp_control *ctl; /* NULL until it has a pool */
 	int control_fd;
 	int data_fd;
+	struct pp_inode control, data; /* what those two were opened on */
 	bool read_only; /* and so is a child that rejoins */
 	bool observer;
 	struct pp_self *self;
@@ -66,11 +72,15 @@ static inline uint64_t pp_page_size(const struct pp_control *ctl)
 int pp_memfd_lock(struct pp_memfd *m);
 int pp_memfd_call(struct pp_conn *conn, unsigned int command, void *arg);
 
+/* cell.c */
+int pp_cells_reserve(struct pp_memfd *m);
+
 /* pool.c */
 int pp_memfd_create(struct pp_memfd *m, void *arg);
 int pp_memfd_self(struct pp_memfd *m, void *arg);
 int pp_memfd_open_data(struct pp_memfd *m, void *arg);
 int pp_memfd_attach(struct pp_memfd *m, uint64_t pool);
+bool pp_memfd_has_files(const struct pp_memfd *m);
 void pp_memfd_detach(struct pp_memfd *m);
 
 /* proc.c */
@@ -152,11 +162,16 @@ int pp_pages_reserve(struct pp_memfd *m, uint64_t start, uint64_t end,
 		     struct pinpool_shortage *shortage);
 int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
 			uint64_t end, struct pinpool_shortage *shortage);
-int pp_pages_by_node(struct pp_memfd *m, uint64_t size, uint64_t *bytes);
+int pp_pages_check_node(struct pp_memfd *m, uint64_t start, uint64_t end,
+			struct pinpool_shortage *shortage);
 
-/* host.c */
+/* nodes.c */
 #define PP_MAX_NODES 1024
 
+int pp_nodes_count(struct pp_memfd *m, uint64_t start, uint64_t end,
+		   uint64_t bytes[PP_MAX_NODES]);
+
+/* host.c */
 struct pp_host {
 	unsigned int base_shift;
 	unsigned int thp_shift; /* 0 if a memfd cannot have such pages */

@@ -112,7 +112,7 @@ static int point(struct pp_memfd *m, const struct pinpool_ioc_label *request,
 	} else {
 		if (ctl->nr_labels == PP_MAX_LABELS)
 			return -ENOBUFS;
-		err = pp_cells_reserve(ctl, m->control_fd);
+		err = pp_cells_reserve(m);
 		if (err)
 			return err;
 		label = add(ctl, request->name);

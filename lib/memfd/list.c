@@ -232,8 +232,8 @@ static void list_page_sizes(struct listing *l)
 /* Without the pool's mutex, since it may look at every page. */
 static int list_nodes(struct listing *l, uint64_t size)
 {
-	uint64_t bytes[PP_MAX_NODES] = { 0 };
-	int node, err = pp_pages_by_node(l->m, size, bytes);
+	uint64_t bytes[PP_MAX_NODES];
+	int node, err = pp_nodes_count(l->m, 0, size, bytes);
 
 	for (node = 0; node < PP_MAX_NODES && !err; node++)
 		emit_bytes(l, node, bytes[node]);

@@ -11,11 +11,12 @@ struct pp_member *pp_member_find(struct pp_control *ctl, uint64_t id)
 	return member && member->id == id ? member : NULL;
 }
 
-/* A system call, unless it is the caller. */
+/* A system call, unless it is the caller. In doubt, it is. */
 bool pp_member_is_alive(struct pp_memfd *m, const struct pp_member *member)
 {
 	return member == m->self->member ||
-	       pp_lifeline_exists(m->control_fd, member->id);
+	       pp_lifeline_exists(m->control_fd, member->id) ||
+	       !pp_memfd_has_files(m);
 }
 
 /* The member goes last, so if the reaper dies the next sweep carries on. */
@@ -95,7 +96,7 @@ static int admit(struct pp_memfd *m, const struct pp_process *about)
 	pp_members_sweep(m);
 	if (ctl->nr_members == PP_MAX_MEMBERS)
 		return -ENOBUFS;
-	err = pp_cells_reserve(ctl, m->control_fd);
+	err = pp_cells_reserve(m);
 	if (!err)
 		err = pp_lifeline_open(m->control_fd, ctl->last_member + 1,
 				       &m->self->lifeline);

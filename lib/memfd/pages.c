@@ -5,13 +5,9 @@
  */
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "internal.h"
-
-/* How many pages one question about their nodes covers. */
-#define NODE_BATCH 512
 
 /* EAGAIN from a collapse means that a page was busy for a moment. */
 #define COLLAPSE_TRIES 4
@@ -123,14 +119,17 @@ static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
  * A collapse needs one page to start from. Writing that through the file
  * leaves no page table for the collapse to take down again.
  */
-static bool collapse(struct pp_memfd *m, char *base, uint64_t start)
+static bool collapse(struct pp_memfd *m, char *base, uint64_t start,
+		     uint64_t end)
 {
+	uint64_t at;
 	int tries;
 
-	if (pwrite(m->data_fd, "", 1, (off_t)start) != 1)
-		return false;
+	for (at = start; at < end; at += pp_page_size(m->ctl))
+		if (pwrite(m->data_fd, "", 1, (off_t)at) != 1)
+			return false;
 	for (tries = 0; tries < COLLAPSE_TRIES; tries++) {
-		if (!madvise(base + start, pp_page_size(m->ctl), MADV_COLLAPSE))
+		if (!madvise(base + start, end - start, MADV_COLLAPSE))
 			return true;
 		if (errno != EAGAIN)
 			break;
@@ -143,9 +142,12 @@ static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
 {
 	uint64_t page = pp_page_size(m->ctl), huge = 0;
 
+	/* Each call drains every CPU's page lists, so try all in one. */
+	if (!pp_host()->thp_on_fault && collapse(m, base, start, end))
+		return (int64_t)(end - start);
 	for (; start < end; start += page) {
 		if ((pp_host()->thp_on_fault && fault_huge(m, base, start)) ||
-		    collapse(m, base, start)) {
+		    collapse(m, base, start, start + page)) {
 			huge += page;
 		} else if (m->ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES) {
 			shortage->cause = PINPOOL_CAUSE_HUGE_PAGES;
@@ -157,41 +159,6 @@ static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
 	return (int64_t)huge;
 }
 
-/* Adds the mapped pages from @at on to their nodes' counts in @bytes. */
-static int count_nodes(char *at, uint64_t length, uint64_t step,
-		       uint64_t *bytes)
-{
-	void *pages[NODE_BATCH];
-	int nodes[NODE_BATCH];
-	uint64_t left, count, i;
-
-	for (left = length / step; left; left -= count) {
-		count = pp_min(left, NODE_BATCH);
-		for (i = 0; i < count; i++, at += step)
-			pages[i] = at;
-		if (syscall(SYS_move_pages, 0, (unsigned long)count, pages,
-			    NULL, nodes, 0))
-			return -errno;
-		for (i = 0; i < count; i++)
-			if (nodes[i] >= 0 && nodes[i] < PP_MAX_NODES)
-				bytes[nodes[i]] += step;
-	}
-	return 0;
-}
-
-/* The policy is the caller's to set, and a collapse need not heed it. */
-static int check_node(const struct pp_control *ctl, char *at, uint64_t length,
-		      uint64_t step, struct pinpool_shortage *shortage)
-{
-	uint64_t bytes[PP_MAX_NODES] = { 0 };
-
-	if (!count_nodes(at, length, step, bytes) &&
-	    bytes[ctl->made.node] == length)
-		return 0;
-	shortage->cause = PINPOOL_CAUSE_NODE;
-	return -ENOMEM;
-}
-
 /*
  * Allocates whole pages of the pool, zeroed, and maps them at @base. Returns
  * how many of those bytes are on huge pages.
@@ -199,49 +166,26 @@ static int check_node(const struct pp_control *ctl, char *at, uint64_t length,
 int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
 			uint64_t end, struct pinpool_shortage *shortage)
 {
-	const struct pp_control *ctl = m->ctl;
-	uint64_t length = end - start, step;
-	int64_t huge;
-
-	if (ctl->made.backing == PINPOOL_BACKING_THP)
-		huge = commit_thp(m, base, start, end, shortage);
-	else if (populate(m, base, start, length))
-		huge = is_hugetlb(ctl) ? (int64_t)length : 0;
-	else
-		huge = out_of_pages(ctl, shortage);
-	if (huge < 0 || required_node(ctl) < 0 || pp_host()->only_node >= 0)
-		return huge;
-
-	step = huge == (int64_t)length ? pp_page_size(ctl) :
-					 (uint64_t)getpagesize();
-	return check_node(ctl, base + start, length, step, shortage) ?: huge;
+	if (m->ctl->made.backing == PINPOOL_BACKING_THP)
+		return commit_thp(m, base, start, end, shortage);
+	if (!populate(m, base, start, end - start))
+		return out_of_pages(m->ctl, shortage);
+	return is_hugetlb(m->ctl) ? (int64_t)(end - start) : 0;
 }
 
-/*
- * Asks the kernel where the first @size bytes lie now, through a mapping of its
- * own, one window at a time. @bytes has PP_MAX_NODES counts.
- */
-int pp_pages_by_node(struct pp_memfd *m, uint64_t size, uint64_t *bytes)
+/* The caller may have been refused mbind(2), and a collapse need not heed it. */
+int pp_pages_check_node(struct pp_memfd *m, uint64_t start, uint64_t end,
+			struct pinpool_shortage *shortage)
 {
-	uint64_t step = is_hugetlb(m->ctl) ? pp_page_size(m->ctl) :
-					     (uint64_t)getpagesize();
-	uint64_t at, length;
-	int err = 0;
-	void *map;
+	int node = required_node(m->ctl), err;
+	uint64_t bytes[PP_MAX_NODES];
 
-	if (pp_host()->only_node >= 0) {
-		bytes[pp_host()->only_node] = size;
+	if (node < 0)
 		return 0;
-	}
-	for (at = 0; at < size && !err; at += length) {
-		length = pp_min(size - at, pp_max(step, PP_GIB));
-		map = mmap(NULL, length, PROT_READ,
-			   MAP_SHARED | MAP_NORESERVE | MAP_POPULATE,
-			   m->data_fd, (off_t)at);
-		if (map == MAP_FAILED)
-			return -errno;
-		err = count_nodes(map, length, step, bytes);
-		munmap(map, length);
-	}
-	return err;
+	err = pp_nodes_count(m, start, end, bytes);
+	if (err || bytes[node] == end - start)
+		return err;
+	*shortage = (struct pinpool_shortage){ .cause = PINPOOL_CAUSE_NODE,
+					       .available = bytes[node] };
+	return -ENOMEM;
 }

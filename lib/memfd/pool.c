@@ -70,6 +70,60 @@ static int complete(struct pinpool_ioc_create *made)
 	return 0;
 }
 
+static struct pp_inode inode_of(int fd)
+{
+	struct stat st;
+
+	if (fstat(fd, &st))
+		return (struct pp_inode){ 0 };
+	return (struct pp_inode){ st.st_dev, st.st_ino };
+}
+
+static bool is_open_on(int fd, const struct pp_inode *inode)
+{
+	struct pp_inode now = inode_of(fd);
+
+	return now.device == inode->device && now.number == inode->number;
+}
+
+/*
+ * A program may close every descriptor, as a daemon does, and then reuse the
+ * numbers. Whatever could do harm to or through a stranger's file asks first.
+ */
+bool pp_memfd_has_files(const struct pp_memfd *m)
+{
+	return is_open_on(m->control_fd, &m->control) &&
+	       is_open_on(m->data_fd, &m->data);
+}
+
+/* On a closed standard stream's number, a printf() would write to the pool. */
+static int keep_file(int *fd, struct pp_inode *inode)
+{
+	int moved;
+
+	if (*fd <= STDERR_FILENO) {
+		moved = fcntl(*fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		if (moved < 0)
+			return -errno;
+		close(*fd);
+		*fd = moved;
+	}
+	*inode = inode_of(*fd);
+	return 0;
+}
+
+static int take_up_files(struct pp_memfd *m)
+{
+	int err = keep_file(&m->control_fd, &m->control);
+
+	if (!err)
+		err = keep_file(&m->data_fd, &m->data);
+	if (err)
+		return err;
+	m->ctl = pp_control_map(m->control_fd);
+	return m->ctl ? 0 : -errno;
+}
+
 static int make_files(struct pp_memfd *m, uint64_t id,
 		      const struct pinpool_ioc_create *made)
 {
@@ -83,10 +137,7 @@ static int make_files(struct pp_memfd *m, uint64_t id,
 	m->data_fd = pp_proc_create(id, false, flags);
 	if (m->data_fd < 0)
 		return m->data_fd;
-	m->ctl = pp_control_map(m->control_fd);
-	if (!m->ctl)
-		return -errno;
-	return pp_control_init(m->ctl, m->control_fd);
+	return take_up_files(m) ?: pp_control_init(m->ctl, m->control_fd);
 }
 
 static void fill_header(struct pp_control *ctl, const struct randoms *randoms,
@@ -132,6 +183,7 @@ int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 {
 	uint64_t magic = 0;
 	struct stat st;
+	int err;
 
 	if (fstat(m->control_fd, &st) ||
 	    pread(m->control_fd, &magic, sizeof(magic), 0) < 0)
@@ -143,20 +195,21 @@ int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 	/* Another user's tables could lead a privileged observer astray. */
 	if (m->observer && st.st_uid != geteuid())
 		return -EACCES;
-	m->ctl = pp_control_map(m->control_fd);
-	if (!m->ctl)
-		return -errno;
+	err = take_up_files(m);
+	if (err)
+		return err;
 	return m->ctl->id == pool ? 0 : -ESTALE;
 }
 
 void pp_memfd_detach(struct pp_memfd *m)
 {
+	if (m->ctl ? is_open_on(m->control_fd, &m->control) :
+		     m->control_fd >= 0)
+		close(m->control_fd);
+	if (m->ctl ? is_open_on(m->data_fd, &m->data) : m->data_fd >= 0)
+		close(m->data_fd);
 	if (m->ctl)
 		pp_control_unmap(m->ctl);
-	if (m->control_fd >= 0)
-		close(m->control_fd);
-	if (m->data_fd >= 0)
-		close(m->data_fd);
 	m->ctl = NULL;
 	m->control_fd = -1;
 	m->data_fd = -1;

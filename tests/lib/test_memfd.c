@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* How a memfd pool is found, and what becomes of it when its processes end. */
+#include <fcntl.h>
 #include <pinpool.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -192,6 +194,48 @@ static void a_holder_that_closes_its_descriptors_is_not_taken_for_dead(
 	pinpool_close(pool);
 }
 
+static void reuse_every_descriptor(struct child *parent, void *pool)
+{
+	int fd, stranger = memfd_create("stranger", 0);
+
+	assert_int_equal(stats_of(pool).members, 2);
+	for (fd = STDERR_FILENO + 1; fd < 64; fd++)
+		if (fd != parent->fd)
+			dup2(stranger, fd);
+	assert_int_equal(stats_of(pool).members, 2);
+	pinpool_close(pool);
+	assert_int_equal(lseek(stranger, 0, SEEK_END), 0);
+	for (fd = STDERR_FILENO + 1; fd < 64; fd++)
+		assert_return_code(fcntl(fd, F_GETFD), errno);
+}
+
+static void a_member_whose_descriptors_were_reused_harms_nobody(void **state)
+{
+	struct pinpool *pool = create();
+	struct pinpool_buf *buf = pinpool_alloc(pool, SIZE);
+
+	(void)state;
+	run_in_child(reuse_every_descriptor, pool);
+	assert_int_equal(stats_of(pool).used, SIZE);
+	pinpool_release(buf);
+	pinpool_close(pool);
+}
+
+static void create_without_standard_input(struct child *parent, void *arg)
+{
+	(void)parent;
+	(void)arg;
+	close(STDIN_FILENO);
+	create();
+	assert_int_equal(fcntl(STDIN_FILENO, F_GETFD), -1);
+}
+
+static void a_pool_never_stands_in_for_a_closed_standard_stream(void **state)
+{
+	(void)state;
+	run_in_child(create_without_standard_input, NULL);
+}
+
 static void host_undumpable(struct child *parent, void *arg)
 {
 	become_tester();
@@ -250,6 +294,10 @@ int main(void)
 			a_child_does_not_keep_its_dead_parents_buffers),
 		cmocka_unit_test(
 			a_holder_that_closes_its_descriptors_is_not_taken_for_dead),
+		cmocka_unit_test(
+			a_member_whose_descriptors_were_reused_harms_nobody),
+		cmocka_unit_test(
+			a_pool_never_stands_in_for_a_closed_standard_stream),
 		cmocka_unit_test(
 			a_pool_that_is_out_of_reach_is_not_called_gone),
 		cmocka_unit_test(

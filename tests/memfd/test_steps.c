@@ -156,6 +156,11 @@ static void grow_pool(struct scene *s)
 	MUST(s->m, GROW, ARG(grow, .target = MIB, .addr = (uintptr_t)s->base));
 }
 
+static void shrink_pool(struct scene *s)
+{
+	MUST(s->m, SHRINK, ARG(shrink, .target = (SEGMENTS - 1) * SEGMENT));
+}
+
 static void hold_and_send(struct scene *s)
 {
 	hold_kept(s);
@@ -277,6 +282,9 @@ static void start_victim(struct child *child, struct scenario *scenario)
 	child_start(child, run_victim, scenario);
 	child_await(child);
 	assert_false(await_stop(child->pid));
+	/* Only a sole member may shrink, so the survivor just looks on. */
+	if (scenario->operation == shrink_pool)
+		pp_member_leave(scenario->scene.m);
 }
 
 static bool step(const struct child *child)
@@ -290,7 +298,7 @@ static void observe(struct pp_memfd *m, struct outcome *outcome)
 	struct pinpool_pool_rec rec = query(m);
 
 	audit(m);
-	assert_int_equal(rec.members, 1);
+	assert_int_equal(rec.members, !!m->self->member);
 	assert_int_equal(rec.guests, 0);
 	*outcome = (struct outcome){ .size = rec.size, .used = rec.used };
 	list(m, PINPOOL_LIST_BUFFERS, outcome->buffers,
@@ -386,6 +394,7 @@ int main(void)
 		KILLED("extend", hold_spanning, extend_spanning),
 		KILLED("shorten", span_own, shorten_own),
 		KILLED("grow", map_pool, grow_pool),
+		KILLED("shrink", NULL, shrink_pool),
 		KILLED("leave", hold_and_send, leave_pool),
 		KILLED("join", leave_pool, enter_pool),
 		KILLED("recovery", leave_work_half_done, recover),
