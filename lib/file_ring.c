@@ -30,8 +30,7 @@ struct pinpool_ring {
 
 	pthread_mutex_t lock; /* guards the queue */
 	pthread_cond_t returned;
-	STAILQ_HEAD(, slot)
-	unheld; /* the one that was used longest ago first */
+	STAILQ_HEAD(, slot) unheld; /* the longest unused first */
 
 	struct slot slots[];
 };

@@ -21,7 +21,7 @@ $(LOAD_WEIGHTS): $(call objects,examples/load_weights.c) $(LIB)
 	$(LINK)
 
 ALL += $(LOAD_WEIGHTS)
-TEST_DEPS += $(STANDIN)
+TEST_DEPS += $(STANDIN) $(OLD_STANDIN)
 
 lib_tests = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1:%=tests/lib/test_%.c)))
 GPU_TESTS := $(call lib_tests,gpu_*)

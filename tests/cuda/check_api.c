@@ -17,10 +17,8 @@
 						    unsigned int (*)(      \
 							    __VA_ARGS__)), \
 		       "the type of cu" #name);                            \
-	_Static_assert(sizeof(SYMBOL(cu##name)) ==                         \
-			       sizeof("cu" #name #version),                \
-		       "whether cu" #name " has a version");               \
-	_Static_assert(&cu##name == &cu##name##version,                    \
+	_Static_assert(!__builtin_strcmp(SYMBOL(cu##name),                 \
+					 "cu" #name #version),             \
 		       "the version of cu" #name);
 
 PP_CU_CONSTANTS(SAME_VALUE)

@@ -110,7 +110,7 @@ static void ask_the_toolkits_stub(struct child *parent, void *path)
 
 static void the_toolkits_own_stub_has_every_symbol_and_is_known(void **state)
 {
-	static char path[] = "/usr/local/cuda/lib64/stubs/libcuda.so";
+	char path[] = "/usr/local/cuda/lib64/stubs/libcuda.so";
 
 	(void)state;
 	if (access(path, R_OK))
