@@ -2,6 +2,8 @@
 /* Entering the library: the GIL, signals, timeouts and errors. */
 #include "binding.h"
 
+#include <sys/syscall.h>
+
 /* Taking the GIL back can cost a whole switch interval, so do it rarely. */
 #define SIGNAL_CHECK_MS 50
 
@@ -77,7 +79,12 @@ int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
 {
 	bool raised;
 
-	if (!caller || now_ms() < next_signal_check)
+	/*
+	 * Only the main thread runs signal handlers. Another that asked for the
+	 * GIL while the interpreter exits would be ended in mid-call.
+	 */
+	if (!caller || now_ms() < next_signal_check ||
+	    syscall(SYS_gettid) != getpid())
 		return 0;
 	PyEval_RestoreThread(caller);
 	raised = PyErr_Occurred() || PyErr_CheckSignals();

@@ -74,6 +74,33 @@ def test_ctrl_c_cancels_a_growth_and_leaves_the_pool_as_it_was():
     assert pool.stats().size == 2 * MIB
 
 
+@pytest.mark.parametrize("how", ["create", "name", "grow", "load"])
+def test_another_thread_can_fork_while_memory_is_committed(tmp_path, how):
+    """A commit takes the GIL to check for signals, and a fork takes the library's locks."""
+
+    def fork_often():
+        while not done.is_set():
+            Child(lambda _: None).join()
+        finished.set()
+
+    (tmp_path / "file").write_bytes(bytes(4 * MIB))
+    commit = {
+        "create": lambda: pinpool.Pool("4M", pages="base"),
+        "name": lambda: pinpool.Pool("4M", pages="base", name=str(time.monotonic())),
+        "grow": lambda: pinpool.Pool(max_size="4M", pages="base").alloc("4M"),
+        "load": lambda: (pinpool.load(tmp_path / "file"), pinpool.unload(tmp_path / "file")),
+    }[how]
+    done, deadline = threading.Event(), time.monotonic() + 0.2
+    finished = threading.Event()
+    threading.Thread(target=fork_often).start()
+    try:
+        while time.monotonic() < deadline:
+            commit()
+    finally:
+        done.set()
+    assert finished.wait(PATIENCE)
+
+
 def test_locks_and_events_say_that_they_need_the_module():
     pool = pinpool.Pool("64K", backend="memfd")
     for call in (pool.lock, pool.heartbeat, pool.events):

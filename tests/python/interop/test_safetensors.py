@@ -58,10 +58,11 @@ def test_a_real_model_loads_as_the_package_loads_it():
     assert_loads_as_the_package_does(model)
 
 
-def test_a_misaligned_tensor_is_copied(tmp_path):
-    data = raw(torch.tensor([1.0, 2.0]))
-    tensor = pinpool.torch.load_safetensors(write(tmp_path / "odd", {"t": entry()}, data, 1))["t"]
-    assert (tensor.tolist(), tensor.data_ptr() % 4) == ([1, 2], 0)
+def test_a_misaligned_tensor_is_shared_and_usable(tmp_path):
+    data = raw(torch.arange(1000.0))
+    path = write(tmp_path / "odd", {"t": entry(shape=[1000], offsets=[0, 4000])}, data, 1)
+    tensor = pinpool.torch.load_safetensors(path)["t"]
+    assert (tensor.data_ptr() % 4, tensor.add_(1).sum()) == (1, 500500)
 
 
 def test_tensors_are_views_of_the_one_shared_copy(path):

@@ -12,7 +12,8 @@ _refused = False
 
 
 def is_usable() -> bool:
-    return get_worker_info() is None and torch.cuda.is_available()
+    forked = get_worker_info() is not None or torch.cuda._is_in_bad_fork()
+    return not forked and torch.cuda.is_available()
 
 
 def is_started() -> bool:

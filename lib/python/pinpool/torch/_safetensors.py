@@ -85,13 +85,8 @@ def load_safetensors(
         tensors = {}
         for start, end, name, dtype, shape in entries:
             span = buffer._part(start, end - start)
-            if span.size and start % dtype.itemsize:
-                # Kernels assume that items are aligned, which early writers did not see to.
-                copy = torch.frombuffer(bytearray(span), dtype=dtype)
-                tensors[name] = copy.resize_(shape)
-            else:
-                twin = view and _core.Span(view, span.offset, span.size)
-                tensors[name] = _storage.wrap(span, dtype, shape, private=twin)
+            twin = view and _core.Span(view, span.offset, span.size)
+            tensors[name] = _storage.wrap(span, dtype, shape, private=twin)
     return tensors
 
 
