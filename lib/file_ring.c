@@ -22,6 +22,8 @@ struct slot {
 	struct pp_fence fence; /* after the last copy from it */
 };
 
+STAILQ_HEAD(slot_queue, slot);
+
 struct pinpool_ring {
 	struct pinpool_buf *buf;
 	size_t slot_size;
@@ -30,7 +32,7 @@ struct pinpool_ring {
 
 	pthread_mutex_t lock; /* guards the queue */
 	pthread_cond_t returned;
-	STAILQ_HEAD(, slot) unheld; /* the longest unused first */
+	struct slot_queue unheld; /* the longest unused first */
 
 	struct slot slots[];
 };

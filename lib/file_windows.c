@@ -13,8 +13,8 @@
 struct job {
 	const struct pp_windows *windows;
 	uint64_t size; /* windows lie on multiples of this in the file */
-	_Atomic uint64_t next; /* counted from the file's start */
-	_Atomic uint64_t done;
+	atomic_uint_least64_t next; /* window number in the file */
+	atomic_uint_least64_t done;
 	atomic_bool staged;
 	atomic_bool failed; /* whoever sets it writes @error */
 	struct pp_error error;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/array.h"
 #include "cuda/range.h"
 #include "cuda_hooks.h"
 #include "growable_worker.h"
@@ -137,26 +138,6 @@ static struct growable *lock_growable(struct pinpool_buf *buf)
 	return g;
 }
 
-/* Not realloc(): a forked child frees whichever array it finds. */
-static int make_room(struct growable *g)
-{
-	size_t capacity = pp_max(2 * g->capacity, 16);
-	uint64_t *old = g->starts, *starts;
-
-	if (g->count < g->capacity)
-		return 0;
-	starts = calloc(capacity, sizeof(*starts));
-	if (!starts)
-		return pp_fail(ENOMEM, "cannot keep track of a piece: %m");
-	if (old)
-		memcpy(starts, old, g->count * sizeof(*starts));
-	g->starts = starts;
-	g->capacity = capacity;
-	atomic_signal_fence(memory_order_seq_cst);
-	free(old);
-	return 0;
-}
-
 /*
  * Makes the buffer end at @end, and what lies from @start one registration or
  * none. A buffer that others hold can be lengthened but not shortened, not even
@@ -248,15 +229,16 @@ static void *add_piece(struct pinpool_buf *buf, size_t len, unsigned int flags,
 {
 	struct growable *g = lock_growable(buf);
 	uint64_t start;
-	int err = 0;
+	int err;
 
 	if (!g)
 		return NULL;
 	replace = replace && g->count;
 	start = replace ? g->starts[g->count - 1] : buf->length;
-	if (!replace)
-		err = make_room(g);
-	if (!err)
+	if (!pp_array_reserve(&g->starts, &g->capacity, g->count,
+			      sizeof(start)))
+		err = pp_fail(ENOMEM, "cannot keep track of a piece: %m");
+	else
 		err = place(buf, start, len, flags);
 	if (!err && !replace)
 		g->starts[g->count++] = start;

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "array.h"
+
 /*
  * A copy cannot span two registrations, so a range stays whole for as long as
  * the driver allows, unless the caller has said where it can be cut.
@@ -93,26 +95,6 @@ uint64_t pp_cuda_next_cut(const struct pp_cuda_plan *plan, uint64_t start)
 	return end - (end - plan->origin) % plan->block;
 }
 
-/* Not realloc(): a forked child frees whichever array it finds. */
-static int make_room(struct pp_cuda *cuda)
-{
-	size_t capacity = pp_max(2 * cuda->capacity, 8);
-	struct pp_chunk *old = cuda->chunks, *chunks;
-
-	if (cuda->count < cuda->capacity)
-		return 0;
-	chunks = calloc(capacity, sizeof(*chunks));
-	if (!chunks)
-		return fail_memory();
-	if (old)
-		memcpy(chunks, old, cuda->count * sizeof(*chunks));
-	cuda->chunks = chunks;
-	cuda->capacity = capacity;
-	atomic_signal_fence(memory_order_seq_cst);
-	free(old);
-	return 0;
-}
-
 static unsigned int register_chunk(const struct pinpool *pool,
 				   const struct pp_chunk *chunk)
 {
@@ -154,11 +136,10 @@ int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
 	size_t first = pp_cuda_search(cuda, start), i = first;
 	uint64_t wanted = plan->chunk;
 	unsigned int result = 0;
-	int err = 0;
 
 	while (next.start < end) {
-		err = make_room(cuda);
-		if (err)
+		if (!pp_array_reserve(&cuda->chunks, &cuda->capacity,
+				      cuda->count, sizeof(next)))
 			break;
 		next.end = pp_min(pp_cuda_next_cut(plan, next.start), end);
 		result = register_chunk(pool, &next);
@@ -174,12 +155,12 @@ int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
 		next.start = next.end;
 		next.continues = true;
 	}
-	if (!err && !result)
+	if (next.start >= end)
 		return 0;
 
 	pp_cuda_remove(pool, first, i);
 	plan->chunk = wanted;
-	if (err)
+	if (!result)
 		return fail_memory();
 	return pp_cuda_fail(result, "register %s with CUDA, even %s at a time",
 			    PP_BYTES(end - start),

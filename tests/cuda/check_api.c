@@ -26,7 +26,9 @@ TEST_CU_CONSTANTS(SAME_VALUE)
 PP_CU_FUNCTIONS(SAME_FUNCTION)
 TEST_CU_FUNCTIONS(SAME_FUNCTION)
 
-_Static_assert((size_t)CU_STREAM_PER_THREAD == PP_CU_STREAM_PER_THREAD,
+/* With its cast to a pointer it would be no constant expression. */
+#define CUstream size_t
+_Static_assert(CU_STREAM_PER_THREAD == PP_CU_STREAM_PER_THREAD,
 	       "CU_STREAM_PER_THREAD");
 #elif defined(REQUIRE_CUDA_H)
 #error "cuda.h was not found"
