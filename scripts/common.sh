@@ -3,7 +3,7 @@
 # Sourced by the project's scripts: paths, messages, the cache and apt.
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/pinpool
+cache=${XDG_CACHE_HOME:-~/.cache}/pinpool
 PATH=$PATH:/usr/sbin:/sbin
 
 say() {

@@ -6,13 +6,15 @@ root=$scratch/root
 trap 'as_root rm -rf "$scratch"' EXIT
 
 fill_root() {
-	local mirror
+	local mirror packages=(systemd-sysv udev kmod dkms pkgconf libc6-dev
+		libkmod-dev libsmartcols-dev)
 
+	# What the package of a kernel's headers would bring along.
+	packages+=(libelf1 pahole)
 	need mmdebstrap
 	mirror=$(debian_mirror)
 	say "making a clean Debian 12 in ${1%.part}"
-	as_root mmdebstrap --quiet --variant=apt --include \
-		systemd-sysv,udev,kmod,dkms,pkgconf,libc6-dev,libelf1,libkmod-dev,libsmartcols-dev \
+	as_root mmdebstrap --quiet --variant=apt --include "${packages[*]}" \
 		bookworm "$1/root" "$mirror"
 }
 
@@ -42,6 +44,11 @@ add_kernel() {
 	in_root touch "/lib/modules/$release"/modules.{order,builtin,builtin.modinfo}
 	in_root cp "$dir/config" "/boot/config-$release"
 	echo "$release"
+}
+
+build_log() {
+	in_root sh -c 'tail -n 30 /var/lib/dkms/pinpool/*/build/make.log'
+	false
 }
 
 # boot KERNEL SCRIPT: runs the script once systemd has started everything.

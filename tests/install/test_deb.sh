@@ -23,7 +23,7 @@ the_packages_install_and_build_the_module() {
 	for package in "${packages[@]}"; do
 		as_root cp "$PINPOOL_BUILD/deb/${package}_"*.deb "$root/root"
 	done
-	in_root sh -c 'dpkg -i /root/*.deb && rm /root/*.deb'
+	in_root sh -c 'dpkg -i /root/*.deb && rm /root/*.deb' || build_log
 	in_root dkms status | grep -F "$release, x86_64: installed"
 }
 

@@ -19,7 +19,7 @@ make_install_builds_the_module_with_dkms() {
 	local release
 
 	release=$(add_kernel 6.1)
-	in_root make install-module KVER="$release"
+	in_root make install-module KVER="$release" || build_log
 	in_root dkms status | grep -F "$release, x86_64: installed"
 }
 
@@ -52,7 +52,7 @@ a_new_kernel_gets_its_own_build() {
 	local release
 
 	release=$(add_kernel 6.12)
-	in_root /etc/kernel/postinst.d/dkms "$release"
+	in_root /etc/kernel/postinst.d/dkms "$release" || build_log
 	boot 6.12 '
 		rmmod pinpool
 		modprobe pinpool max_pools=7
