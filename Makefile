@@ -86,10 +86,13 @@ MAKEFLAGS += --no-builtin-rules
 $(BUILD)/obj/%.o: %.c VERSION
 	$(call show,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
+# The fast path calls the library's own exports, and need not do so indirectly.
+$(LIB_OBJECTS): ALL_CFLAGS += -fno-semantic-interposition -fno-plt
+
 $(LIB).$(VERSION): $(LIB_OBJECTS) lib/libpinpool.map
 	$(call show,LD) $(CC) $(ALL_LDFLAGS) -shared -o $@ \
 		-Wl,-soname,libpinpool.so.$(SOVERSION),-z,nodelete \
-		-Wl,--version-script,lib/libpinpool.map \
+		-Wl,--version-script,lib/libpinpool.map,-Bsymbolic-functions \
 		$(if $(SANITIZE),,-Xlinker --no-undefined) \
 		$(LIB_OBJECTS) $(LIB_LDLIBS)
 

@@ -37,7 +37,7 @@ a_staged_install_does_not_know_its_stage() {
 	[ -f "$stage/usr/src/pinpool-$(<"$top/VERSION")/dkms.conf" ]
 	[ -f "$stage/usr/lib/udev/rules.d/60-pinpool.rules" ]
 	grep -x libdir=/usr/lib "$stage/usr/lib/pkgconfig/pinpool.pc"
-	[ -z "$(grep -rlF "$stage" "$stage")" ]
+	fails 1 '' grep -rlF "$stage" "$stage"
 	[[ $(readelf -d "$stage"/usr/bin/*) != *PATH\)* ]]
 	make -C "$top" uninstall PREFIX=/usr DESTDIR="$stage"
 	[ -z "$(find "$stage" ! -type d)" ]
