@@ -30,7 +30,7 @@ in_root() {
 	as_root bwrap --bind "$root" / --dev /dev --proc /proc --tmpfs /tmp \
 		--tmpfs /run --ro-bind "$cache/kernels" "$cache/kernels" \
 		--ro-bind "$top" /src --chdir /src --unshare-pid --clearenv \
-		--setenv PATH /usr/sbin:/usr/bin "$@"
+		--setenv PATH /usr/local/bin:/usr/sbin:/usr/bin "$@"
 }
 
 # Gives the root a kernel's headers, and prints its release.
@@ -60,8 +60,8 @@ boot() {
 nothing_is_left() {
 	local left
 
-	left=$(in_root find / -xdev -path /proc -prune -o -iname '*pinpool*' \
-		! -path "${cache%/pinpool}/*" -print)
+	left=$(in_root find / -xdev \( -path /src -o -path "$cache" \) -prune \
+		-o -iname '*pinpool*' -print)
 	[ -z "$left" ]
 	left=$(in_root sh -c 'dkms status; ! grep -l pinpool /lib/modules/*/modules.dep')
 	[ -z "$left" ]

@@ -100,7 +100,8 @@ fill_trixie() {
 	apt-get -qq install -y --download-only --no-install-recommends \
 		base-files bash dash coreutils diffutils findutils grep sed \
 		mawk gcc make binutils libc6-dev libelf-dev libssl-dev \
-		libdw-dev flex bison bc perl-base pkgconf pahole kmod >/dev/null
+		libdw-dev flex bison bc perl-base pkgconf pahole kmod \
+		python3 >/dev/null
 	for deb in apt/cache/archives/*.deb; do
 		dpkg-deb -x "$deb" .
 	done
@@ -159,7 +160,8 @@ fill_from_source() {
 
 	cp config src/.config
 	env -i PATH="$PATH" "$top/scripts/with-usr" usr/ make -s -C src \
-		-j"$(nproc)" KERNELRELEASE="$release" olddefconfig modules_prepare
+		-j"$(nproc)" KERNELRELEASE="$release" CONFIG_DEBUG_INFO_BTF= \
+		olddefconfig modules_prepare
 	python3 "$top/tests/vm/symvers.py" image >src/Module.symvers
 	keep_build_tree src build
 	rm -r apt src linux_*

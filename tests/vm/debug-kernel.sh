@@ -20,6 +20,13 @@ fill_debug() {
 	unpack_linux "$src" --exclude='*/drivers/gpu/drm/amd/include' \
 		--exclude='*/boot/dts'
 
+	# Only TCP calls this, yet recent 6.12 fails to link it without TCP.
+	sed -i '/^void reqsk_fastopen_remove/,/^}/d' "$src/net/core/request_sock.c"
+
+	# Built for size, this test calls a memcmp() that KASAN checks before it
+	# is ready to, and the kernel dies at its entry. The host is never Xen.
+	sed -i 's/= xen_cpuid_base();/= 0;/' "$src/arch/x86/platform/pvh/enlighten.c"
+
 	# The caller may be a make with its own flags and variables.
 	kmake() {
 		env -i PATH="$PATH" nice make -s -C "$src" -j"$(nproc)" "$@"

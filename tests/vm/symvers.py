@@ -21,12 +21,13 @@ def main() -> None:
 
     for suffix in ("", "_gpl"):
         start, length = sections["__ksymtab" + suffix]
-        crcs, _ = sections["__kcrctab" + suffix]
+        # Absent from a kernel that does not version its symbols.
+        crcs, _ = sections.get("__kcrctab" + suffix, (0, 0))
         for i in range(length // 12):
             # Each field is relative to itself, within one segment.
             entry = start + i * 12
             _, name, space = struct.unpack_from("<iii", elf, entry)
-            (crc,) = struct.unpack_from("<I", elf, crcs + i * 4)
+            (crc,) = struct.unpack_from("<I", elf, crcs + i * 4) if crcs else (0,)
             print(
                 f"{crc:#010x}",
                 string(entry + 4 + name),
