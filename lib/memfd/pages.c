@@ -105,13 +105,17 @@ static bool populate(struct pp_memfd *m, char *base, uint64_t start,
 	return true;
 }
 
-/* If one page brought the last one with it, they are one huge page. */
+/*
+ * Reading a zero into the mapping faults it in on any kernel, and heeds
+ * MADV_HUGEPAGE, which fallocate(2) does not. If that one page brought the last
+ * one with it, they are one huge page.
+ */
 static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
 {
 	char *last = base + start + pp_page_size(m->ctl) - getpagesize();
 	unsigned char present;
 
-	return populate(m, base, start, getpagesize()) &&
+	return pread(m->data_fd, base + start, 1, (off_t)start) == 1 &&
 	       !mincore(last, 1, &present) && (present & 1);
 }
 
