@@ -8,15 +8,9 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "testing.h"
+#include "pools.h"
 
 #define DEVICE "/dev/pinpool"
-
-#define assert_mentions(text, words)                               \
-	do {                                                       \
-		if (!strstr(text, words))                          \
-			fail_msg("no \"%s\" in: %s", words, text); \
-	} while (0)
 
 static bool has_module(void)
 {
@@ -25,32 +19,23 @@ static bool has_module(void)
 
 static struct pinpool *create_on(enum pinpool_backend backend)
 {
-	struct pinpool_opts opts = {
-		.sz = sizeof(opts),
-		.backend = backend,
-		.size = 64 * KIB,
-	};
-
-	return pinpool_create(&opts);
+	return pinpool_create(OPTS(.backend = backend, .size = 64 * KIB));
 }
 
 static uint32_t backend_of(struct pinpool *pool)
 {
-	struct pinpool_stats stats = { .sz = sizeof(stats) };
+	uint32_t backend = stats_of(pool).backend;
 
-	assert_non_null(pool);
-	assert_int_equal(pinpool_get_stats(pool, &stats), 0);
 	pinpool_close(pool);
-	return stats.backend;
+	return backend;
 }
 
 static void assert_choice(enum pinpool_backend backend, const char *reason)
 {
-	struct pinpool_system system = { .sz = sizeof(system) };
+	struct pinpool_system system = system_now();
 
-	assert_int_equal(pinpool_get_system(&system), 0);
 	assert_int_equal(system.backend, backend);
-	assert_mentions(system.reason, reason);
+	assert_non_null(strstr(system.reason, reason));
 	assert_int_equal(backend_of(create_on(PINPOOL_BACKEND_AUTO)), backend);
 }
 
@@ -80,7 +65,7 @@ static void the_environment_forces_a_back_end(void **state)
 		return;
 	}
 	assert_null(create_on(PINPOOL_BACKEND_AUTO));
-	assert_mentions(pinpool_last_error(), DEVICE);
+	assert_said(DEVICE);
 }
 
 static void an_option_outranks_the_environment(void **state)
@@ -97,7 +82,7 @@ static void an_unknown_back_end_is_refused(void **state)
 	setenv("PINPOOL_BACKEND", "shm", 1);
 	assert_null(create_on(PINPOOL_BACKEND_AUTO));
 	assert_int_equal(errno, EINVAL);
-	assert_mentions(pinpool_last_error(), "module, memfd or auto");
+	assert_said("module, memfd or auto");
 }
 
 static void be_outside_the_group(struct child *parent, void *arg)
@@ -110,7 +95,7 @@ static void be_outside_the_group(struct child *parent, void *arg)
 	assert_choice(PINPOOL_BACKEND_MEMFD, "usermod -aG pinpool");
 	assert_null(create_on(PINPOOL_BACKEND_MODULE));
 	assert_int_equal(errno, EACCES);
-	assert_mentions(pinpool_last_error(), "usermod -aG pinpool");
+	assert_said("usermod -aG pinpool");
 }
 
 static void a_device_that_may_not_be_opened_is_reported(void **state)
@@ -124,8 +109,8 @@ static void a_device_that_may_not_be_opened_is_reported(void **state)
 static void assert_needs_module(int err)
 {
 	assert_int_equal(err, -EOPNOTSUPP);
-	assert_mentions(pinpool_last_error(), "module");
-	assert_mentions(pinpool_last_error(), "make install");
+	assert_said("module");
+	assert_said("make install");
 }
 
 static void what_needs_the_module_says_how_to_install_it(void **state)
@@ -199,7 +184,7 @@ static void claim_without_the_device(struct child *parent, void *ticket)
 	assert_return_code(mount("none", "/dev", "tmpfs", 0, NULL), errno);
 	assert_choice(PINPOOL_BACKEND_MEMFD, "--device " DEVICE);
 	assert_null(pinpool_join(ticket, NULL));
-	assert_mentions(pinpool_last_error(), "--device " DEVICE);
+	assert_said("--device " DEVICE);
 }
 
 static void a_ticket_of_the_module_says_so_where_there_is_none(void **state)

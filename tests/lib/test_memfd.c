@@ -14,32 +14,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "testing.h"
+#include "pools.h"
 
 #define SIZE (64 * KIB)
-
-static struct pinpool *create(void)
-{
-	struct pinpool_opts opts = { .sz = sizeof(opts), .size = SIZE };
-	struct pinpool *pool = pinpool_create(&opts);
-
-	assert_non_null(pool);
-	return pool;
-}
-
-static struct pinpool_stats stats_of(struct pinpool *pool)
-{
-	struct pinpool_stats stats = { .sz = sizeof(stats) };
-
-	assert_int_equal(pinpool_get_stats(pool, &stats), 0);
-	return stats;
-}
 
 /* Makes a pool with a word in it, sends its invitation, and waits. */
 static void host(struct child *parent, void *arg)
 {
 	struct pinpool_ticket ticket;
-	struct pinpool *pool = create();
+	struct pinpool *pool = create(OPTS(.size = SIZE));
 
 	(void)arg;
 	assert_int_equal(pinpool_invite(pool, 0, &ticket), 0);
@@ -153,7 +136,7 @@ static void hold_all_and_fork(struct child *parent, void *pool)
 
 static void a_child_does_not_keep_its_dead_parents_buffers(void **state)
 {
-	struct pinpool *pool = create();
+	struct pinpool *pool = create(OPTS(.size = SIZE));
 	struct child holder;
 
 	(void)state;
@@ -182,7 +165,7 @@ static void hold_all_and_close_everything(struct child *parent, void *pool)
 static void a_holder_that_closes_its_descriptors_is_not_taken_for_dead(
 	void **state)
 {
-	struct pinpool *pool = create();
+	struct pinpool *pool = create(OPTS(.size = SIZE));
 	struct child holder;
 
 	(void)state;
@@ -211,7 +194,7 @@ static void reuse_every_descriptor(struct child *parent, void *pool)
 
 static void a_member_whose_descriptors_were_reused_harms_nobody(void **state)
 {
-	struct pinpool *pool = create();
+	struct pinpool *pool = create(OPTS(.size = SIZE));
 	struct pinpool_buf *buf = pinpool_alloc(pool, SIZE);
 
 	(void)state;
@@ -226,7 +209,7 @@ static void create_without_standard_input(struct child *parent, void *arg)
 	(void)parent;
 	(void)arg;
 	close(STDIN_FILENO);
-	create();
+	create(OPTS(.size = SIZE));
 	assert_int_equal(fcntl(STDIN_FILENO, F_GETFD), -1);
 }
 
@@ -266,15 +249,12 @@ static void a_pool_that_is_out_of_reach_is_not_called_gone(void **state)
 
 static void create_past_the_file_size_limit(struct child *parent, void *arg)
 {
-	struct pinpool_opts opts = { .sz = sizeof(opts), .size = 4 * MIB };
-
 	(void)parent;
 	(void)arg;
 	assert_return_code(setrlimit(RLIMIT_FSIZE,
 				     &(struct rlimit){ MIB, MIB }),
 			   errno);
-	assert_null(pinpool_create(&opts));
-	assert_int_equal(errno, EFBIG);
+	assert_refused(pinpool_create(OPTS(.size = 4 * MIB)), EFBIG, "4 MiB");
 }
 
 static void the_file_size_limit_is_an_error_and_not_a_signal(void **state)

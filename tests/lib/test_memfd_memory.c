@@ -6,37 +6,18 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "testing.h"
+#include "pools.h"
 
 #define HUGE (2 * MIB)
-#define RESERVED "/sys/kernel/mm/hugepages/hugepages-2048kB/%s_hugepages"
+#define RESERVED HUGE_PAGES_2M "/%s_hugepages"
 #define SHMEM_ENABLED "/sys/kernel/mm/transparent_hugepage/shmem_enabled"
 #define RIVALS 3
-
-#define OPTS(...)                                                   \
-	(&(struct pinpool_opts){ .sz = sizeof(struct pinpool_opts), \
-				 __VA_ARGS__ })
-
-static struct pinpool_stats stats_of(struct pinpool *pool)
-{
-	struct pinpool_stats stats = { .sz = sizeof(stats) };
-
-	assert_non_null(pool);
-	assert_int_equal(pinpool_get_stats(pool, &stats), 0);
-	return stats;
-}
-
-static void need_own_machine(void)
-{
-	if (!in_vm() || geteuid())
-		skip_because("changes the system's settings; runs in the VM");
-}
 
 /* Returns the bytes on huge pages, once smaps has agreed. */
 static uint64_t check_huge_bytes(void)
 {
-	struct pinpool *pool = pinpool_create(
-		OPTS(.size = 4 * HUGE, .pages = PINPOOL_PAGES_THP));
+	struct pinpool *pool =
+		create(OPTS(.size = 4 * HUGE, .pages = PINPOOL_PAGES_THP));
 	uint64_t huge = stats_of(pool).huge_bytes;
 
 	assert_int_equal(smaps(pinpool_base(pool), 4 * HUGE, "Rss"), 4 * HUGE);
@@ -86,7 +67,7 @@ static int restore_settings(void **state)
 static void shmem_enabled_can_give_huge_pages_or_deny_them(void **state)
 {
 	(void)state;
-	need_own_machine();
+	need_vm();
 	write_text("advise", SHMEM_ENABLED);
 	run_in_child(run_check_under, "advise");
 	write_text("deny", SHMEM_ENABLED);
@@ -103,8 +84,8 @@ static void lock_within_the_limit(struct child *parent, void *arg)
 	assert_return_code(setrlimit(RLIMIT_MEMLOCK,
 				     &(struct rlimit){ 64 * KIB, 64 * KIB }),
 			   errno);
-	pool = pinpool_create(OPTS(.size = 64 * KIB, .max_size = MIB,
-				   .pages = PINPOOL_PAGES_BASE));
+	pool = create(OPTS(.size = 64 * KIB, .max_size = MIB,
+			   .pages = PINPOOL_PAGES_BASE));
 	assert_true(stats_of(pool).pinned);
 	assert_int_equal(smaps(pinpool_base(pool), MIB, "Locked"), 64 * KIB);
 	assert_int_equal(pinpool_grow(pool, MIB), 0);
@@ -126,8 +107,8 @@ static void grow_and_wait(struct child *parent, void *pool)
 
 static void a_pool_is_not_called_pinned_once_its_locker_has_gone(void **state)
 {
-	struct pinpool *pool = pinpool_create(
-		OPTS(.max_size = MIB, .pages = PINPOOL_PAGES_BASE));
+	struct pinpool *pool =
+		create(OPTS(.max_size = MIB, .pages = PINPOOL_PAGES_BASE));
 	struct child grower;
 
 	(void)state;
@@ -146,7 +127,7 @@ static void outgrow_the_cgroup(struct child *parent, void *cgroup)
 
 	(void)parent;
 	cgroup_enter(cgroup);
-	pool = pinpool_create(OPTS(.max_size = GIB));
+	pool = create(OPTS(.max_size = GIB));
 	while (!pinpool_grow(pool, size + 4 * MIB))
 		size += 4 * MIB;
 	assert_int_equal(errno, ENOMEM);
@@ -161,7 +142,7 @@ static void a_full_cgroup_is_an_error_and_not_a_kill(void **state)
 	struct test_cgroup cgroup;
 
 	(void)state;
-	need_own_machine();
+	need_vm();
 	cgroup_create(&cgroup, 24 * MIB);
 	run_in_child(outgrow_the_cgroup, &cgroup);
 	cgroup_remove(&cgroup);
@@ -196,7 +177,7 @@ static void of_rivals_for_the_last_huge_pages_one_gets_all(void **state)
 	bool won;
 
 	(void)state;
-	need_own_machine();
+	need_vm();
 	write_number(8, RESERVED, "nr");
 	for (i = 0; i < RIVALS; i++)
 		child_start(&rivals[i], race_for_huge_pages, NULL);
@@ -220,13 +201,12 @@ static void a_failed_growth_keeps_no_huge_page_or_reservation(void **state)
 	struct pinpool *pool;
 
 	(void)state;
-	need_own_machine();
+	need_vm();
 	write_number(8, RESERVED, "nr");
-	pool = pinpool_create(OPTS(.size = HUGE, .max_size = 8 * HUGE,
-				   .page_size = HUGE,
-				   .pages = PINPOOL_PAGES_HUGETLB,
-				   .placement = PINPOOL_PLACE_REQUIRE,
-				   .node = 1, .flags = PINPOOL_REQUIRE_PAGES));
+	pool = create(OPTS(.size = HUGE, .max_size = 8 * HUGE,
+			   .page_size = HUGE, .pages = PINPOOL_PAGES_HUGETLB,
+			   .placement = PINPOOL_PLACE_REQUIRE, .node = 1,
+			   .flags = PINPOOL_REQUIRE_PAGES));
 	assert_int_equal(pinpool_grow(pool, 8 * HUGE), -ENOMEM);
 	assert_int_equal(stats_of(pool).size, HUGE);
 	assert_int_equal(read_number(RESERVED, "free"), 7);
@@ -242,12 +222,10 @@ static void pages_lie_on_the_required_node(void **state)
 	uint32_t node;
 
 	(void)state;
-	if (!in_vm())
-		skip_because("needs the VM's two NUMA nodes");
+	need_vm();
 	for (node = 0; node < 2; node++) {
-		pool = pinpool_create(OPTS(.size = 2 * HUGE, .node = node,
-					   .placement = PINPOOL_PLACE_REQUIRE));
-		assert_non_null(pool);
+		pool = create(OPTS(.size = 2 * HUGE, .node = node,
+				   .placement = PINPOOL_PLACE_REQUIRE));
 		assert_int_equal(pinpool_bytes_on_node(pool, node), 2 * HUGE);
 		assert_int_equal(pinpool_bytes_on_node(pool, !node), 0);
 		pinpool_close(pool);

@@ -33,7 +33,7 @@ struct board {
 	struct life lives[WORKERS];
 	struct turn turns[LOCKS];
 	atomic_uint lull; /* a futex: the workers are to rest */
-	_Alignas(64) _Atomic uint64_t verified; /* buffers */
+	_Atomic uint64_t verified; /* buffers */
 	_Atomic uint64_t traded; /* of those, from another process */
 	_Atomic uint64_t inherited_locks; /* from a holder that died */
 };
