@@ -170,9 +170,9 @@ int pinpool_ticket_parse(const char *text, struct pinpool_ticket *ticket)
 	}
 	text += strlen(PREFIX);
 	for (i = 0; i < LETTERS; i++) {
-		const char *letter = memchr(alphabet, text[i], 64);
+		const char *letter = strchr(alphabet, text[i]);
 
-		if (!letter)
+		if (!letter || !text[i])
 			return fail_damaged();
 		bits = bits << 6 | (unsigned int)(letter - alphabet);
 		have += 6;

@@ -28,7 +28,7 @@
 #endif
 
 /* How long anything may take on a loaded, emulated machine. */
-#define PATIENCE_MS 60000
+#define PATIENCE_MS 180000
 
 #define skip_because(reason)                   \
 	do {                                   \

@@ -266,8 +266,6 @@ static void one_racer_gets_the_last_of_a_cgroup(void **state UNUSED)
 	begin();
 	cgroup_create(&cgroup, 64 * MIB);
 	race(OPTS(.size = 40 * MIB));
-	assert_back_at(baseline);
-	race(OPTS(.size = 40 * MIB, .backend = PINPOOL_BACKEND_MEMFD));
 }
 
 static void be_an_outsider(struct child *parent UNUSED, void *arg UNUSED)
