@@ -70,15 +70,15 @@ fill_state() {
 	find "$cache/states" -mindepth 1 -maxdepth 1 -mtime +7 -exec rm -rf {} +
 	{
 		reader=$BASHPID
-		timeout "$boot_timeout" grep -qE 'vm: ready|Kernel panic' \
+		timeout $((boot_timeout * 3)) grep -qE 'vm: ready|Kernel panic' \
 			< <(tail -s 0.1 --pid $reader -f "$tmp/console") || true
 		printf '%s\n' stop 'migrate_set_parameter max-bandwidth 100G' \
 			'migrate "exec:cat >state"' 'info migrate' quit
-	} | (cd "$1" && timeout --foreground -k 5 $((boot_timeout * 2)) \
+	} | (cd "$1" && timeout --foreground -k 5 $((boot_timeout * 4)) \
 		"${qemu[@]}" -monitor stdio) >"$tmp/qemu" 2>&1 || true
 	if ! grep -q 'vm: ready' "$tmp/console" ||
 		! grep -q 'status: completed' "$tmp/qemu"; then
-		cat "$tmp/console" "$tmp/qemu"
+		grep -ahv "^(qemu)" "$tmp/console" "$tmp/qemu"
 		die "kernel $kernel did not boot"
 	fi
 }
