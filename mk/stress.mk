@@ -41,11 +41,13 @@ test-exhaustion:
 test-faults:
 	$(call run_tests,,$(FAULTS),debug)
 
-test-fuzz-ioctl soak-ioctl:
+test-fuzz-ioctl:
 	$(call run_tests,,$(FUZZER),$(or $(KERNEL),debug))
 
 soak-ioctl: export PINPOOL_FUZZ_CALLS ?= 1000000
 soak-ioctl: export PINPOOL_TEST_TIMEOUT ?= 7200
+soak-ioctl:
+	$(call run_tests,,$(FUZZER))
 
 soak:
 	+$(Q)$(MAKE) -s soak-ioctl
