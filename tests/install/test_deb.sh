@@ -40,7 +40,7 @@ members_of_the_group_use_the_device_and_the_pool_reserved_at_boot() {
 		export PINPOOL_BACKEND=module
 		udevadm settle
 		[ "$(runuser -u member /usr/local/bin/client)" = "read 42" ]
-		[[ $(runuser -u stranger /usr/local/bin/client 2>&1) == *group* ]]
+		[[ $(runuser -u stranger /usr/local/bin/client 2>&1) == *usermod* ]]
 
 		systemctl is-active pinpool@staging
 		pinpool-stat --bytes | grep "staging.* 67108864 "

@@ -33,6 +33,8 @@ describe_machine() {
 	append+=" nowatchdog no_timer_check tsc=reliable"
 	append+=" rcupdate.rcu_cpu_stall_timeout=300"
 	((mib < 6144)) || append+=" hugepagesz=1G hugepages=1"
+	# Under all its checks, ACPI takes minutes to route the interrupts.
+	[ "$kernel" != debug ] || append+=" pci=noacpi"
 
 	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none
 		-nic none -no-reboot -smp "2,sockets=2" -m $((half * 2))
