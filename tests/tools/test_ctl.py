@@ -75,6 +75,7 @@ def test_pages_and_node_are_as_asked_or_it_says_so():
     wanted = ["create", "more", "-s", "8M", "--pages", "2M"]
     says(ctl(*wanted, "--require-pages", status=1).stderr, "huge")
     says(ctl(*wanted, "--quiet").stderr, "warning: more has unreserved pages")
+    says(ctl("remove", "near").stdout, "2M freed", "hugepages-2048kB/nr_hugepages is lowered")
 
 
 def test_a_create_that_fails_leaves_nothing():

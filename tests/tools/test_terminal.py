@@ -54,12 +54,13 @@ def test_watch_follows_a_resize_a_suspension_and_an_interrupt():
 
 def test_watch_into_a_pipe_is_one_document_after_another():
     owner = new_pool()
-    watcher = start(
-        STAT, "-Jw100ms", "-P", owner.pool, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    for _ in range(2):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    watcher = start(STAT, "-Jw100ms", "-P", owner.pool, "-P", "absent", **pipes)
+    for _ in range(3):
         text = b"".join(iter(watcher.stdout.readline, b"}\n")) + b"}"
         equal(json.loads(text)["pools"][0]["id"], owner.pool)
+    watcher.kill()
+    equal(watcher.stderr.read().count(b"no pool matches"), 1)
 
 
 if IN_VM:

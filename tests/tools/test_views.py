@@ -9,10 +9,12 @@ import signal
 from pathlib import Path
 
 from harness import (
+    BASE,
     IN_VM,
     KIB,
     MIB,
     STAT,
+    Holder,
     equal,
     has,
     main,
@@ -113,13 +115,13 @@ def test_columns_are_chosen_by_heading_or_key_and_bytes_are_exact():
 
 
 def evil_pool():
-    owner = new_pool(EVIL)
+    owner = Holder()
     owner.do("rename", text=EVIL)
-    return owner, owner.bring()
+    return owner.enter("create", 4 * MIB, BASE, EVIL)
 
 
 def test_no_name_can_drive_a_terminal():
-    owner, _ = evil_pool()
+    owner = evil_pool()
     for locale in "C.UTF-8", "C":
         for style in "--output-all", "--raw", "--json", "--prometheus":
             text = run(STAT, "-a", "-P", owner.pool, style, env={"LC_ALL": locale}).stdout
@@ -129,8 +131,9 @@ def test_no_name_can_drive_a_terminal():
 
 
 def test_json_keeps_a_name_and_spells_out_what_is_not_utf8():
-    owner, _ = evil_pool()
+    owner = evil_pool()
     has(pool_named(owner.pool), name=EVIL.decode(errors="backslashreplace"))
+    has(only(view("members", "-P", owner.pool)), command=EVIL[:15].decode(errors="backslashreplace"))
 
 
 def parse_metrics(text):
@@ -144,7 +147,7 @@ def parse_metrics(text):
 
 
 def test_prometheus_parses_the_metrics_whatever_the_names():
-    owner, _ = evil_pool()
+    owner = evil_pool()
     twin = new_pool(EVIL)
     owner.do("alloc", 4096)
     samples = parse_metrics(run(STAT, "--prometheus", "-a", "-P", EVIL).stdout)

@@ -74,7 +74,8 @@ static struct opener describe_opener(pid_t pid, uint64_t pool)
 	char text[PROC_TEXT_MAX];
 
 	pp_read_text(text, sizeof(text), "/proc/%d/status", pid);
-	opener.uid = pp_text_field(text, "Uid:");
+	/* The first line is the command, which could imitate a field. */
+	opener.uid = pp_text_field(strchrnul(text, '\n'), "Uid:");
 	if (pp_read_text(text, sizeof(opener.command) + 1, "/proc/%d/comm",
 			 pid) > 0)
 		memcpy(opener.command, text, strlen(text) - 1);

@@ -109,8 +109,10 @@ static void report_held(const char *what, const struct pinpool_removal *removal)
 }
 
 static void report(const struct request *request, const char *what,
-		   const struct pinpool_removal *removal)
+		   const struct pinpool_removal *removal,
+		   const struct records *before)
 {
+	const struct pinpool_pool_rec *pool = find_record(before, removal->id);
 	bool back = !removal->id || wait_until_freed(removal->id);
 
 	if (request->quiet)
@@ -123,25 +125,26 @@ static void report(const struct request *request, const char *what,
 		say("%s: removed; %s %s", what,
 		    HUMAN_SIZE(removal->freed_bytes),
 		    back ? "freed" : "is still being freed");
+	if (pool && pool->backing == PINPOOL_BACKING_HUGETLB)
+		say("Its huge pages stay reserved, for hugetlb only, until " HUGETLB_DIR
+		    "/nr_hugepages is lowered.",
+		    (uint64_t)1 << (pool->page_shift - 10));
 }
 
 /*
  * People copy what pinpool-stat shows, which may be an id, a preloaded file or
  * a name in a folder of another user's. Guessing could remove the wrong pool.
  */
-static void suggest_ids(const char *text)
+static void suggest_ids(const struct records *pools, const char *text)
 {
-	struct pinpool_ioc_info info;
-	struct records pools = module_pools(&info);
 	const struct pinpool_pool_rec *pool;
 
-	for_each_record(pool, pools)
+	for_each_record(pool, *pools)
 		if (pool_is_called(pool, text))
 			complain(
 				"for %s's pool '%s' of %s, run: pinpool-ctl remove --id %" PRIu64,
 				user_name(pool->uid), pool->name,
 				HUMAN_SIZE(pool->size), (uint64_t)pool->id);
-	free(pools.items);
 }
 
 enum target {
@@ -150,7 +153,8 @@ enum target {
 	BY_ID
 };
 
-static bool remove_one(const struct request *request, enum target target,
+static bool remove_one(const struct request *request,
+		       const struct records *before, enum target target,
 		       const char *what)
 {
 	struct pinpool_member_stats holders[HOLDERS_SHOWN];
@@ -169,33 +173,38 @@ static bool remove_one(const struct request *request, enum target target,
 	else
 		err = pinpool_remove_id(request->id, &removal);
 	if (!err) {
-		report(request, what, &removal);
+		report(request, what, &removal, before);
 		return true;
 	}
 	if (request->force && (err == -ENOENT || err == -ESTALE))
 		return true;
 	complain("%s", pinpool_last_error());
 	if (target != BY_ID)
-		suggest_ids(what);
+		suggest_ids(before, what);
 	return false;
 }
 
 int run_remove(struct request *request)
 {
+	struct pinpool_ioc_info info;
+	struct records before;
 	bool done = true;
 	int i;
 
 	if (!request->count && !request->id && !request->file)
 		die_usage("remove needs a NAME, --id ID or --file FILE");
+	before = module_pools(&info);
 	for (i = 0; i < request->count; i++)
-		done &= remove_one(request, BY_NAME, request->operands[i]);
+		done &= remove_one(request, &before, BY_NAME,
+				   request->operands[i]);
 	if (request->file)
-		done &= remove_one(request, BY_FILE, request->file);
+		done &= remove_one(request, &before, BY_FILE, request->file);
 	if (request->id) {
 		char *what = format("pool %" PRIu64, request->id);
 
-		done &= remove_one(request, BY_ID, what);
+		done &= remove_one(request, &before, BY_ID, what);
 		free(what);
 	}
+	free(before.items);
 	return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

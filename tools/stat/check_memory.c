@@ -139,7 +139,7 @@ static void check_limits(struct checkup *checkup)
 			warn_of_limit(checkup, &limit_kinds[i], &uses[i]);
 	if (checkup->table.rows == before)
 		finding(checkup, VERDICT_OK,
-			"%s of %s pinned, and none is near",
+			"%s of %s pinned, and no limit is near",
 			HUMAN_SIZE(info.bytes), HUMAN_SIZE(info.max_bytes));
 }
 

@@ -151,11 +151,31 @@ static void replace_file(const struct report *report, const char *path)
 	free(temporary);
 }
 
+/* A watcher that runs for months says a thing once, not at every look. */
+static void print_new_notes(const struct findings *found)
+{
+	static char *said;
+	char *all = format("\n");
+	size_t i;
+
+	for (i = 0; i < found->note_count; i++) {
+		char *line = format("\n%s\n", found->notes[i]);
+		char *longer = format("%s%s", all, line + 1);
+
+		if (!said || !strstr(said, line))
+			complain("%s", found->notes[i]);
+		free(line);
+		free(all);
+		all = longer;
+	}
+	free(said);
+	said = all;
+}
+
 int show_once(struct report *report, const struct output *output)
 {
 	struct output fitted = *output;
 	bool failed;
-	size_t i;
 
 	report_fill(report);
 	/* A note may wrap, and the prompt needs a line too. */
@@ -171,8 +191,7 @@ int show_once(struct report *report, const struct output *output)
 		print_json(report, stdout);
 	else
 		print_text(report, &fitted, stdout);
-	for (i = 0; i < report->found.note_count; i++)
-		complain("%s", report->found.notes[i]);
+	print_new_notes(&report->found);
 	failed = report->found.failed;
 	report_clear(report);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;

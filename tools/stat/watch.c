@@ -66,7 +66,8 @@ static char *compose(struct report *report, const struct output *output,
 		fputc('\n', out);
 	}
 	fitted.rows = MAX((long)screen.rows - 1 - (long)i, 1);
-	fitted.style.width = screen.columns;
+	/* Erasing to the end of a full line would take its last character. */
+	fitted.style.width = screen.columns - 1;
 	print_text(report, &fitted, out);
 	report_clear(report);
 	return must(fclose(out) ? NULL : frame);
