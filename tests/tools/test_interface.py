@@ -169,6 +169,12 @@ def test_misuse_of_ctl_is_refused_by_name():
         says(run(CTL, *args, status=2).stderr, reason)
 
 
+def test_pasted_values_may_have_spaces_and_line_ends():
+    run(STAT, "--pid", " 1\r\n2 ", "--user", " 0 ", "-o", "size, name\r")
+    for time in " 10\u00a0MIN \r", "600 ", "0.5 hours":
+        run(STAT, "--list-columns", f"--watch={time}")
+
+
 def test_an_argument_cannot_drive_the_terminal_through_an_error():
     evil = b"\x1b[2J\xff\xc2\x9b"
     for args in [STAT, b"--" + evil], [STAT, "-o", evil], [STAT, "-P", evil], [CTL, evil]:

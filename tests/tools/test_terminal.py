@@ -40,8 +40,10 @@ def test_watch_redraws_the_bars_and_q_restores_the_terminal():
 def test_watch_follows_a_resize_a_suspension_and_an_interrupt():
     terminal = Terminal(STAT, "--watch=1h", "--nodes")
     terminal.expect("q quits")
-    terminal.resize(30, 100)
+    terminal.resize(30, 31)
     terminal.expect("q quits")
+    lines = terminal.expect(r"\x1b\[J").split("\x1b[K\r\n")
+    equal(max(map(len, lines)), 30)
     terminal.process.send_signal(signal.SIGTSTP)
     os.waitpid(terminal.process.pid, os.WUNTRACED)
     assert terminal.echoes()

@@ -133,7 +133,9 @@ def test_no_name_can_drive_a_terminal():
 def test_json_keeps_a_name_and_spells_out_what_is_not_utf8():
     owner = evil_pool()
     has(pool_named(owner.pool), name=EVIL.decode(errors="backslashreplace"))
-    has(only(view("members", "-P", owner.pool)), command=EVIL[:15].decode(errors="backslashreplace"))
+    has(
+        only(view("members", "-P", owner.pool)), command=EVIL[:15].decode(errors="backslashreplace")
+    )
 
 
 def parse_metrics(text):

@@ -97,8 +97,9 @@ static const char *attach_setup(void)
 	fill(pinpool_data(buf), config.size);
 	check(pinpool_share(buf, 0, &by_ticket.ticket));
 	by_ticket.segment = -1;
-	by_ticket.page_size =
-		stats_of(buf).huge_bytes >= config.size ? HUGE_SIZE : 4 * KIB;
+	by_ticket.page_size = stats_of(buf).huge_bytes >= config.size ?
+				      HUGE_SIZE :
+				      4 * KIB;
 	return NULL;
 }
 

@@ -13,7 +13,11 @@
 #include "batch.h"
 
 struct message {
-	enum { BY_PINPOOL, BY_SEGMENT, BY_RING } method;
+	enum {
+		BY_PINPOOL,
+		BY_SEGMENT,
+		BY_RING
+	} method;
 	struct pinpool_ticket ticket;
 };
 

@@ -18,7 +18,11 @@
 
 #define MAX_THREADS 256
 
-static enum { BY_COLLAPSE, BY_TMPFS, BY_HUGETLB } method;
+static enum {
+	BY_COLLAPSE,
+	BY_TMPFS,
+	BY_HUGETLB
+} method;
 static int tmpfs;
 
 struct job {

@@ -27,11 +27,11 @@ static void *entry(const char *name)
 }
 
 /* Calls the driver's function @name, which takes the parameter @types. */
-#define cu(name, types, ...)                                               \
-	do {                                                               \
-		int error = ((int(*) types)entry(name))(__VA_ARGS__);      \
-									   \
-		if (error)                                                 \
+#define cu(name, types, ...)                                                  \
+	do {                                                                  \
+		int error = ((int(*) types)entry(name))(__VA_ARGS__);         \
+                                                                              \
+		if (error)                                                    \
 			errx(EXIT_FAILURE, "%s failed with %d", name, error); \
 	} while (0)
 

@@ -155,8 +155,8 @@ int main(int argc, char **argv)
 			config.size = size_option();
 			break;
 		case 'b':
-			config.buffers =
-				count_option("buffers", 1000, 10000000);
+			config.buffers = count_option("buffers", 1000,
+						      10000000);
 			break;
 		case 'r':
 			config.rounds = count_option("rounds", 1, MAX_ROUNDS);

@@ -149,11 +149,12 @@ bool parse_number(const char *text, uint64_t *value)
 {
 	char *end;
 
+	text = pp_skip_space(text);
 	if (!isdigit((unsigned char)*text))
 		return false;
 	errno = 0;
 	*value = strtoull(text, &end, 10);
-	return !errno && !*end;
+	return !errno && !*pp_skip_space(end);
 }
 
 uint64_t arg_number(const char *what, const char *text, uint64_t min,
@@ -177,6 +178,12 @@ uint64_t arg_size(const char *what, const char *text)
 	return bytes;
 }
 
+static bool is_word(const char *text, const char *word)
+{
+	return !strncasecmp(text, word, strlen(word)) &&
+	       !*pp_skip_space(text + strlen(word));
+}
+
 /* The milliseconds in a unit of time, or 0. No unit means seconds. */
 static uint64_t time_unit(const char *name)
 {
@@ -195,7 +202,7 @@ static uint64_t time_unit(const char *name)
 	for (i = 0; i < PP_ARRAY_SIZE(units); i++)
 		for (j = 0; j < PP_ARRAY_SIZE(units[i].names); j++)
 			if (units[i].names[j] &&
-			    !strcasecmp(name, units[i].names[j]))
+			    is_word(name, units[i].names[j]))
 				return units[i].ms;
 	return 0;
 }
@@ -203,14 +210,15 @@ static uint64_t time_unit(const char *name)
 uint64_t arg_duration_ms(const char *what, const char *text, uint64_t min,
 			 uint64_t max)
 {
-	size_t digits = strspn(text, "0123456789.");
+	const char *number = pp_skip_space(text);
+	size_t digits = strspn(number, "0123456789.");
 	uint64_t unit;
 	double ms;
 	char *end;
 
-	ms = strtod(text, &end);
-	unit = time_unit(end + strspn(end, " "));
-	if (!digits || end != text + digits || !unit)
+	ms = strtod(number, &end);
+	unit = time_unit(pp_skip_space(end));
+	if (!digits || end != number + digits || !unit)
 		die_usage(
 			"%s: '%.80s' is not a time such as 500ms, 30s, 10min, 1.5h or 2d",
 			what, text);

@@ -13,6 +13,9 @@
 
 #define EXIT_USAGE 2
 
+/* Between the items of a list: also what pidof and pgrep print. */
+#define SEPARATORS ", \t\r\n"
+
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
 #define NO_RETURN __attribute__((noreturn))
 
@@ -38,7 +41,7 @@ void *make_room(void *array, size_t count, size_t item_size);
 /* getopt_long(), with the short options taken from @options. Dies on misuse. */
 int cli_option(int argc, char **argv, const struct option *options);
 
-/* Whether @text is all decimal digits and fits. */
+/* Whether @text is a decimal number that fits, perhaps between spaces. */
 bool parse_number(const char *text, uint64_t *value);
 
 /* Each refuses bad @text as a usage error that names @what. */

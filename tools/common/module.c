@@ -65,6 +65,16 @@ void module_describe(struct module_file *file)
 	kmod_module_unref(module);
 }
 
+/* The kernel calls a file that is no module at all an invalid argument. */
+static bool is_module(const struct kmod_module *module)
+{
+	struct kmod_list *info = NULL;
+	int count = kmod_module_get_info(module, &info);
+
+	kmod_module_info_free_list(info);
+	return count > 0;
+}
+
 int module_load(const char *path, const char *options)
 {
 	struct kmod_module *module = open_module(path);
@@ -72,7 +82,8 @@ int module_load(const char *path, const char *options)
 
 	if (!module)
 		return -errno;
-	if (strcmp(kmod_module_get_name(module), MODULE_NAME) != 0)
+	if (strcmp(kmod_module_get_name(module), MODULE_NAME) != 0 ||
+	    (path && !is_module(module)))
 		err = -ENOEXEC;
 	else if (path)
 		err = kmod_module_insert_module(module, 0, options);

@@ -71,8 +71,8 @@ void table_select(struct table *table, const char *list)
 
 	if (*list != '+')
 		table->shown_count = 0;
-	for (name = strtok_r(names, ", ", &rest); name;
-	     name = strtok_r(NULL, ", ", &rest)) {
+	for (name = strtok_r(names, SEPARATORS, &rest); name;
+	     name = strtok_r(NULL, SEPARATORS, &rest)) {
 		size_t column = find_column(table->layout, name), i = 0;
 
 		/* Once only, as a JSON object cannot have a key twice. */

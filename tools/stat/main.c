@@ -99,14 +99,13 @@ static size_t next_slot(const char *option, size_t *count)
 	return (*count)++;
 }
 
-/* Spaces and newlines part them too, as pidof and pgrep print them. */
 static void add_pids(struct filter *filter, char *list)
 {
 	size_t before = filter->pid_count;
 	char *pid, *rest;
 
-	for (pid = strtok_r(list, ", \t\r\n", &rest); pid;
-	     pid = strtok_r(NULL, ", \t\r\n", &rest))
+	for (pid = strtok_r(list, SEPARATORS, &rest); pid;
+	     pid = strtok_r(NULL, SEPARATORS, &rest))
 		filter->pids[next_slot("--pid", &filter->pid_count)] =
 			arg_number("--pid", pid, 1, INT_MAX);
 	if (filter->pid_count == before)

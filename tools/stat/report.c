@@ -180,14 +180,14 @@ static void note_no_device(struct findings *found, int error)
 {
 	if (!module_is_loaded()) {
 		note(found,
-		     format("the module is not loaded, so only memfd pools are shown; see pinpool-stat --check"));
+		     format("the module is not loaded: only memfd pools are shown; see --check"));
 		return;
 	}
 	found->partial = true;
 	/* A container may have been left without the device on purpose. */
 	found->failed = error != ENOENT;
 	note(found,
-	     format("cannot open %s (%s), so only memfd pools are shown; see pinpool-stat --check",
+	     format("cannot open %s (%s): only memfd pools are shown; see --check",
 		    DEVICE_PATH, strerror(error)));
 }
 

@@ -9,13 +9,14 @@
 #include <termios.h>
 #include <time.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "output.h"
 #include "text.h"
 
-/* The alternate screen, with no cursor and no wrapping. */
-#define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
-#define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
+/* The alternate screen, with no cursor. */
+#define ENTER_SCREEN "\033[?1049h\033[?25l"
+#define LEAVE_SCREEN "\033[?25h\033[?1049l"
 #define HOME "\033[H"
 #define ERASE_LINE "\033[K"
 #define ERASE_BELOW "\033[J"
@@ -66,23 +67,45 @@ static char *compose(struct report *report, const struct output *output,
 		fputc('\n', out);
 	}
 	fitted.rows = MAX((long)screen.rows - 1 - (long)i, 1);
-	/* Erasing to the end of a full line would take its last character. */
-	fitted.style.width = screen.columns - 1;
+	fitted.style.width = screen.columns;
 	print_text(report, &fitted, out);
 	report_clear(report);
 	return must(fclose(out) ? NULL : frame);
 }
 
+/* How many bytes of @line fit in @columns. */
+static int fitting(const char *line, int columns)
+{
+	const char *end = line;
+	mbstate_t state = { 0 };
+
+	while (*end) {
+		wchar_t wide;
+		ssize_t len = (ssize_t)mbrtowc(&wide, end, MB_CUR_MAX, &state);
+
+		if (len < 0)
+			break;
+		columns -= wcwidth(wide);
+		if (columns < 0)
+			break;
+		end += len;
+	}
+	return (int)(end - line);
+}
+
 /* Line over line: clearing the screen first would flicker. */
-static void draw(char *frame, unsigned int rows)
+static void draw(char *frame, struct screen screen)
 {
 	unsigned int row;
 
 	fputs(HOME, stdout);
-	for (row = 0; row < rows && frame && *frame; row++)
-		printf("%s" ERASE_LINE "%s", row ? "\n" : "",
-		       strsep(&frame, "\n"));
-	if (row < rows)
+	for (row = 0; row < screen.rows && frame && *frame; row++) {
+		const char *line = strsep(&frame, "\n");
+
+		printf("%s%.*s" ERASE_LINE, row ? "\n" : "",
+		       fitting(line, (int)screen.columns), line);
+	}
+	if (row < screen.rows)
 		fputs("\n" ERASE_BELOW, stdout);
 }
 
@@ -137,9 +160,12 @@ static void watch_on_screen(struct report *report, const struct output *output,
 	enter_screen();
 	do {
 		struct screen screen = screen_of(STDOUT_FILENO);
-		char *frame = compose(report, output, screen, interval_ms);
+		char *frame;
 
-		draw(frame, screen.rows);
+		/* Erasing after a full line would take its last character. */
+		screen.columns--;
+		frame = compose(report, output, screen, interval_ms);
+		draw(frame, screen);
 		free(frame);
 	} while (!fflush(stdout) && wait_on_screen(signals, interval_ms));
 	leave_screen();
