@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Puts the guest into states that a host can be in. Each lasts until its test ends."""
 
+import ctypes
 import os
 import shutil
 import struct
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from harness import cleanup, run, scratch
 
+MNT_DETACH = 2
 MODULES = Path("/lib/modules", os.uname().release)
 
 
@@ -49,9 +51,14 @@ def unload():
     run("/sbin/rmmod", "pinpool")
 
 
+def uncover(path):
+    """Not with umount(8), which needs /proc."""
+    assert ctypes.CDLL(None).umount2(os.fsencode(path), MNT_DETACH) == 0, path
+
+
 def cover(path, *how):
     run("mount", *how, path)
-    cleanup.callback(run, "umount", "--lazy", path)
+    cleanup.callback(uncover, path)
 
 
 def empty(folder):

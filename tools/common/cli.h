@@ -33,7 +33,7 @@ PRINTF_LIKE(1) NO_RETURN void die(const char *format, ...);
 PRINTF_LIKE(1) NO_RETURN void die_usage(const char *format, ...);
 
 /* These die if memory runs out. */
-void *must(void *allocated);
+__attribute__((returns_nonnull)) void *must(void *allocated);
 PRINTF_LIKE(1) char *format(const char *format, ...);
 /* Returns @array with room for one item more than @count. */
 void *make_room(void *array, size_t count, size_t item_size);

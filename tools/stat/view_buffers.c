@@ -59,6 +59,18 @@ static void add_member_holds(struct buffers *buffers, const struct pool *pool,
 	free(held.items);
 }
 
+static void add_buffer(struct table *table, const struct pool *pool,
+		       const struct pinpool_buffer_rec *rec,
+		       const struct holds *holds)
+{
+	if (pool->whole || holds->matches)
+		TABLE_ADD(table, buffer_columns, NUMBER(pool->rec->id),
+			  pool_name(pool), NUMBER(rec->id), BYTES(rec->offset),
+			  BYTES(rec->length), NUMBER(rec->refs),
+			  NUMBER(holds->tickets), pid_list_cell(&holds->pids),
+			  TEXT(holds->label));
+}
+
 static void visit_buffers(struct table *table, const struct pool *pool)
 {
 	struct buffers buffers = {
@@ -86,17 +98,12 @@ static void visit_buffers(struct table *table, const struct pool *pool)
 		if (holds && !holds->label)
 			holds->label = label->name;
 	}
-	holds = buffers.holds;
 	for_each_record(rec, buffers.list) {
-		if (pool->whole || holds->matches)
-			TABLE_ADD(table, buffer_columns, NUMBER(pool->rec->id),
-				  pool_name(pool), NUMBER(rec->id),
-				  BYTES(rec->offset), BYTES(rec->length),
-				  NUMBER(rec->refs), NUMBER(holds->tickets),
-				  pid_list_cell(&holds->pids),
-				  TEXT(holds->label));
+		holds = holds_of(&buffers, rec->id);
+		if (!holds)
+			continue;
+		add_buffer(table, pool, rec, holds);
 		free(holds->pids.text);
-		holds++;
 	}
 	free(buffers.holds);
 	free(buffers.list.items);
