@@ -15,7 +15,6 @@ STDERR = pytest.StashKey()
 
 def pytest_configure(config):
     config.stash[STDERR] = os.dup(2)
-    config.addinivalue_line("markers", "native_only: too slow for an emulated machine")
     config.addinivalue_line("markers", "patience(seconds): may take longer than most")
     config.addinivalue_line("filterwarnings", "error::pytest.PytestUnraisableExceptionWarning")
 

@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader, default_collate
 import pinpool
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
-slow = pytest.mark.native_only
 
 
 def loader(dataset, pool, **options):
@@ -49,9 +48,7 @@ def default_batches():
 
 
 @pytest.mark.parametrize("persistent", [False, True], ids=["fresh", "persistent"])
-@pytest.mark.parametrize(
-    "method", ["fork", pytest.param("spawn", marks=slow), pytest.param("forkserver", marks=slow)]
-)
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_batches_are_the_default_ones_but_in_the_pool(pool, default_batches, method, persistent):
     batches = loader(
         samples.Nested(), pool, multiprocessing_context=method, persistent_workers=persistent

@@ -9,7 +9,7 @@ import sys
 import pytest
 from support import SOURCE, run_python
 
-pytestmark = [pytest.mark.native_only, pytest.mark.patience(900)]
+pytestmark = pytest.mark.patience(900)
 CLEAN = {
     name: value
     for name, value in os.environ.items()

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 import json
-import os
 import random
 import signal
 
@@ -49,10 +48,7 @@ def test_every_dtype_loads_as_the_package_loads_it(path):
 def test_a_real_model_loads_as_the_package_loads_it():
     hub = pytest.importorskip("huggingface_hub")
     try:
-        # The VM has no network, but sees what the native run has downloaded.
-        model = hub.hf_hub_download(
-            MODEL, "model.safetensors", local_files_only="PINPOOL_VM" in os.environ
-        )
+        model = hub.hf_hub_download(MODEL, "model.safetensors")
     except Exception as error:
         pytest.skip(f"cannot download {MODEL}: {type(error).__name__}")
     assert_loads_as_the_package_does(model)
