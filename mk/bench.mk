@@ -38,3 +38,10 @@ install-bench: $(BUILD)/pinpool-bench
 uninstall-bench:
 	rm -f $(DESTDIR)$(BINDIR)/pinpool-bench \
 		$(DESTDIR)$(MANDIR)/man1/pinpool-bench.1
+
+DEEP_TESTS += test-bench
+.PHONY: test-bench
+
+test-bench:
+	$(Q)scripts/need jq
+	$(call run_tests,tests/bench/test_bench.sh,tests/bench/test_bench.sh)

@@ -60,6 +60,7 @@ extern const struct measure measures[];
 /* common.c */
 double now(void);
 uint64_t next_random(void);
+double quantile(double *samples, unsigned int count, double q);
 void check(int ret);
 void *checked(void *result);
 struct pinpool *new_pool(uint64_t size);

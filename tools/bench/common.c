@@ -26,6 +26,25 @@ uint64_t next_random(void)
 	return nrand48(state);
 }
 
+static int by_value(const void *a, const void *b)
+{
+	double x = *(const double *)a, y = *(const double *)b;
+
+	return (x > y) - (x < y);
+}
+
+/* Sorts @samples. @q is from 0 to 1. */
+double quantile(double *samples, unsigned int count, double q)
+{
+	double place = q * (count - 1);
+	unsigned int i = (unsigned int)place;
+
+	qsort(samples, count, sizeof(*samples), by_value);
+	if (i + 1 == count)
+		return samples[i];
+	return samples[i] + (place - i) * (samples[i + 1] - samples[i]);
+}
+
 void check(int ret)
 {
 	if (ret < 0)

@@ -89,20 +89,31 @@ static double fill_once(struct pinpool *pool)
 	return 100.0 * (double)used / FILL_POOL;
 }
 
-static double fill_before_refusal(void)
+static double fill_quantile(double q)
 {
 	struct pinpool *pool = new_pool(FILL_POOL);
-	double least = 100;
+	double fills[FILL_TRIALS];
 	int i;
 
 	for (i = 0; i < FILL_TRIALS; i++)
-		least = fmin(least, fill_once(pool));
-	return least;
+		fills[i] = fill_once(pool);
+	return quantile(fills, FILL_TRIALS, q);
+}
+
+static double fill_median(void)
+{
+	return fill_quantile(0.5);
+}
+
+static double fill_worst(void)
+{
+	return fill_quantile(0);
 }
 
 const struct measure measures[] = {
 	{ "pool-overhead", "% of the pool", 0.01, false, pool_overhead },
 	{ "buffer-overhead", "bytes a buffer", 256, false, buffer_overhead },
-	{ "fill", "% of the pool", 85, true, fill_before_refusal },
+	{ "fill", "% of the pool", 85, true, fill_median },
+	{ "fill-worst", "% of the pool", 85, true, fill_worst },
 	{},
 };

@@ -49,28 +49,10 @@ static void begin_object(const char *name)
 	       config.emulated ? "true" : "false");
 }
 
-static int by_value(const void *a, const void *b)
-{
-	double x = *(const double *)a, y = *(const double *)b;
-
-	return (x > y) - (x < y);
-}
-
-static double quantile(const double *sorted, unsigned int count, double q)
-{
-	double place = q * (count - 1);
-	unsigned int i = (unsigned int)place;
-
-	if (i + 1 == count)
-		return sorted[i];
-	return sorted[i] + (place - i) * (sorted[i + 1] - sorted[i]);
-}
-
 static struct summary summarise(double *samples, unsigned int count)
 {
 	struct summary summary;
 
-	qsort(samples, count, sizeof(*samples), by_value);
 	summary.median = quantile(samples, count, 0.5);
 	summary.spread = (quantile(samples, count, 0.75) -
 			  quantile(samples, count, 0.25)) /

@@ -16,7 +16,7 @@ SOURCE = Path(os.environ["PINPOOL_SRC"])
 BUILD = Path(os.environ["PINPOOL_BUILD"])
 BENCH = str(BUILD / "pinpool-bench")
 VM = [str(SOURCE / "tests/vm/run"), "--timeout", "3000"]
-DATALOADER = [str(SOURCE / "tests/python/env"), "tools/bench/dataloader.py"]
+DATALOADER = ["make", "-s", "--no-print-directory", "bench-dataloader"]
 SMALL = ["--size", "512M", "--buffers", "100000"]
 
 

@@ -1,0 +1,52 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# run: none
+# That every row of pinpool-bench runs and reports; never how fast it is.
+# shellcheck source=scripts/tap.sh
+. "$(dirname "$0")/../../scripts/tap.sh"
+
+bench=$PINPOOL_BUILD/pinpool-bench
+small=(--size 8M --buffers 1000 --rounds 1 --dir "$scratch")
+
+every_row_reports_or_says_why_not() {
+	"$bench" "${small[@]}" --json >"$scratch/rows" 2>"$scratch/notes"
+	jq -e --arg backend "$PINPOOL_BACKEND" 'all(
+		keys == ["backend", "baseline_ns", "baseline_spread", "emulated",
+			"name", "pinpool_ns", "pinpool_spread", "ratio", "target"] and
+		.backend == $backend and (.emulated | type) == "boolean" and
+		(.ratio - .baseline_ns / .pinpool_ns | fabs) < 0.01 * .ratio + 0.001
+	)' "$scratch/rows"
+	{
+		jq -r '.[].name' "$scratch/rows"
+		sed -n 's/.*left out \([^:]*\): .*/\1/p' "$scratch/notes"
+	} | sort | diff - <("$bench" --list | grep -o '^[^ ]*' | sort)
+	jq -e 'map(.name) | contains(["attach", "batch-1m", "op-scale", "load"])' \
+		"$scratch/rows"
+}
+
+rows_that_need_the_module_run_only_on_it() {
+	"$bench" "${small[@]}" lock restart >"$scratch/out" 2>&1
+	if [ "$PINPOOL_BACKEND" = module ]; then
+		[ "$(grep -cE '^(lock|restart) ' "$scratch/out")" = 2 ]
+	else
+		[ "$(grep -c 'left out .* the module' "$scratch/out")" = 2 ]
+	fi
+}
+
+mixed_sizes_fill_most_of_a_pool() {
+	"$bench" --measures --json fill | jq -e '.[0] | .value >= 85 and
+		keys == ["backend", "emulated", "name", "target", "unit", "value"]'
+}
+
+wrong_options_are_refused_by_name() {
+	fails 2 'NAME is unknown' "$bench" readdy
+	fails 2 'size takes' "$bench" --size 1K
+	fails 2 'size' "$bench" --size lots
+	fails 2 'rounds takes' "$bench" --rounds 0
+	fails 2 'buffers takes' "$bench" --buffers -5
+	fails 1 'cannot write a file in /nowhere' "$bench" -s 4M -d /nowhere load
+}
+
+run_cases every_row_reports_or_says_why_not \
+	rows_that_need_the_module_run_only_on_it mixed_sizes_fill_most_of_a_pool \
+	wrong_options_are_refused_by_name
