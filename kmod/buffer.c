@@ -232,10 +232,9 @@ int pinpool_ioctl_resize(struct pinpool_call *call)
 	if (ret)
 		return ret;
 
-	pinpool_for_each(member,
-			 &pool->members) if (pinpool_hold_find(member,
-							       arg->buffer))
-		member->bytes += arg->length - old;
+	pinpool_for_each(member, &pool->members)
+		if (pinpool_hold_find(member, arg->buffer))
+			member->bytes += arg->length - old;
 	if (arg->length < old)
 		space_freed(pool);
 	return 0;

@@ -174,8 +174,9 @@ void pinpool_locks_drop(struct pinpool_member *member, bool died)
 {
 	struct pinpool_lock *lock;
 
-	pinpool_for_each(lock, &member->pool->locks) if (lock->holder == member)
-		unlock(lock, died);
+	pinpool_for_each(lock, &member->pool->locks)
+		if (lock->holder == member)
+			unlock(lock, died);
 }
 
 void pinpool_locks_free(struct pinpool_pool *pool)

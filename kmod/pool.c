@@ -356,8 +356,7 @@ void pinpool_pools_info(struct pinpool_ioc_info *info)
 	flush_workqueue(reap_wq);
 	mutex_lock(&pools_lock);
 	info->pools = pools.count;
-	pinpool_for_each(pool, &pools)
-	{
+	pinpool_for_each(pool, &pools) {
 		info->members += READ_ONCE(pool->members.count);
 		info->buffers += READ_ONCE(pool->buffers.count);
 		info->tickets += READ_ONCE(pool->tickets.count);

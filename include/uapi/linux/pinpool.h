@@ -22,12 +22,14 @@
  *   EINVAL        a short argument, an unknown flag, or a value out of range
  *   EISCONN       the descriptor has joined a pool already
  *   EKEYREJECTED  the secret or the key is wrong
+ *   EMFILE        the process has no descriptor free
  *   ENOBUFS       a table is full; see struct pinpool_ioc_info
  *   ENODEV        no such NUMA node with memory
  *   ENOENT        the member does not hold the buffer, or there is no such label
  *   ENOMEM        out of memory; for a growth see struct pinpool_shortage
  *   ENOSPC        no free range of the pool is large enough
  *   ENOTCONN      the descriptor is not a member that the calling process owns
+ *   ENOTTY        no such command
  *   EOPNOTSUPP    this kernel lacks that kind of pages
  *   EPERM         not the owner, the sender, the addressee or the lock's holder
  *   EROFS         the member is read-only
