@@ -191,6 +191,7 @@ static struct pinpool_account *account_get(kuid_t uid, struct mem_cgroup *memcg)
 {
 	struct pinpool_account *account;
 
+	lockdep_assert_held(&account_lock);
 	list_for_each_entry(account, &accounts, link)
 		if (uid_eq(account->uid, uid) && account->memcg == memcg)
 			return account;
@@ -208,6 +209,7 @@ static struct pinpool_account *account_get(kuid_t uid, struct mem_cgroup *memcg)
 
 static void account_put(struct pinpool_account *account)
 {
+	lockdep_assert_held(&account_lock);
 	if (account->bytes || account->pools)
 		return;
 	list_del(&account->link);

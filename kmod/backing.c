@@ -179,8 +179,9 @@ struct file *pinpool_backing_create(const struct pinpool_pool *pool)
 		file = create_hugetlb(pool);
 	else
 		file = create_shmem(pool);
+	/* Both file systems call a failure to allocate an inode ENOSPC. */
 	if (IS_ERR(file))
-		return file;
+		return file == ERR_PTR(-ENOSPC) ? ERR_PTR(-ENOMEM) : file;
 
 	/*
 	 * The seals stop holders from changing its size. This stops them from

@@ -88,6 +88,7 @@ static int list_locked(struct listing *list, const struct list_kind *kind,
 	const struct pinpool_ioc_list *arg = list->arg;
 	struct pinpool_member *member;
 
+	lockdep_assert_held(&pool->lock);
 	if (arg->member) {
 		member = pinpool_find(&pool->members, arg->member,
 				      struct pinpool_member);

@@ -8,7 +8,7 @@
 
 #include "pinpool.h"
 
-/* Made on first use, and kept with its history until the pool ends. */
+/* Once it has been taken, it is kept with its history until the pool ends. */
 struct pinpool_lock {
 	struct pinpool_node node;
 	struct pinpool_member *holder;
@@ -42,6 +42,12 @@ static struct pinpool_lock *lock_get(struct pinpool_pool *pool, u32 number)
 	INIT_LIST_HEAD(&lock->waiters);
 	pinpool_index_add(&pool->locks, &lock->node, number);
 	return lock;
+}
+
+static void lock_free(struct pinpool_pool *pool, struct pinpool_lock *lock)
+{
+	pinpool_index_del(&pool->locks, &lock->node);
+	kfree(lock);
 }
 
 static void wake_next(struct pinpool_lock *lock)
@@ -144,6 +150,8 @@ int pinpool_ioctl_lock(struct pinpool_call *call)
 	list_del(&waiter.link);
 	pinpool_index_del(&pool->waiters, &waiter.node);
 	wake_next(lock);
+	if (!lock->sequence && !lock->nr_waiters)
+		lock_free(pool, lock);
 	return ret;
 }
 
@@ -183,10 +191,8 @@ void pinpool_locks_free(struct pinpool_pool *pool)
 {
 	struct pinpool_lock *lock;
 
-	while ((lock = pinpool_first(&pool->locks, struct pinpool_lock))) {
-		pinpool_index_del(&pool->locks, &lock->node);
-		kfree(lock);
-	}
+	while ((lock = pinpool_first(&pool->locks, struct pinpool_lock)))
+		lock_free(pool, lock);
 }
 
 void pinpool_describe_lock(struct pinpool_node *node, void *record)

@@ -112,6 +112,12 @@ static void prepare_remove(struct scene *s)
 	s->arg.remove.pool = s->pool.id;
 }
 
+/* One that was never taken, so that a failure must leave no trace of it. */
+static void prepare_lock(struct scene *s)
+{
+	s->arg.lock.lock = 1;
+}
+
 static void prepare_unlock(struct scene *s)
 {
 	take_lock(s->fd, 0);
@@ -164,7 +170,7 @@ const struct command commands[] = {
 	COMMAND(PERSIST, persist, 0, NEEDS_WRITER, OUT(persist, shortage),
 		prepare_persist),
 	COMMAND(REMOVE, remove, 0, NEEDS_WRITE, 0, prepare_remove),
-	COMMAND(LOCK, lock, 0, NEEDS_WRITER, OUT(lock, previous), NULL),
+	COMMAND(LOCK, lock, 0, NEEDS_WRITER, OUT(lock, previous), prepare_lock),
 	COMMAND(UNLOCK, unlock, 0, NEEDS_WRITER, 0, prepare_unlock),
 	COMMAND(HEARTBEAT, plain, 0, NEEDS_MEMBER, 0, NULL),
 	COMMAND(SUBSCRIBE, plain, 0, NEEDS_MEMBER, 0, NULL),
