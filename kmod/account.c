@@ -389,7 +389,8 @@ int pinpool_charge_persistent(struct pinpool_pool *pool,
 	lockdep_assert_held(&pool->lock);
 	mutex_lock(&account_lock);
 	consider_persistent(&tightest);
-	pool->persistent = pool->charged <= tightest.available;
+	/* An empty pool still keeps its tables, and the module loaded. */
+	pool->persistent = max_t(u64, pool->charged, 1) <= tightest.available;
 	if (pool->persistent)
 		persistent_bytes += pool->charged;
 	else

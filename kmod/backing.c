@@ -234,9 +234,12 @@ int pinpool_ioctl_open(struct pinpool_call *call)
 	fd = get_unused_fd_flags(O_CLOEXEC);
 	if (fd < 0)
 		return fd;
+	/* It can wait for a lease. The caller's file keeps the pool's alive. */
+	mutex_unlock(&call->pool->lock);
 	file = dentry_open(&call->pool->file->f_path,
 			   O_LARGEFILE | (write ? O_RDWR : O_RDONLY),
 			   current_cred());
+	pinpool_pool_lock(call->pool);
 	if (IS_ERR(file)) {
 		put_unused_fd(fd);
 		return PTR_ERR(file);

@@ -167,6 +167,16 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 	return 0;
 }
 
+static bool worth_another_try(const struct pinpool_pool *pool,
+			      const struct pinpool_growth *growth)
+{
+	u64 limit = growth->shortage.limit ?:
+					     (u64)totalram_pages() << PAGE_SHIFT;
+
+	return growth->shortage.cause &&
+	       growth->target - pool->space.size <= limit;
+}
+
 static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 {
 	struct pinpool_pool *pool = call->pool;
@@ -183,7 +193,7 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 	do {
 		ret = attempt(call, growth, segment);
 		pinpool_race_leave();
-		if (!growth->shortage.cause)
+		if (!worth_another_try(pool, growth))
 			break;
 		mutex_unlock(&pool->lock);
 		again = pinpool_race_again(&race);
@@ -260,10 +270,15 @@ static struct pinpool_growth *own_growth(struct pinpool_call *call, u64 target)
 static int grow(struct pinpool_call *call, u64 target)
 {
 	struct pinpool_pool *pool = call->pool;
+	struct pinpool_member *member = call->member;
+	unsigned int cancels = member->cancels;
 	struct pinpool_growth *growth;
 	int ret;
 
 	while (pool->space.size < target) {
+		if (member->cancels != cancels &&
+		    member->cancelled_target == target)
+			return -ECANCELED;
 		if (!pool->resizing)
 			return start_growth(call, target);
 		growth = own_growth(call, target);
@@ -294,6 +309,10 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 			growth->cancelled = true;
 			fail_growth(growth, -ECANCELED, PINPOOL_CAUSE_NONE);
 		}
+		/* For its threads that wait behind another growth. */
+		call->member->cancels++;
+		call->member->cancelled_target = target;
+		wake_up_all(&pool->resize_wait);
 		return 0;
 	}
 
@@ -399,6 +418,10 @@ void pinpool_memory_free(struct pinpool_pool *pool)
 	u64 size = pool->space.size;
 
 	mapping_clear_unevictable(pool->file->f_mapping);
+	/* A later fault that was allowed to fail would be retried for ever. */
+	if (pool->backing != PINPOOL_BACKING_HUGETLB)
+		mapping_set_gfp_mask(pool->file->f_mapping,
+				     GFP_HIGHUSER_MOVABLE);
 	pinpool_unpin(pool, 0);
 	/* The refund must not come before the pages are free. */
 	__fput_sync(pool->file);

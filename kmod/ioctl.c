@@ -17,6 +17,7 @@
 #define OP_WRITER (BIT(1) | OP_MEMBER)
 #define OP_BATCH BIT(2)
 #define OP_JOINS BIT(3) /* runs under join_lock, before there is a pool */
+#define OP_QUERY BIT(4) /* the device need not be open for writing */
 
 struct pinpool_op {
 	int (*run)(struct pinpool_call *call);
@@ -41,8 +42,8 @@ static int pinpool_ioctl_batch(struct pinpool_call *call);
 #define SEND_FLAGS (PINPOOL_SEND_MOVE | PINPOOL_SEND_NO_GRACE)
 
 static const struct pinpool_op ops[] = {
-	OP(INFO, info, info, max_segments, 0, 0),
-	OP(LIST, list, list, stride, 0, 0),
+	OP(INFO, info, info, max_segments, 0, OP_QUERY),
+	OP(LIST, list, list, stride, 0, OP_QUERY),
 	OP(CREATE, create, create, name, PINPOOL_CREATE_REQUIRE_PAGES,
 	   OP_JOINS),
 	OP(JOIN, join, join, secret, JOIN_FLAGS, OP_JOINS),
@@ -195,6 +196,9 @@ static int run_op(struct file *file, const struct pinpool_op *op,
 		return ret;
 	if (call.arg.plain.flags & ~op->flags)
 		return -EINVAL;
+
+	if (!(op->traits & OP_QUERY) && !(file->f_mode & FMODE_WRITE))
+		return -EPERM;
 
 	call.file = file;
 	call.member = file->private_data;

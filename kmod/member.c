@@ -66,7 +66,7 @@ static int process_changed(struct wait_queue_entry *entry, unsigned int mode,
 	return 0;
 }
 
-/* Whether the last thread of the member's process has begun its exit. */
+/* Whether the member's process is bound to end. */
 static bool member_exiting(const struct pinpool_member *member)
 {
 	struct task_struct *leader;
@@ -74,7 +74,8 @@ static bool member_exiting(const struct pinpool_member *member)
 
 	rcu_read_lock();
 	leader = pid_task(member->process, PIDTYPE_PID);
-	exiting = !leader || !atomic_read(&leader->signal->live);
+	exiting = !leader || !atomic_read(&leader->signal->live) ||
+		  (READ_ONCE(leader->signal->flags) & SIGNAL_GROUP_EXIT);
 	rcu_read_unlock();
 	return exiting;
 }
@@ -126,9 +127,11 @@ out:
 static void member_detach(struct pinpool_member *member, bool died)
 {
 	struct pinpool_pool *pool = member->pool;
+	bool noted;
 
 	lockdep_assert_held(&pool->lock);
 	remove_wait_queue(&member->process->wait_pidfd, &member->exit_watch);
+	noted = member->dead;
 	trace_pinpool_member_exit(member, died);
 
 	member->live = false;
@@ -151,6 +154,8 @@ static void member_detach(struct pinpool_member *member, bool died)
 	if (!member->has_file)
 		member_free(member);
 	pinpool_pool_settle(pool);
+	if (noted)
+		pinpool_pool_note_reaped();
 }
 
 /* Detaches the members whose processes have ended, or @all of them. */

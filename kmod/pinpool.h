@@ -134,6 +134,8 @@ struct pinpool_member {
 	unsigned int nr_locks;
 	unsigned int nr_sleepers; /* threads that wait for a lock */
 	struct pinpool_events *events;
+	unsigned int cancels; /* of growths; the last was of this target */
+	u64 cancelled_target;
 };
 
 struct pinpool_buffer {
@@ -221,7 +223,8 @@ static inline bool pinpool_member_is_mine(const struct pinpool_member *member)
 /*
  * A stream of buffers frees and makes the same three objects over and over, and
  * charging each to a cgroup costs more than the rest of the call. So a pool
- * keeps one of each, except where that would hide a use after free from KASAN.
+ * keeps one of each, except where that would hide a use after free from KASAN,
+ * or where kfree() could not take it back.
  */
 static inline void *pinpool_object_alloc(void **spare, struct kmem_cache *cache)
 {
@@ -234,7 +237,7 @@ static inline void *pinpool_object_alloc(void **spare, struct kmem_cache *cache)
 static inline void pinpool_object_free(void **spare, struct kmem_cache *cache,
 				       void *object)
 {
-	if (*spare || IS_ENABLED(CONFIG_KASAN))
+	if (*spare || IS_ENABLED(CONFIG_KASAN) || IS_ENABLED(CONFIG_SLOB))
 		kmem_cache_free(cache, object);
 	else
 		*spare = object;
@@ -360,6 +363,7 @@ struct pinpool_pool *pinpool_pool_get_from(u64 id);
 void pinpool_pool_put(struct pinpool_pool *pool);
 void pinpool_pool_lock(struct pinpool_pool *pool);
 void pinpool_pool_note_death(struct pinpool_pool *pool);
+void pinpool_pool_note_reaped(void);
 void pinpool_pool_settle(struct pinpool_pool *pool);
 bool pinpool_pool_is_mine(const struct pinpool_pool *pool);
 void pinpool_pools_flush(void);

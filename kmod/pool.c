@@ -19,6 +19,29 @@ static atomic64_t last_pool_id;
 static struct workqueue_struct *reap_wq; /* deaths and timers */
 static struct workqueue_struct *free_wq;
 
+/*
+ * Dead members that are not yet reaped, and pools that are being freed. Any
+ * user can keep a pool's lock busy, so these are waited for, for a while and
+ * killably, rather than the workqueues flushed.
+ */
+static atomic_t nr_dead, nr_freeing;
+static DECLARE_WAIT_QUEUE_HEAD(backlog_wait);
+
+#define REAP_PATIENCE HZ
+#define FREE_PATIENCE (60 * HZ)
+
+static void backlog_done(atomic_t *count)
+{
+	if (atomic_dec_and_test(count))
+		wake_up_all(&backlog_wait);
+}
+
+static void backlog_wait_for(atomic_t *count, long timeout)
+{
+	wait_event_killable_timeout(backlog_wait, !atomic_read_acquire(count),
+				    timeout);
+}
+
 /* The first pool whose id is @id or more, with a reference, or NULL. */
 struct pinpool_pool *pinpool_pool_get_from(u64 id)
 {
@@ -68,8 +91,14 @@ void pinpool_pool_lock(struct pinpool_pool *pool)
 /* From any context, while the dead member is still live. */
 void pinpool_pool_note_death(struct pinpool_pool *pool)
 {
+	atomic_inc(&nr_dead);
 	atomic_xchg(&pool->has_dead, 1);
 	queue_work(reap_wq, &pool->reap_work);
+}
+
+void pinpool_pool_note_reaped(void)
+{
+	backlog_done(&nr_dead);
 }
 
 static void end_persistence(struct pinpool_pool *pool)
@@ -120,6 +149,7 @@ void pinpool_pool_settle(struct pinpool_pool *pool)
 	    pool->persistent)
 		return;
 	pool->freeing = true;
+	atomic_inc(&nr_freeing);
 	queue_work(free_wq, &pool->free_work);
 }
 
@@ -165,13 +195,14 @@ static void pool_free_work(struct work_struct *work)
 	pinpool_index_del(&pools, &pool->node);
 	mutex_unlock(&pools_lock);
 	pinpool_pool_put(pool);
+	backlog_done(&nr_freeing);
 }
 
 /* Waits for the memory of all that has died so far. Hold no pool's lock. */
 void pinpool_pools_flush(void)
 {
-	flush_workqueue(reap_wq);
-	flush_workqueue(free_wq);
+	backlog_wait_for(&nr_dead, REAP_PATIENCE);
+	backlog_wait_for(&nr_freeing, FREE_PATIENCE);
 }
 
 static int check_create(const struct pinpool_ioc_create *arg)
@@ -353,7 +384,7 @@ void pinpool_pools_info(struct pinpool_ioc_info *info)
 {
 	struct pinpool_pool *pool;
 
-	flush_workqueue(reap_wq);
+	backlog_wait_for(&nr_dead, REAP_PATIENCE);
 	mutex_lock(&pools_lock);
 	info->pools = pools.count;
 	pinpool_for_each(pool, &pools) {

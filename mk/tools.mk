@@ -41,14 +41,14 @@ tools_tests = $(patsubst %,tests/tools/test_%.py,$1)
 TEST_PACKAGES += python3 python3-prometheus-client bash-completion mandoc
 TEST_DEPS += $(TOOLS_HOLDER) $(TOOLS_NO_GPU)
 NATIVE_TESTS += $(call tools_tests,interface views terminal)
-VM_TESTS += $(call tools_tests,module_views ctl)
+VM_TESTS += $(call tools_tests,module_views)
 DEEP_TESTS += test-tools
 
 .PHONY: test-tools install-tools uninstall-tools
 
 test-tools:
 	$(Q)scripts/need kmod openssl strace
-	$(call run_tests,,$(call tools_tests,views terminal scale load check))
+	$(call run_tests,,$(call tools_tests,ctl views terminal scale load check))
 
 COMPLETIONS = $(DATADIR)/bash-completion/completions
 

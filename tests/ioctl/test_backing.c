@@ -182,8 +182,8 @@ TEST(a_growth_that_userfaultfd_stalls_holds_nobody_up)
 	struct uffdio_api api = { .api = UFFD_API };
 	struct pollfd faults = { .events = POLLIN };
 	struct pinpool_ioc_send ticket;
-	struct pinpool_ioc_grow arg;
-	struct pending growth;
+	struct pinpool_ioc_grow arg, behind;
+	struct pending growth, queued;
 	struct utsname kernel;
 	struct pool pool;
 	int other;
@@ -214,10 +214,41 @@ TEST(a_growth_that_userfaultfd_stalls_holds_nobody_up)
 	ok(claim(pool.fd, &ticket));
 	take_lock(other, 0);
 	expect(pool_rec(other).growth_target, 2 * SMALL_POOL);
+
+	/* A growth that waits behind it can be called off. */
+	behind = ARG(grow, .target = 3 * SMALL_POOL);
+	start_wait(&queued, other, PINPOOL_IOC_GROW, &behind);
+	ok(ioc(other, grow, .flags = PINPOOL_GROW_CANCEL,
+	       .target = behind.target));
+	expect(finish_call(&queued), -ECANCELED);
 	close(other);
 
 	close(faults.fd);
 	ok(finish_call(&growth));
+}
+
+TEST(an_open_that_waits_for_a_lease_holds_nobody_up)
+{
+	struct pinpool_ioc_plain arg = ARG(plain, .flags = PINPOOL_OPEN_WRITE);
+	struct pending opening;
+	struct pool pool;
+	int fd, file;
+
+	make_small_pool(&pool);
+	fd = join(&pool, 0);
+	drop_pool(&pool);
+	file = ok(plain(fd, PINPOOL_IOC_OPEN, 0));
+	signal(SIGIO, SIG_IGN);
+	become(0);
+	if (fcntl(file, F_SETLEASE, F_RDLCK))
+		skip_test("this kernel gives no lease on the file");
+	become(TESTER_UID);
+
+	start_wait(&opening, fd, PINPOOL_IOC_OPEN, &arg);
+	alloc(fd, PAGE);
+	expect(opening.result, 0);
+	close(file);
+	ok(finish_call(&opening));
 }
 
 TEST(new_descriptors_close_on_exec)

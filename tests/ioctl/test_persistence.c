@@ -152,3 +152,12 @@ TEST(max_persistent_bytes_bounds_persisting_and_later_growth)
 	ok(ioc(refused.fd, persist, .idle_ms = 1));
 	ok(remove_pool(&kept));
 }
+
+TEST(a_limit_of_zero_keeps_not_even_an_empty_pool)
+{
+	struct pool pool;
+
+	make_pool(&pool, .max_size = PAGE);
+	set_limit("max_persistent_bytes", 0);
+	expect(ioc(pool.fd, persist, .idle_ms = 1), -EDQUOT);
+}

@@ -187,3 +187,15 @@ TEST(root_of_a_user_namespace_is_no_administrator)
 	expect(list(fd, POOLS, recs), 0);
 	expect(ioc(fd, remove, .pool = pool.id), -EPERM);
 }
+
+TEST(a_device_opened_for_reading_only_answers_questions)
+{
+	int fd = ok(sys(open("/dev/pinpool", O_RDONLY)));
+	struct pool pool;
+
+	make_small_pool(&pool);
+	ok(ioc(fd, info, .flags = 0));
+	expect(ioc(fd, create, .max_size = PAGE), -EPERM);
+	expect(try_join(fd, pool.id, pool.self.secret_rw, 0), -EPERM);
+	expect(ioc(fd, remove, .pool = pool.id), -EPERM);
+}

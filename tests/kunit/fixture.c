@@ -24,6 +24,7 @@ static void member_open(struct kunit *test, int who)
 {
 	struct fixture *f = test->priv;
 
+	f->files[who].f_mode |= FMODE_WRITE;
 	KUNIT_ASSERT_EQ(test, pinpool_member_open(NULL, &f->files[who]), 0);
 }
 
