@@ -26,8 +26,9 @@ VM_TESTS :=
 # Files beyond ALL that test scripts use.
 TEST_DEPS :=
 # Targets that "make test-all", "make lint", "make install" and
-# "make uninstall" run.
+# "make uninstall" run. DEBUG_TESTS are those that need the debug kernel.
 DEEP_TESTS :=
+DEBUG_TESTS :=
 LINT_STEPS :=
 INSTALL_STEPS :=
 UNINSTALL_STEPS :=
@@ -107,7 +108,7 @@ $(LIB_STATIC): $(LIB_OBJECTS)
 $(BUILD)/pinpool.pc: dist/pinpool.pc.in FORCE
 	$(Q)mkdir -p $(@D); sed -e '/^#/d' -e 's|@VERSION@|$(VERSION)|' \
 		-e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' \
-		-e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' $< >$@.new && mv -f $@.new $@
+		-e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' $< >$@.$$$$ && mv -f $@.$$$$ $@
 
 lib: $(LIB) $(LIB_STATIC) $(BUILD)/pinpool.pc
 ALL += $(if $(LIB_SOURCES),lib)

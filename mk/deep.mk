@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
 # The deeper suites that reuse the quick ones, or test the build itself.
 
-MATRIX := 5.10 6.1 6.12 6.18 newest
-OWN_DEEP_TESTS := test-sanitize test-prefix test-deb test-matrix
-DEBUG_DEEP_TESTS := test-debug test-kunit test-dkms test-runner
-.PHONY: $(OWN_DEEP_TESTS) $(DEBUG_DEEP_TESTS)
+# "make test" has run 6.12 already.
+MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
+	$(addprefix compile-kernel-,6.12 arm64)
 
-# Those that wait for the debug kernel come last.
-DEEP_TESTS := $(OWN_DEEP_TESTS) $(DEEP_TESTS) $(DEBUG_DEEP_TESTS)
+DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix
+DEBUG_TESTS += test-debug test-kunit test-reload test-runner
+.PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
+	test-debug-lib test-kunit test-reload test-runner
 
 # GCC 12's sanitizers cannot start under the widest address randomisation.
 test-sanitize:
@@ -18,8 +19,7 @@ test-sanitize:
 		test-native T='$(or $T,tests/lib/test_)'
 
 test-matrix:
-	+$(Q)MAKE='$(MAKE)' scripts/run-targets \
-		$(addprefix test-kernel-,$(MATRIX)) compile-kernel-arm64
+	+$(Q)MAKE='$(MAKE)' scripts/run-targets $(MATRIX)
 
 compile-kernel-%: FORCE
 	$(Q)dir=$$(tests/vm/kernel $*) && scripts/build-module "$$dir" build/kmod/$*
@@ -28,20 +28,27 @@ compile-kernel-%: FORCE
 test-kernel-%: compile-kernel-%
 	$(call run_tests,,$(call pick,$(IOCTL_TESTS) $(LIB_TESTS)),$*)
 
-test-debug: export PINPOOL_TEST_TIMEOUT ?= 900
+test-debug test-debug-lib test-kunit: export PINPOOL_TEST_TIMEOUT ?= 900
 test-debug:
-	$(call run_tests,,$(call pick,$(IOCTL_TESTS) $(LIB_TESTS)),debug)
+	$(call run_tests,,$(call pick,$(IOCTL_TESTS)),debug)
+
+# Not part of test-all: under emulation it is too slow for that.
+test-debug-lib:
+	$(call run_tests,,$(call pick,$(LIB_TESTS)),debug)
 
 test-kunit:
 	$(Q)scripts/run-tests --kernel debug --vm tests/vm/kunit
 
-test-runner test-dkms test-deb: export PINPOOL_TEST_TIMEOUT ?= 2400
+test-runner test-reload test-dkms test-deb: export PINPOOL_TEST_TIMEOUT ?= 2400
 
 test-runner:
 	$(Q)scripts/run-tests --native tests/vm/test_runner.sh
 
 test-dkms:
-	$(call run_tests,tests/install/test_dkms.sh,tests/install/reload,debug)
+	$(call run_tests,tests/install/test_dkms.sh,)
+
+test-reload:
+	$(call run_tests,,tests/install/reload,debug)
 
 test-prefix:
 	$(Q)scripts/run-tests --native tests/install/test_prefix.sh

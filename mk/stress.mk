@@ -24,7 +24,8 @@ $(FAULTS) $(FUZZER) $(EXHAUST): private LDLIBS += -lcmocka -lrt
 $(FAULTS) $(FUZZER) $(EXHAUST): $(stress_support)
 	$(LINK)
 
-DEEP_TESTS += test-exhaustion test-faults test-fuzz-ioctl
+DEEP_TESTS += test-exhaustion
+DEBUG_TESTS += test-faults test-fuzz-ioctl
 .PHONY: test-exhaustion test-faults test-fuzz-ioctl soak soak-ioctl
 
 # What they print is their result: how much they tried.

@@ -51,5 +51,12 @@ test-native:
 test-vm:
 	$(call run_tests,,$(call pick,$(VM_TESTS)))
 
+# A guest keeps one core busy, so the suites that need the debug kernel run
+# beside the others, once what they share is built. Their output comes last.
 test-all:
-	+$(Q)MAKE='$(MAKE)' scripts/run-targets $(DEEP_TESTS)
+	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	+$(Q)$(REMAKE) -s userspace $(TEST_DEPS) $(IOCTL_TESTS)
+	+$(Q)export MAKE='$(MAKE)'; \
+	scripts/run-targets $(DEBUG_TESTS) >$(BUILD)/debug-tests.log 2>&1 & \
+	scripts/run-targets $(DEEP_TESTS); status=$$?; \
+	wait $$! || status=1; cat $(BUILD)/debug-tests.log; exit $$status

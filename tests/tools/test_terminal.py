@@ -72,7 +72,7 @@ if IN_VM:
         for file in files:
             file.write_bytes(bytes(8 * MIB))
         text = Terminal(CTL, "preload", files[0], columns=60).finish()
-        bars = re.findall(r"\r(\[[#-]+\] +\d+% +\S+ of \S+.*?)\x1b\[K", text)
+        bars = re.findall(r"\r(\[[#-]+\] +\d+% +\S+ of [^\x1b]+)\x1b\[K", text)
         assert bars and max(map(len, bars)) < 60, text
         says(text, f"\r\x1b[K{files[0]}: loaded 8M")
         equal(Terminal(CTL, "preload", "--quiet", files[1]).finish(), "")

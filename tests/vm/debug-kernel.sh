@@ -29,7 +29,7 @@ fill_debug() {
 
 	# The caller may be a make with its own flags and variables.
 	kmake() {
-		env -i PATH="$PATH" nice make -s -C "$src" -j"$(nproc)" "$@"
+		env -i PATH="$PATH" make -s -C "$src" -j"$(nproc)" "$@"
 	}
 	kmake tinyconfig >/dev/null
 	(cd "$src" && scripts/kconfig/merge_config.sh -m .config \
