@@ -209,7 +209,7 @@ static uint64_t level_cpus(const struct cgroup *cgroup)
 		quota = strtoull(text, &end, 10);
 		period = strtoull(end, NULL, 10);
 	}
-	return quota && period ? (quota + period - 1) / period : UINT64_MAX;
+	return quota && period ? (quota - 1) / period + 1 : UINT64_MAX;
 }
 
 unsigned int pp_usable_cpus(void)

@@ -5,8 +5,9 @@
 MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
 	$(addprefix compile-kernel-,6.12 arm64)
 
-DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix
-DEBUG_TESTS += test-debug test-kunit test-reload test-runner
+DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix \
+	test-reload
+DEBUG_TESTS += test-debug test-kunit test-runner
 .PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
 	test-debug-lib test-kunit test-reload test-runner
 
@@ -48,7 +49,7 @@ test-dkms:
 	$(call run_tests,tests/install/test_dkms.sh,)
 
 test-reload:
-	$(call run_tests,,tests/install/reload,debug)
+	$(call run_tests,,tests/install/reload)
 
 test-prefix:
 	$(Q)scripts/run-tests --native tests/install/test_prefix.sh

@@ -180,8 +180,11 @@ __attribute__((visibility("default"))) int madvise(void *addr, size_t len,
 
 static void join_on_an_old_kernel(struct child *parent, void *arg UNUSED)
 {
+	struct pinpool *pool;
+
 	old_kernel = true;
-	assert_prefaulted(pinpool_base(join_from(parent)), MIB);
+	pool = join_from(parent);
+	assert_prefaulted(pinpool_base(pool), MIB);
 }
 
 static void a_kernel_that_cannot_populate_still_gets_prefaulted(
