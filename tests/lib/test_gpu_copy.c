@@ -271,7 +271,7 @@ static void a_stalled_stream_holds_up_no_other(void **state)
 static void any_number_of_streams_is_served_by_few_threads_that_end(void **state)
 {
 	struct CUstream_st *streams[66];
-	uint64_t device = new_device_memory(1, 0);
+	uint64_t device = new_device_memory(ARRAY_SIZE(streams), 0);
 	struct pinpool_buf *buf;
 	struct pinpool *pool;
 	unsigned int threads;
@@ -285,7 +285,7 @@ static void any_number_of_streams_is_served_by_few_threads_that_end(void **state
 	threads = count_threads();
 	for (i = 0; i < ARRAY_SIZE(streams); i++) {
 		buf = pinpool_alloc(pool, 1);
-		assert_int_equal(pinpool_copy_to_device(buf, 0, 1, device,
+		assert_int_equal(pinpool_copy_to_device(buf, 0, 1, device + i,
 							streams[i]),
 				 0);
 		assert_int_equal(pinpool_release_after(buf, streams[i]), 0);

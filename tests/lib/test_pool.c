@@ -31,7 +31,8 @@ static void a_pool_takes_a_descriptor_and_no_thread(void **state UNUSED)
 	struct pinpool *pool = create(OPTS(.size = 32 * MIB));
 
 	assert_in_range(count_fds() - fds, 1, module ? 1 : 4);
-	eventually(count_threads() == threads);
+	/* ThreadSanitizer starts one of its own, with the program's first. */
+	eventually(count_threads() <= threads + SANITIZED);
 	pinpool_close(pool);
 	assert_int_equal(count_fds(), fds);
 }
