@@ -150,8 +150,10 @@ static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
 	if (!pp_host()->thp_on_fault && collapse(m, base, start, end))
 		return (int64_t)(end - start);
 	for (; start < end; start += page) {
+		/* Linux 6.1 can fail a collapse that has made the page. */
 		if ((pp_host()->thp_on_fault && fault_huge(m, base, start)) ||
-		    collapse(m, base, start, start + page)) {
+		    collapse(m, base, start, start + page) ||
+		    fault_huge(m, base, start)) {
 			huge += page;
 		} else if (m->ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES) {
 			shortage->cause = PINPOOL_CAUSE_HUGE_PAGES;

@@ -7,8 +7,8 @@
 #include "actors.h"
 #include "kinds.h"
 
-/* No test waits for a growth to this size: it takes seconds. */
-#define ENDLESS (2 * GIB)
+/* No test waits for a growth to this size: it takes too long. */
+#define ENDLESS GIB
 
 TEST(a_new_pool_is_empty_and_as_described)
 {
