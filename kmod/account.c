@@ -6,6 +6,7 @@
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/moduleparam.h>
+#include <linux/sizes.h>
 #include <linux/user_namespace.h>
 
 #include "pinpool.h"
@@ -136,6 +137,9 @@ static kuid_t paying_uid(void)
 }
 
 #ifdef CONFIG_MEMCG
+/* What even the smallest process needs beside its pools. */
+#define CGROUP_MARGIN SZ_4M
+
 static u64 bytes_below(struct mem_cgroup *top)
 {
 	struct pinpool_account *account;
@@ -162,7 +166,8 @@ static u64 cgroup_room(struct mem_cgroup *memcg, u64 *limit)
 		if (max == PAGE_COUNTER_MAX)
 			continue;
 		max <<= PAGE_SHIFT;
-		room = max - min(max, max / 64 + bytes_below(memcg));
+		room = max -
+		       min(max, CGROUP_MARGIN + max / 64 + bytes_below(memcg));
 		if (room < least) {
 			least = room;
 			*limit = max;

@@ -5,7 +5,6 @@
 
 /* The guest keeps the files that it writes, such as logs, in shared memory. */
 #define SHMEM_SLACK_PAGES 15
-#define SETTLE_MS 30000
 
 static long huge_pages_in_use(const char *size)
 {
@@ -65,7 +64,7 @@ static const char *difference(const struct ledger *a, const struct ledger *b)
 
 const char *await_ledger(const struct ledger *before)
 {
-	__u64 deadline = in_ms(SETTLE_MS);
+	__u64 deadline = in_ms(PATIENCE_MS);
 	struct ledger now;
 	const char *leak;
 
