@@ -7,7 +7,7 @@ MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
 
 DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix \
 	test-reload
-DEBUG_TESTS += test-debug test-kunit test-runner
+DEBUG_TESTS += test-kunit test-runner
 .PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
 	test-debug-lib test-kunit test-reload test-runner
 

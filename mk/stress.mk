@@ -25,12 +25,12 @@ $(FAULTS) $(FUZZER) $(EXHAUST): $(stress_support)
 	$(LINK)
 
 DEEP_TESTS += test-exhaustion
-DEBUG_TESTS += test-faults test-fuzz-ioctl
-.PHONY: test-exhaustion test-faults test-fuzz-ioctl soak soak-ioctl
+DEBUG_TESTS += test-debug-all
+.PHONY: test-exhaustion test-faults test-fuzz-ioctl test-debug-all soak soak-ioctl
 
 # What they print is their result: how much they tried.
 test-faults test-fuzz-ioctl soak-ioctl: export PINPOOL_TEST_VERBOSE = 1
-test-faults test-fuzz-ioctl: export PINPOOL_TEST_TIMEOUT ?= 900
+test-faults test-fuzz-ioctl test-debug-all: export PINPOOL_TEST_TIMEOUT ?= 900
 
 # A small guest, since all its memory is zeroed several times.
 test-exhaustion:
@@ -44,6 +44,10 @@ test-faults:
 
 test-fuzz-ioctl:
 	$(call run_tests,,$(FUZZER),$(or $(KERNEL),debug))
+
+# test-debug, test-fuzz-ioctl and test-faults, with one leak scan for the three.
+test-debug-all:
+	$(call run_tests,,$(IOCTL_TESTS) $(FUZZER) $(FAULTS),debug)
 
 soak-ioctl: export PINPOOL_FUZZ_CALLS ?= 1000000
 soak-ioctl: export PINPOOL_TEST_TIMEOUT ?= 7200

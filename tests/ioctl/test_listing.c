@@ -3,6 +3,8 @@
 #include "actors.h"
 #include "machine.h"
 
+#define GIGANTIC_PAGES "/sys/kernel/mm/hugepages/hugepages-1048576kB"
+
 #define TRACING "/sys/kernel/tracing/"
 #define KINDS (PINPOOL_LIST_NODES + 1)
 
@@ -40,7 +42,8 @@ TEST(info_describes_the_machine_and_counts_what_exists)
 	make_busy_pool(&busy);
 	info = module_info();
 	expect(info.features, 2 * PINPOOL_FEATURE_LIST_ALL - 1);
-	expect(info.hugetlb_shifts, 1 << 21 | 1 << 30);
+	expect(info.hugetlb_shifts, 1 << 21 | !access(GIGANTIC_PAGES, F_OK)
+						      << 30);
 	expect(1L << info.base_shift, sysconf(_SC_PAGESIZE));
 	expect(info.bytes, SMALL_POOL);
 	expect(info.pools, 1);
