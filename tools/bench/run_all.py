@@ -74,7 +74,7 @@ def main() -> None:
         module = [*VM, "--memory", "8G", "--", BENCH, "--json", *SMALL]
 
     rows = run([native, "--json"], "memfd")
-    rows += run(DATALOADER, "memfd")
+    rows += [{**row, "target": 3} for row in run(DATALOADER, "memfd")]
     rows += run(module, "module")
     measures = run([BENCH, "--json", "--measures"], "memfd")
     # The pool's overhead is too small to see in a smaller one.
