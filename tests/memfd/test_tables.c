@@ -244,12 +244,14 @@ static void trade_in_strict_mode(struct child *parent, void *arg)
 	trade(m);
 	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT)) {
 		child_write(parent, &(bool){ false }, sizeof(bool));
+		pause();
 		return;
 	}
 	for (i = 0; i < 1000; i++)
 		trade(m);
 	syscall(SYS_write, parent->fd, &(bool){ true }, sizeof(bool));
-	syscall(SYS_exit, 0);
+	/* Stays until it is killed, which is the end that the parent expects. */
+	syscall(SYS_read, parent->fd, &i, sizeof(i));
 }
 
 static void alloc_send_claim_and_release_make_no_system_call(void **state)
