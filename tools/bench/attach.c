@@ -5,9 +5,12 @@
  * prove, outside the time, that no 4 KiB is left to fault.
  */
 
+#include <linux/mempolicy.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "bench.h"
 
@@ -47,6 +50,8 @@ static void attach_on_request(int link)
 	double start, time;
 	char *data;
 
+	/* NUMA balancing would fault on the stack, and that spoil the proof. */
+	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
 	for (;;) {
 		get(link, &request, sizeof(request));
 		start = now();
