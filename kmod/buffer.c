@@ -181,7 +181,7 @@ int pinpool_ioctl_release(struct pinpool_call *call)
 
 	hold = pinpool_hold_find(call->member, call->arg.release.buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	pinpool_hold_put(call->member, hold);
 	return 0;
 }
@@ -209,7 +209,7 @@ int pinpool_ioctl_resize(struct pinpool_call *call)
 
 	hold = pinpool_hold_find(call->member, arg->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	buffer = hold->buffer;
 	old = buffer->length;
 	if (arg->length > pool->max_size - buffer->range.start)

@@ -170,8 +170,8 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 static bool worth_another_try(const struct pinpool_pool *pool,
 			      const struct pinpool_growth *growth)
 {
-	u64 limit = growth->shortage.limit ?:
-					     (u64)totalram_pages() << PAGE_SHIFT;
+	u64 ram = (u64)totalram_pages() << PAGE_SHIFT;
+	u64 limit = growth->shortage.limit ?: ram;
 
 	return growth->shortage.cause &&
 	       growth->target - pool->space.size <= limit;

@@ -93,7 +93,7 @@ int pinpool_ioctl_label(struct pinpool_call *call)
 
 	hold = pinpool_hold_find(call->member, arg->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	if (!label)
 		return label_add(pool, arg->name, hold->buffer, &slot);
 	if (exclusive)

@@ -92,7 +92,7 @@ struct pinpool_pool {
 	bool persistent;
 	bool freeing;
 	u64 grace_ms;
-	u64 idle_ms;
+	u64 idle_limit_ms;
 	u64 idle_since;
 	u64 charged;
 	u64 bytes_by_shift[PINPOOL_SHIFTS];

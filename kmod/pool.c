@@ -11,9 +11,9 @@
 
 #include "pinpool.h"
 
+/* The list has a reference on each pool, until that is freed. */
+static struct pinpool_index pools;
 static DEFINE_MUTEX(pools_lock);
-static struct pinpool_index
-	pools; /* has a reference on each, until it is freed */
 static atomic64_t last_pool_id;
 
 static struct workqueue_struct *reap_wq; /* deaths and timers */
@@ -106,7 +106,7 @@ static void end_persistence(struct pinpool_pool *pool)
 	if (!pool->persistent)
 		return;
 	pinpool_refund_persistent(pool);
-	pool->idle_ms = 0;
+	pool->idle_limit_ms = 0;
 	/* From a worker this is safe too: unloading waits for it. */
 	module_put(THIS_MODULE);
 }
@@ -116,10 +116,10 @@ static u64 expire_idle(struct pinpool_pool *pool)
 {
 	u64 idle = pinpool_ms_since(pool->idle_since);
 
-	if (!pool->idle_ms || pool->members.count)
+	if (!pool->idle_limit_ms || pool->members.count)
 		return U64_MAX;
-	if (idle < pool->idle_ms)
-		return pool->idle_ms - idle;
+	if (idle < pool->idle_limit_ms)
+		return pool->idle_limit_ms - idle;
 	end_persistence(pool);
 	return U64_MAX;
 }
@@ -333,7 +333,7 @@ int pinpool_ioctl_persist(struct pinpool_call *call)
 	struct pinpool_pool *pool = call->pool;
 	int ret;
 
-	if (arg->idle_ms > PINPOOL_IDLE_MAX_MS)
+	if (arg->idle_limit_ms > PINPOOL_IDLE_MAX_MS)
 		return -EINVAL;
 	if (!pinpool_pool_is_mine(pool))
 		return -EPERM;
@@ -348,7 +348,7 @@ int pinpool_ioctl_persist(struct pinpool_call *call)
 			return pinpool_reply(call) ?: ret;
 		__module_get(THIS_MODULE);
 	}
-	pool->idle_ms = arg->idle_ms;
+	pool->idle_limit_ms = arg->idle_limit_ms;
 	return 0;
 }
 
@@ -415,7 +415,7 @@ void pinpool_describe_pool(struct pinpool_node *node, void *record)
 	rec->age_ms = pinpool_ms_since(pool->created);
 	if (!pool->members.count)
 		rec->idle_ms = pinpool_ms_since(pool->idle_since);
-	rec->idle_limit_ms = pool->idle_ms;
+	rec->idle_limit_ms = pool->idle_limit_ms;
 	rec->grace_ms = pool->grace_ms;
 
 	rec->state = PINPOOL_POOL_PINNED;

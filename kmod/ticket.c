@@ -40,7 +40,7 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 
 	hold = pinpool_hold_find(call->member, arg->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	if (arg->to)
 		keeper = pinpool_find(&pool->members, arg->to,
 				      struct pinpool_member);

@@ -7,9 +7,9 @@
 #define LABEL "file"
 #define READ_TRIES 3
 
-#define LOAD_FLAGS                                                \
-	(PINPOOL_KEEP | PINPOOL_WRITABLE | PINPOOL_DROP_CACHE |   \
-	 PINPOOL_INHERIT | PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES | \
+#define LOAD_FLAGS                                                    \
+	(PINPOOL_PERSISTENT | PINPOOL_WRITABLE | PINPOOL_DROP_CACHE | \
+	 PINPOOL_INHERIT | PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES |     \
 	 PINPOOL_NEAR_GPU)
 
 struct load {

@@ -10,9 +10,9 @@
 
 #include "named.h"
 
-#define OPEN_FLAGS                                              \
-	(PINPOOL_CREATE | PINPOOL_EXCLUSIVE | PINPOOL_KEEP |    \
-	 PINPOOL_ANY_OWNER | PINPOOL_READ_ONLY | PINPOOL_CUDA | \
+#define OPEN_FLAGS                                                 \
+	(PINPOOL_CREATE | PINPOOL_EXCLUSIVE | PINPOOL_PERSISTENT | \
+	 PINPOOL_ANY_OWNER | PINPOOL_READ_ONLY | PINPOOL_CUDA |    \
 	 PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU)
 
 bool pp_is_stale(const struct pp_ticket *ticket, int err)
@@ -52,10 +52,10 @@ int pp_check_keep(const struct pinpool_opts *opts)
 {
 	int backend;
 
-	if (!(opts->flags & PINPOOL_KEEP))
-		return opts->idle_ms ?
+	if (!(opts->flags & PINPOOL_PERSISTENT))
+		return opts->idle_limit_ms ?
 			       pp_fail(EINVAL,
-				       "an idle time is only for a pool that is kept; add PINPOOL_KEEP") :
+				       "an idle time is only for a pool that is kept; add PINPOOL_PERSISTENT") :
 			       0;
 	backend = pp_backend_for(opts);
 	if (backend == PINPOOL_BACKEND_MEMFD)
@@ -67,12 +67,12 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 {
 	struct pinpool_ioc_persist arg = {
 		.size = sizeof(arg),
-		.idle_ms = opener->opts.idle_ms,
+		.idle_limit_ms = opener->opts.idle_limit_ms,
 	};
 	struct pinpool_pool_rec rec;
 	int err;
 
-	if (!(opener->opts.flags & PINPOOL_KEEP))
+	if (!(opener->opts.flags & PINPOOL_PERSISTENT))
 		return 0;
 	err = pp_call(pool, PINPOOL_IOC_PERSIST, &arg);
 	if (!err)
@@ -81,7 +81,7 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 		return pp_fail_shortage(err, &arg.shortage, "keep the pool %s",
 					opener->name.shown);
 
-	/* A service asks for KEEP, whether or not root has reserved its pool. */
+	/* A service asks for PERSISTENT, whether or not root has reserved its pool. */
 	err = pp_pool_query(pool, &rec);
 	if (err || (rec.state & PINPOOL_POOL_PERSISTENT))
 		return err;
@@ -122,7 +122,7 @@ static int fail_absent(const struct pp_name *name)
 {
 	return pp_fail(
 		ENOENT,
-		"the pool that %s named is gone; create it again, with PINPOOL_KEEP if it is to outlive its members",
+		"the pool that %s named is gone; create it again, with PINPOOL_PERSISTENT if it is to outlive its members",
 		name->shown);
 }
 
@@ -165,7 +165,7 @@ static int join(struct pp_opener *opener, struct pinpool **pool)
 			       "; remove that, or choose another name",
 			       name->shown, ticket.pool);
 	ret = check_pool_owner(opener, *pool);
-	if (ret || !(flags & PINPOOL_KEEP))
+	if (ret || !(flags & PINPOOL_PERSISTENT))
 		return ret ?: 1;
 	ret = pp_name_relock(name, 0);
 	return ret > 0 ? persist(opener, *pool) ?: 1 : ret;
@@ -221,7 +221,7 @@ static struct pinpool *make_pool(struct pp_opener *opener)
 static int check_open_flags(unsigned int flags)
 {
 	if ((flags & PINPOOL_READ_ONLY) &&
-	    (flags & (PINPOOL_CREATE | PINPOOL_KEEP)))
+	    (flags & (PINPOOL_CREATE | PINPOOL_PERSISTENT)))
 		return pp_fail(
 			EINVAL,
 			"a read-only member can neither create nor keep a pool; drop PINPOOL_READ_ONLY");

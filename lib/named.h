@@ -22,10 +22,10 @@ struct pp_opener {
 	struct pinpool *(*make)(struct pp_opener *opener);
 };
 
-/* Create-or-join, as CREATE, EXCLUSIVE and KEEP in the options say. */
+/* Create-or-join, as CREATE, EXCLUSIVE and PERSISTENT in the options say. */
 struct pinpool *pp_open_named(struct pp_opener *opener);
 
-/* Refuses a KEEP or an idle time that cannot be honoured. */
+/* Refuses a PERSISTENT or an idle time that cannot be honoured. */
 int pp_check_keep(const struct pinpool_opts *opts);
 
 /* The end of @text, as much as a pool's title has room for. */

@@ -67,7 +67,7 @@ static int check_ranges(const struct pinpool_opts *opts)
 		{ "placement", opts->placement, PINPOOL_PLACE_INTERLEAVE },
 		{ "node", opts->node, PP_NODES_MAX - 1 },
 		{ "grace_ms", opts->grace_ms, PINPOOL_GRACE_MAX_MS },
-		{ "idle_ms", opts->idle_ms, PINPOOL_IDLE_MAX_MS },
+		{ "idle_limit_ms", opts->idle_limit_ms, PINPOOL_IDLE_MAX_MS },
 		{ "mode", opts->mode, 0777 },
 		{ "threads", opts->threads, THREADS_MAX },
 		{ "cuda_block", opts->cuda_block, PINPOOL_SIZE_MAX },

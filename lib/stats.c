@@ -121,7 +121,7 @@ int pinpool_get_stats(struct pinpool *pool, struct pinpool_stats *stats)
 	if (pool->cuda && pp_cuda_covers(pool, 0, pool->ready))
 		found.flags |= PINPOOL_CUDA;
 	if (rec.state & PINPOOL_POOL_PERSISTENT)
-		found.flags |= PINPOOL_KEEP;
+		found.flags |= PINPOOL_PERSISTENT;
 	if (rec.state & PINPOOL_POOL_REQUIRE_PAGES)
 		found.flags |= PINPOOL_REQUIRE_PAGES;
 	return pp_sized_store(stats, &found, sizeof(found), __func__);

@@ -22,7 +22,7 @@ struct pinpool_buf; /* one reference on a buffer; keeps its pool mapped */
 #define PINPOOL_CUDA (1U << 1) /* register the memory with CUDA */
 #define PINPOOL_ZERO (1U << 2) /* a reused buffer otherwise keeps old bytes */
 #define PINPOOL_INHERIT (1U << 3) /* a forked child holds the buffer too */
-#define PINPOOL_KEEP (1U << 4) /* a sender's handle; a pool without members */
+#define PINPOOL_KEEP (1U << 4) /* a sender keeps its handle */
 #define PINPOOL_REQUIRE_PAGES (1U << 5) /* fail rather than use smaller ones */
 #define PINPOOL_NEAR_GPU (1U << 6) /* the node is that of @cuda_device */
 #define PINPOOL_CREATE (1U << 7) /* make the name if it is absent */
@@ -30,6 +30,8 @@ struct pinpool_buf; /* one reference on a buffer; keeps its pool mapped */
 #define PINPOOL_WRITABLE (1U << 9) /* do not protect a file's shared copy */
 #define PINPOOL_DROP_CACHE (1U << 10) /* evict what was read from a file */
 #define PINPOOL_NO_GRACE (1U << 11) /* a ticket ends with its sender */
+#define PINPOOL_PERSISTENT (1U << 12) /* the pool outlives its members */
+#define PINPOOL_ANY_OWNER (1U << 13) /* follow other users' names too */
 
 enum pinpool_backend {
 	PINPOOL_BACKEND_AUTO, /* $PINPOOL_BACKEND, else the module if present */

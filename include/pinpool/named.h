@@ -14,17 +14,15 @@
 #define PINPOOL_NAME_MAX 240 /* bytes of a name, after its last slash */
 #define PINPOOL_LABEL_MAX 255
 
-/* Follow a name that belongs to neither the caller nor root. */
-#define PINPOOL_ANY_OWNER (1U << 16)
-
 /*
  * Joins the pool of that name. ENOENT if there is none, or it is gone.
  *
  * With CREATE, an absent one is made from @opts as by pinpool_create(): of all
- * who call at once, one makes it and the others wait and join. With KEEP, the
- * pool, new or not, stays without members until it is removed or @idle_ms has
- * passed; that needs the module. Other flags: EXCLUSIVE, ANY_OWNER, READ_ONLY,
- * CUDA, REQUIRE_PAGES, NEAR_GPU.
+ * who call at once, one makes it and the others wait and join. With PERSISTENT,
+ * the pool, new or not, stays without members until it is removed or
+ * @idle_limit_ms has passed; that needs the module. A name that belongs to
+ * neither the caller nor root is followed only with ANY_OWNER. Other flags:
+ * EXCLUSIVE, READ_ONLY, CUDA, REQUIRE_PAGES, NEAR_GPU.
  */
 PINPOOL_API struct pinpool *pinpool_open(const char *name,
 					 const struct pinpool_opts *opts);
@@ -76,7 +74,7 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  * if it keeps changing while it is read.
  *
  * A write to the copy is a SIGSEGV. With WRITABLE it is not, and every holder
- * sees it. With KEEP the copy outlives its holders, as for pinpool_open().
+ * sees it. With PERSISTENT it outlives its holders, as for pinpool_open().
  * @opts is as for pinpool_alloc_big(), but PINPOOL_PAGES_AUTO takes no reserved
  * huge pages. Other flags: DROP_CACHE.
  */

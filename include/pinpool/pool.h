@@ -39,7 +39,7 @@ struct pinpool_opts {
 	const char *title; /* what pinpool-stat calls it; at most 255 bytes */
 
 	/* For named pools. */
-	uint64_t idle_ms; /* with KEEP: drop it after so long without members */
+	uint64_t idle_limit_ms; /* PERSISTENT ends after so long unjoined */
 	uint32_t mode; /* of the name file; default 0600 */
 
 	/* How this process maps, commits and registers it. */
@@ -67,7 +67,7 @@ struct pinpool_stats {
 	uint64_t huge_bytes; /* what really lies on huge pages */
 	uint32_t backend; /* enum pinpool_backend */
 	uint32_t pages; /* enum pinpool_pages, never AUTO */
-	uint32_t flags; /* READ_ONLY, CUDA, KEEP, REQUIRE_PAGES */
+	uint32_t flags; /* READ_ONLY, CUDA, PERSISTENT, REQUIRE_PAGES */
 	uint32_t pinned; /* 0 if memfd could not lock the pages */
 	uint32_t members, buffers, tickets, labels;
 };

@@ -200,7 +200,7 @@ int pp_memfd_release(struct pp_memfd *m, void *arg)
 
 	hold = pp_hold_find(m->ctl, m->self->member, release->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	pp_hold_put(m->ctl, hold, 1);
 	return 0;
 }
@@ -215,7 +215,7 @@ int pp_memfd_resize(struct pp_memfd *m, void *arg)
 
 	hold = pp_hold_find(ctl, m->self->member, resize->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	buffer = pp_cell(ctl, hold->buffer);
 	if (resize->length > ctl->made.max_size - buffer->offset)
 		return -EFBIG;

@@ -104,7 +104,7 @@ static int point(struct pp_memfd *m, const struct pinpool_ioc_label *request,
 
 	hold = pp_hold_find(ctl, m->self->member, request->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	if (label && (request->flags & PINPOOL_LABEL_EXCLUSIVE))
 		return -EEXIST;
 	if (label) {

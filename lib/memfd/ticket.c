@@ -93,7 +93,7 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 
 	hold = pp_hold_find(ctl, sender, send->buffer);
 	if (!hold)
-		return -ENOENT;
+		return -EPERM;
 	if (send->to) {
 		keeper = pp_member_find(ctl, send->to);
 		if (!keeper || !pp_member_is_alive(m, keeper))

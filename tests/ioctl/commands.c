@@ -103,12 +103,12 @@ static void prepare_lookup(struct scene *s)
 
 static void prepare_persist(struct scene *s)
 {
-	s->arg.persist.idle_ms = 1;
+	s->arg.persist.idle_limit_ms = 1;
 }
 
 static void prepare_remove(struct scene *s)
 {
-	ok(ioc(s->fd, persist, .idle_ms = 1));
+	ok(ioc(s->fd, persist, .idle_limit_ms = 1));
 	s->arg.remove.pool = s->pool.id;
 }
 
@@ -170,7 +170,7 @@ const struct command commands[] = {
 	COMMAND(PERSIST, persist, 0, NEEDS_WRITER, OUT(persist, shortage),
 		prepare_persist),
 	COMMAND(REMOVE, remove, 0, NEEDS_WRITE, 0, prepare_remove),
-	COMMAND(LOCK, lock, 0, NEEDS_WRITER, OUT(lock, previous), prepare_lock),
+	COMMAND(LOCK, lock, 0, NEEDS_WRITER, OUT(lock, state), prepare_lock),
 	COMMAND(UNLOCK, unlock, 0, NEEDS_WRITER, 0, prepare_unlock),
 	COMMAND(HEARTBEAT, plain, 0, NEEDS_MEMBER, 0, NULL),
 	COMMAND(SUBSCRIBE, plain, 0, NEEDS_MEMBER, 0, NULL),

@@ -116,7 +116,7 @@ TEST(reused_memory_keeps_its_bytes_but_not_its_id)
 	assert_int_not_equal(alloc(pool.fd, SMALL_POOL).buffer, old.buffer);
 	assert_true(all_bytes_are(pool.base, SMALL_POOL, 0x5a));
 	expect(hold(pool.fd, old.buffer), -ESTALE);
-	expect(release(pool.fd, old.buffer), -ENOENT);
+	expect(release(pool.fd, old.buffer), -EPERM);
 }
 
 TEST(a_buffer_lives_until_every_hold_is_released)
@@ -154,7 +154,7 @@ TEST(of_two_threads_that_release_one_reference_one_succeeds)
 		arg.buffer = alloc(pool.fd, 1).buffer;
 		start_call(&thread, pool.fd, PINPOOL_IOC_RELEASE, &arg);
 		mine = release(pool.fd, arg.buffer);
-		expect(mine + finish_call(&thread), -ENOENT);
+		expect(mine + finish_call(&thread), -EPERM);
 	}
 }
 
@@ -270,7 +270,7 @@ TEST(a_resize_takes_nothing_from_a_neighbour_or_another_holder)
 	make_small_pool(&pool);
 	other = join(&pool, 0);
 	buffer = alloc(pool.fd, PAGE).buffer;
-	expect(ioc(other, resize, .buffer = buffer, .length = 1), -ENOENT);
+	expect(ioc(other, resize, .buffer = buffer, .length = 1), -EPERM);
 	ok(hold(other, buffer));
 	expect(ioc(pool.fd, resize, .buffer = buffer, .length = 1), -EBUSY);
 	ok(ioc(pool.fd, resize, .buffer = buffer, .length = 2 * PAGE));

@@ -97,7 +97,7 @@ TEST(the_idle_time_runs_only_while_there_is_no_member)
 	__u64 earliest;
 
 	make_small_pool(&pool);
-	ok(ioc(pool.fd, persist, .idle_ms = 50));
+	ok(ioc(pool.fd, persist, .idle_limit_ms = 50));
 	expect(pool_rec(pool.fd).idle_limit_ms, 50);
 	eventually(pool_rec(pool.fd).age_ms > 100);
 	expect(pool_rec(pool.fd).idle_ms, 0);
@@ -117,15 +117,15 @@ TEST(persisting_again_sets_a_new_idle_time)
 	struct pool pool;
 
 	make_small_pool(&pool);
-	expect(ioc(pool.fd, persist, .idle_ms = PINPOOL_IDLE_MAX_MS + 1),
+	expect(ioc(pool.fd, persist, .idle_limit_ms = PINPOOL_IDLE_MAX_MS + 1),
 	       -EINVAL);
-	ok(ioc(pool.fd, persist, .idle_ms = 1));
-	ok(ioc(pool.fd, persist, .idle_ms = PINPOOL_IDLE_MAX_MS));
+	ok(ioc(pool.fd, persist, .idle_limit_ms = 1));
+	ok(ioc(pool.fd, persist, .idle_limit_ms = PINPOOL_IDLE_MAX_MS));
 	drop_pool(&pool);
 	eventually(expect(list(fd, POOLS, rec), 1) && rec[0].idle_ms > 50);
 
 	pool.fd = join(&pool, 0);
-	ok(ioc(pool.fd, persist, .idle_ms = 1));
+	ok(ioc(pool.fd, persist, .idle_limit_ms = 1));
 	close(pool.fd);
 	eventually(!pool_exists(&pool));
 }
@@ -149,7 +149,7 @@ TEST(max_persistent_bytes_bounds_persisting_and_later_growth)
 	ok(grow(&kept, SMALL_POOL + PAGE));
 	ok(ioc(kept.fd, shrink, .target = PAGE));
 	expect(module_info().persistent_bytes, PAGE);
-	ok(ioc(refused.fd, persist, .idle_ms = 1));
+	ok(ioc(refused.fd, persist, .idle_limit_ms = 1));
 	ok(remove_pool(&kept));
 }
 
@@ -159,5 +159,5 @@ TEST(a_limit_of_zero_keeps_not_even_an_empty_pool)
 
 	make_pool(&pool, .max_size = PAGE);
 	set_limit("max_persistent_bytes", 0);
-	expect(ioc(pool.fd, persist, .idle_ms = 1), -EDQUOT);
+	expect(ioc(pool.fd, persist, .idle_limit_ms = 1), -EDQUOT);
 }

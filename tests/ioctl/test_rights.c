@@ -105,12 +105,12 @@ TEST(no_member_can_use_anothers_reference)
 	make_small_pool(&pool);
 	other = join(&pool, 0);
 	buffer = alloc(pool.fd, 1).buffer;
-	expect(release(other, buffer), -ENOENT);
-	expect(ioc(other, send, .buffer = buffer), -ENOENT);
-	expect(set_label(other, "mine", buffer, 0), -ENOENT);
+	expect(release(other, buffer), -EPERM);
+	expect(ioc(other, send, .buffer = buffer), -EPERM);
+	expect(set_label(other, "mine", buffer, 0), -EPERM);
 	ok(hold(other, buffer));
 	ok(release(other, buffer));
-	expect(release(other, buffer), -ENOENT);
+	expect(release(other, buffer), -EPERM);
 	expect(refs_of(pool.fd, buffer), 1);
 }
 

@@ -38,7 +38,7 @@ TEST(a_move_gives_up_exactly_one_reference)
 	ok(hold(pool.fd, buffer));
 	send_buffer(pool.fd, buffer, 0, PINPOOL_SEND_MOVE);
 	ok(release(pool.fd, buffer));
-	expect(release(pool.fd, buffer), -ENOENT);
+	expect(release(pool.fd, buffer), -EPERM);
 	expect(refs_of(pool.fd, buffer), 1);
 }
 
@@ -111,7 +111,7 @@ TEST(of_a_claim_and_a_revocation_that_race_one_wins)
 		start_call(&revoker, pool.fd, PINPOOL_IOC_REVOKE, &arg);
 		claimed = claim(other, &ticket);
 		expect(claimed + finish_call(&revoker), -ESTALE);
-		expect(release(other, ticket.buffer), claimed ? -ENOENT : 0);
+		expect(release(other, ticket.buffer), claimed ? -EPERM : 0);
 	}
 	expect(pool_rec(pool.fd).buffers, 0);
 }

@@ -71,7 +71,7 @@ static void random_holds_and_deaths_agree_with_a_model(struct kunit *test)
 		} else if (choice < 20) {
 			expect_ioctl(test, who, RELEASE,
 				     ARG(release, .buffer = id),
-				     *held ? 0 : -ENOENT);
+				     *held ? 0 : -EPERM);
 			*held -= !!*held;
 		} else {
 			expect_ioctl(test, who, HOLD, ARG(hold, .buffer = id),

@@ -20,7 +20,7 @@ static void try_lock(struct kunit *test, int who, u32 number,
 	struct pinpool_ioc_lock arg = { .lock = number };
 	u64 me = member_of(test, who)->node.id;
 	bool busy = lock->holder && lock->holder != me;
-	u32 state = 0;
+	u64 state = 0;
 
 	expect_ioctl(test, who, LOCK, &arg, busy ? -EBUSY : 0);
 	if (busy)

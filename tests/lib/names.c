@@ -127,7 +127,7 @@ uint64_t kept_bytes(void)
 
 unsigned int keep_if_possible(void)
 {
-	return on_module() ? PINPOOL_KEEP : 0;
+	return on_module() ? PINPOOL_PERSISTENT : 0;
 }
 
 void skip_without_module(void)

@@ -37,7 +37,7 @@ uint64_t copy_id(const struct pinpool_buf *buf);
 /* The bytes in persistent pools, on the whole system. */
 uint64_t kept_bytes(void);
 
-/* PINPOOL_KEEP where there is the module, otherwise 0. */
+/* PINPOOL_PERSISTENT where there is the module, otherwise 0. */
 unsigned int keep_if_possible(void);
 
 void skip_without_module(void);

@@ -119,7 +119,7 @@ static void what_needs_the_module_says_how_to_install_it(void **state)
 	struct pinpool_event event = { .sz = sizeof(event) };
 	struct pinpool_opts opts = {
 		.sz = sizeof(opts),
-		.flags = PINPOOL_CREATE | PINPOOL_KEEP,
+		.flags = PINPOOL_CREATE | PINPOOL_PERSISTENT,
 		.backend = PINPOOL_BACKEND_MEMFD,
 		.size = 64 * KIB,
 	};

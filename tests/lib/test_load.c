@@ -226,7 +226,7 @@ static void a_private_view_works_at_any_offset_of_any_pool(void **state UNUSED)
 
 static void load_and_keep(struct child *parent, void *arg UNUSED)
 {
-	must(load_with(file(), PINPOOL_KEEP));
+	must(load_with(file(), PINPOOL_PERSISTENT));
 	child_step(parent);
 	pause();
 }
@@ -241,8 +241,8 @@ static void a_restarted_engine_finds_a_kept_copy_without_reading(
 
 	write_pattern(file(), LARGE, 1);
 	if (!on_module())
-		assert_refused(load_with(file(), PINPOOL_KEEP), EOPNOTSUPP,
-			       "install");
+		assert_refused(load_with(file(), PINPOOL_PERSISTENT),
+			       EOPNOTSUPP, "install");
 	skip_without_module();
 	child_start(&engine, load_and_keep, NULL);
 	child_await(&engine);
@@ -323,7 +323,7 @@ static void each_back_end_has_a_copy_of_its_own(void **state UNUSED)
 
 	skip_without_module();
 	write_pattern(file(), 8, 1);
-	pinpool_release(must(load_with(file(), PINPOOL_KEEP)));
+	pinpool_release(must(load_with(file(), PINPOOL_PERSISTENT)));
 	kept = kept_bytes();
 	buf = must(
 		pinpool_load(file(), OPTS(.backend = PINPOOL_BACKEND_MEMFD)));

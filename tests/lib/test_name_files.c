@@ -209,7 +209,8 @@ static void use_roots_pools(struct child *parent UNUSED, void *id)
 	struct pinpool *pool;
 
 	become_tester();
-	pool = must(open_small("names-test", PINPOOL_CREATE | PINPOOL_KEEP));
+	pool = must(
+		open_small("names-test", PINPOOL_CREATE | PINPOOL_PERSISTENT));
 	assert_int_equal(stats_of(pool).id, *(uint64_t *)id);
 	pinpool_release(must(pinpool_alloc(pool, 1)));
 	assert_fails(pinpool_remove("names-test", NULL), EPERM, "user 0");
@@ -226,7 +227,7 @@ static void a_pool_that_root_reserves_is_for_its_group(void **state UNUSED)
 	need_vm();
 	unsetenv("PINPOOL_DIR");
 	private = must(create_with_mode("names-private", 0, 0));
-	pool = must(create_with_mode("names-test", 0660, PINPOOL_KEEP));
+	pool = must(create_with_mode("names-test", 0660, PINPOOL_PERSISTENT));
 	id = stats_of(pool).id;
 	pinpool_close(pool);
 	run_in_child(use_roots_pools, &id);

@@ -248,7 +248,7 @@ static void removal_says_what_is_freed_and_who_holds_the_rest(
 static void keep_a_labelled_buffer(struct child *parent, void *arg UNUSED)
 {
 	struct pinpool *pool =
-		must(open_small("pool", PINPOOL_CREATE | PINPOOL_KEEP));
+		must(open_small("pool", PINPOOL_CREATE | PINPOOL_PERSISTENT));
 	struct pinpool_buf *buf = must(pinpool_alloc(pool, 8));
 
 	memcpy(pinpool_data(buf), "weights", 8);
@@ -288,7 +288,7 @@ static void fork_and_end(struct child *parent, void *arg UNUSED)
 {
 	char byte;
 
-	must(open_small("pool", PINPOOL_CREATE | PINPOOL_KEEP));
+	must(open_small("pool", PINPOOL_CREATE | PINPOOL_PERSISTENT));
 	if (!fork())
 		_exit(read(parent->fd, &byte, 1) != 0);
 }
@@ -319,7 +319,7 @@ static void a_pool_can_be_kept_later_and_removed_by_its_id(void **state UNUSED)
 
 	skip_without_module();
 	id = start_member(&owner, PINPOOL_CREATE);
-	pinpool_close(must(open_small("pool", PINPOOL_KEEP)));
+	pinpool_close(must(open_small("pool", PINPOOL_PERSISTENT)));
 	child_kill(&owner);
 	must(pinpool_remove_id(id, &removal));
 	assert_int_equal(removal.freed_bytes, 64 * KIB);
@@ -334,14 +334,15 @@ static void a_kept_pool_goes_after_its_idle_time(void **state UNUSED)
 		.sz = sizeof(opts),
 		.flags = PINPOOL_CREATE,
 		.size = 64 * KIB,
-		.idle_ms = 20,
+		.idle_limit_ms = 20,
 	};
 	uint64_t before = kept_bytes();
 	struct pinpool *pool;
 
-	assert_refused(pinpool_open("pool", &opts), EINVAL, "PINPOOL_KEEP");
+	assert_refused(pinpool_open("pool", &opts), EINVAL,
+		       "PINPOOL_PERSISTENT");
 	skip_without_module();
-	opts.flags |= PINPOOL_KEEP;
+	opts.flags |= PINPOOL_PERSISTENT;
 	pool = must(pinpool_open("pool", &opts));
 	assert_int_equal(kept_bytes(), before + 64 * KIB);
 	pinpool_close(pool);
@@ -361,7 +362,7 @@ static void a_pool_past_the_limit_on_kept_ones_leaves_nothing(
 	need_vm();
 	old = read_number("%s", limit);
 	write_number(4096, "%s", limit);
-	pool = open_small("pool", PINPOOL_CREATE | PINPOOL_KEEP);
+	pool = open_small("pool", PINPOOL_CREATE | PINPOOL_PERSISTENT);
 	err = errno;
 	write_number(old, "%s", limit);
 	assert_null(pool);
@@ -374,7 +375,7 @@ static void keeping_on_memfd_says_how_to_get_the_module(void **state UNUSED)
 {
 	const struct pinpool_opts opts = {
 		.sz = sizeof(opts),
-		.flags = PINPOOL_CREATE | PINPOOL_KEEP,
+		.flags = PINPOOL_CREATE | PINPOOL_PERSISTENT,
 		.backend = PINPOOL_BACKEND_MEMFD,
 		.size = 64 * KIB,
 	};

@@ -227,9 +227,9 @@ static struct pinpool *make_pool(struct supervisor *s)
 
 	if (!s->storm.on_module)
 		return pinpool_create(&opts);
-	opts.flags = PINPOOL_CREATE | PINPOOL_EXCLUSIVE | PINPOOL_KEEP;
+	opts.flags = PINPOOL_CREATE | PINPOOL_EXCLUSIVE | PINPOOL_PERSISTENT;
 	/* So that a storm that fails leaves nothing for long. */
-	opts.idle_ms = PATIENCE_MS;
+	opts.idle_limit_ms = PATIENCE_MS;
 	return pinpool_open(s->name, &opts);
 }
 

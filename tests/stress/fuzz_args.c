@@ -118,7 +118,7 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 		arg->lookup.name[0] = 'a' + below(f, 6);
 		break;
 	case PINPOOL_IOC_PERSIST:
-		arg->persist.idle_ms = below(f, 20);
+		arg->persist.idle_limit_ms = below(f, 20);
 		break;
 	case PINPOOL_IOC_REMOVE:
 		arg->remove.pool = pool->pool;

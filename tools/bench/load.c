@@ -96,7 +96,7 @@ static double load_in_new_process(const char *path, unsigned int flags)
 	path_to_load = path;
 	load_opts.flags = flags;
 	/* So that even a run that is killed gives the copy back. */
-	load_opts.idle_ms = flags ? 60000 : 0;
+	load_opts.idle_limit_ms = flags ? 60000 : 0;
 	link = start_peer(load_once);
 	time = get_time(link);
 	end_peer(link);
@@ -114,7 +114,7 @@ static double restart_fresh(void)
 
 static double restart_kept(void)
 {
-	return load_in_new_process(kept_path, PINPOOL_KEEP);
+	return load_in_new_process(kept_path, PINPOOL_PERSISTENT);
 }
 
 static const char *restart_setup(void)

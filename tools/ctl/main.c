@@ -201,8 +201,8 @@ static void take_option(struct request *request, int option)
 		request->require_node = true;
 		break;
 	case OPT_IDLE:
-		opts->idle_ms = arg_duration_ms("--idle", optarg, 1,
-						PINPOOL_IDLE_MAX_MS);
+		opts->idle_limit_ms = arg_duration_ms("--idle", optarg, 1,
+						      PINPOOL_IDLE_MAX_MS);
 		break;
 	case 'm':
 		request->has_mode = true;

@@ -35,7 +35,7 @@ static void insist_on_module(struct request *request)
 
 	free(need_module(&info).items);
 	request->opts.backend = PINPOOL_BACKEND_MODULE;
-	request->opts.flags |= PINPOOL_KEEP;
+	request->opts.flags |= PINPOOL_PERSISTENT;
 }
 
 /* What was preferred and not got is worth a warning. */
@@ -134,8 +134,8 @@ static struct pinpool *adopt(struct request *request, const char **outcome)
 	struct pinpool_opts opts = request->opts;
 	struct pinpool *pool, *kept;
 
-	opts.flags &= ~PINPOOL_KEEP;
-	opts.idle_ms = 0;
+	opts.flags &= ~PINPOOL_PERSISTENT;
+	opts.idle_limit_ms = 0;
 	pool = pinpool_open(name, &opts);
 	if (!pool)
 		die_of_library(request);

@@ -4,11 +4,13 @@
  *
  * Every argument starts with its size and its flags. Fields are only ever
  * appended, and zero in a new field means the old behaviour. Fields marked
- * "out" are ignored on the way in. A call that fails changes nothing, except
- * perhaps those fields.
+ * "out" are ignored on the way in, and one that is newer than the module stays
+ * zero. A call that fails changes nothing, except perhaps those fields. Structs
+ * that are embedded in arguments never grow.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds. Zero means
- * "do not wait" and PINPOOL_NO_DEADLINE "wait for ever".
+ * "do not wait" and PINPOOL_NO_DEADLINE "wait for ever". With zero, ALLOC and
+ * LOCK name what is in their way, as ENOSPC and EBUSY.
  *
  * Errors:
  *   E2BIG         the argument has nonzero bytes that this module does not know
@@ -25,13 +27,14 @@
  *   EMFILE        the process has no descriptor free
  *   ENOBUFS       a table is full; see struct pinpool_ioc_info
  *   ENODEV        no such NUMA node with memory
- *   ENOENT        the member does not hold the buffer, or there is no such label
+ *   ENOENT        no such label
  *   ENOMEM        out of memory; for a growth see struct pinpool_shortage
  *   ENOSPC        no free range of the pool is large enough
  *   ENOTCONN      the descriptor is not a member that the calling process owns
  *   ENOTTY        no such command
  *   EOPNOTSUPP    this kernel lacks that kind of pages
- *   EPERM         not the owner, the sender, the addressee or the lock's holder
+ *   EPERM         not the owner, the sender, the addressee, or a holder of the
+ *                 buffer or the lock; or the device is not open for writing
  *   EROFS         the member is read-only
  *   ESRCH         no such member
  *   ESTALE        the pool, the buffer or the ticket is gone
@@ -341,7 +344,7 @@ struct pinpool_ioc_lookup {
 struct pinpool_ioc_persist {
 	__u32 size;
 	__u32 flags;
-	__u64 idle_ms; /* drop it after so long without a member; 0: never */
+	__u64 idle_limit_ms; /* it goes after so long unjoined; 0: never */
 	struct pinpool_shortage shortage; /* out */
 };
 
@@ -356,8 +359,7 @@ struct pinpool_ioc_remove {
 	__u64 pool;
 };
 
-#define PINPOOL_LOCKED_ALREADY \
-	(1U << 0) /* the caller held it; nothing changed */
+#define PINPOOL_LOCKED_ALREADY (1U << 0) /* the caller held it already */
 #define PINPOOL_LOCKED_AGAIN (1U << 1) /* the caller was also the last holder */
 #define PINPOOL_LOCKED_HOLDER_DIED (1U << 2) /* the last holder died with it */
 
@@ -368,9 +370,9 @@ struct pinpool_ioc_remove {
 struct pinpool_ioc_lock {
 	__u32 size;
 	__u32 flags;
-	__u32 lock; /* below PINPOOL_LOCKS_MAX */
-	__u32 state; /* out: PINPOOL_LOCKED_* */
+	__u64 lock; /* below PINPOOL_LOCKS_MAX */
 	__u64 deadline;
+	__u64 state; /* out: PINPOOL_LOCKED_* */
 	__u64 previous; /* out: the member that held it last, or 0 */
 	__u64 sequence; /* out: rises by one each time the lock is taken */
 };
@@ -396,8 +398,7 @@ enum pinpool_event_type {
 	PINPOOL_EVENT_JOINED = 1,
 	PINPOOL_EVENT_LEFT = 2,
 	PINPOOL_EVENT_DIED = 3, /* its process ended while it was a member */
-	PINPOOL_EVENT_OVERFLOW =
-		4, /* events were lost here; list the members */
+	PINPOOL_EVENT_OVERFLOW = 4, /* events were lost; list the members */
 };
 
 /*

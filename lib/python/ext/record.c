@@ -13,7 +13,7 @@ static const struct py_field opts_fields[] = {
 	FIELD(pinpool_opts, node),
 	FIELD(pinpool_opts, grace_ms),
 	TEXT_FIELD(pinpool_opts, title),
-	FIELD(pinpool_opts, idle_ms),
+	FIELD(pinpool_opts, idle_limit_ms),
 	FIELD(pinpool_opts, mode),
 	FIELD(pinpool_opts, threads),
 	FIELD(pinpool_opts, cuda_block),

@@ -205,7 +205,7 @@ def opts(given: Options, pages: Size, cuda: bool, flags: int = 0) -> Opts:
     return result
 
 
-def idle_ms(idle: float | None) -> int:
+def idle_limit_ms(idle: float | None) -> int:
     return 0 if idle is None else max(milliseconds(idle, "idle", SIZE_MAX), 1)
 
 

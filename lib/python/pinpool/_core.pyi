@@ -22,7 +22,7 @@ IO_AUTO: int
 IO_BUFFERED: int
 IO_DIRECT: int
 JOINED: int
-KEEP: int
+PERSISTENT: int
 LEFT: int
 NEAR_GPU: int
 NO_GRACE: int

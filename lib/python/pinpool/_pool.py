@@ -70,7 +70,7 @@ class Pool:
     ) -> None:
         sized = size is not None or max_size is not None
         flags = (
-            flag(keep, _core.KEEP)
+            flag(keep, _core.PERSISTENT)
             | flag(exclusive, _core.EXCLUSIVE)
             | flag(read_only, _core.READ_ONLY)
             | flag(any_owner, _core.ANY_OWNER)
@@ -79,7 +79,7 @@ class Pool:
         opts = _args.opts(options, pages, cuda, flags) | {
             "size": 0 if size is None else _args.size(size, "size"),
             "max_size": 0 if max_size is None else _args.size(max_size, "max_size"),
-            "idle_ms": _args.idle_ms(idle),
+            "idle_limit_ms": _args.idle_limit_ms(idle),
             "mode": _args.number(mode or 0, "mode"),
         }
         if name is not None:
@@ -135,7 +135,7 @@ class Pool:
             pinned=bool(record["pinned"]),
             cuda=bool(flags & _core.CUDA),
             read_only=bool(flags & _core.READ_ONLY),
-            kept=bool(flags & _core.KEEP),
+            kept=bool(flags & _core.PERSISTENT),
         )
         return Stats(**record)
 
