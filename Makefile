@@ -74,6 +74,8 @@ LIB_STATIC := $(BUILD)/libpinpool.a
 LIB_SOURCES := $(filter-out lib/python/%,$(wildcard lib/*.c lib/*/*.c))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES))
 LIB_LDLIBS := -ldl
+# An archive, so that a tool takes only the parts that it uses.
+TOOLS_COMMON := $(BUILD)/obj/tools/common.a
 
 export PINPOOL_SRC := $(CURDIR)
 export PINPOOL_BUILD := $(abspath $(BUILD))

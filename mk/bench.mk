@@ -13,13 +13,14 @@ LINT_PACKAGES += libiceoryx-binding-c-dev
 .PHONY: bench install-bench uninstall-bench
 
 $(BUILD)/pinpool-bench $(BUILD)/bench/pinpool-bench: private LDLIBS += -lm -ldl
-$(BUILD)/pinpool-bench: $(BENCH_OBJECTS) $(LIB_STATIC)
+$(BUILD)/pinpool-bench: $(BENCH_OBJECTS) $(TOOLS_COMMON) $(LIB_STATIC)
 	$(LINK)
 
 $(ICEORYX_OBJECT): ALL_CPPFLAGS += \
 	$(addprefix -isystem ,$(wildcard /usr/include/iceoryx/v*))
 $(BUILD)/bench/pinpool-bench: private LDLIBS += -liceoryx_binding_c
-$(BUILD)/bench/pinpool-bench: $(BENCH_OBJECTS) $(ICEORYX_OBJECT) $(LIB_STATIC)
+$(BUILD)/bench/pinpool-bench: $(BENCH_OBJECTS) $(ICEORYX_OBJECT) \
+	$(TOOLS_COMMON) $(LIB_STATIC)
 	$(LINK)
 
 bench:

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 # pinpool-stat and pinpool-ctl. They link the static library, for its internals.
 
-# An archive, so that a program takes only the parts that it uses.
-TOOLS_COMMON := $(BUILD)/obj/tools/common.a
 TOOLS_LDLIBS := -lsmartcols -lkmod $(LIB_LDLIBS)
 TOOLS := $(BUILD)/pinpool-stat $(BUILD)/pinpool-ctl
 

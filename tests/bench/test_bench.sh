@@ -38,15 +38,35 @@ mixed_sizes_fill_most_of_a_pool() {
 		keys == ["backend", "emulated", "name", "target", "unit", "value"]'
 }
 
+the_gpu_rows_run_on_the_stand_in() {
+	LD_LIBRARY_PATH=$PINPOOL_BUILD/tests/cuda "$bench" "${small[@]}" --json \
+		gpu-ready gpu-copy | jq -e 'map(.name) == ["gpu-ready", "gpu-copy"]'
+}
+
+# Scripts depend on these. The lists only ever grow.
+released_flags_and_names_are_accepted() {
+	"$bench" -l -s 4M -b 1000 -r 1 -d . -J >"$scratch/names"
+	"$bench" --list -m >>"$scratch/names"
+	for name in ready{,-tuned,-many,-scale} attach batch-{1m,32m,limit} \
+		op{,-scale,-many} lock load restart gpu-{ready,copy} \
+		{pool,buffer}-overhead fill{,-worst}; do
+		grep "^$name " "$scratch/names"
+	done
+	for flag in -h --help -V --version; do
+		"$bench" $flag | grep pinpool-bench
+	done
+}
+
 wrong_options_are_refused_by_name() {
-	fails 2 'NAME is unknown' "$bench" readdy
+	fails 2 'is unknown' "$bench" readdy
 	fails 2 'size takes' "$bench" --size 1K
 	fails 2 'size' "$bench" --size lots
-	fails 2 'rounds takes' "$bench" --rounds 0
-	fails 2 'buffers takes' "$bench" --buffers -5
+	fails 2 'rounds: .0. is not' "$bench" --rounds 0
+	fails 2 'buffers: .-5. is not' "$bench" --buffers -5
 	fails 1 'cannot write a file in /nowhere' "$bench" -s 4M -d /nowhere load
 }
 
 run_cases every_row_reports_or_says_why_not \
 	rows_that_need_the_module_run_only_on_it mixed_sizes_fill_most_of_a_pool \
+	the_gpu_rows_run_on_the_stand_in released_flags_and_names_are_accepted \
 	wrong_options_are_refused_by_name

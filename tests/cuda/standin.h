@@ -29,6 +29,8 @@
 	X(CtxSynchronize, , void)                                          \
 	X(MemAlloc, _v2, unsigned long long *, size_t)                     \
 	X(MemFree, _v2, unsigned long long)                                \
+	X(MemHostAlloc, , void **, size_t, unsigned int)                   \
+	X(MemFreeHost, , void *)                                           \
 	X(MemHostGetFlags, , unsigned int *, void *)                       \
 	X(PointerGetAttribute, , void *, unsigned int, unsigned long long) \
 	X(MemcpyHtoD, _v2, unsigned long long, const void *, size_t)       \

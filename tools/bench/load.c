@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "bench.h"
+#include "cli.h"
 
 #define RESTART_MAX (512 * MIB)
 
@@ -30,7 +31,7 @@ static int make_file(void)
 			break;
 	/* Writeback would otherwise run during the samples. */
 	if (at < file_size || fsync(fd))
-		err(EXIT_FAILURE, "cannot write a file in %s", config.dir);
+		die("cannot write a file in %s: %m", config.dir);
 	return fd;
 }
 

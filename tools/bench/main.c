@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* pinpool-bench: its options, and the choice of rows. */
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,10 +9,8 @@
 #include <cpuid.h>
 #endif
 
-#include "../../lib/util.h"
+#include "cli.h"
 #include "run.h"
-
-#define EXIT_USAGE 2
 
 struct config config = {
 	.size = 2 * GIB,
@@ -54,25 +51,12 @@ static bool cpu_is_emulated(void)
 #endif
 }
 
-static uint64_t count_option(const char *name, uint64_t least, uint64_t most)
-{
-	char *end;
-	uint64_t count = strtoull(optarg, &end, 10);
-
-	if (*end || count < least || count > most)
-		errx(EXIT_USAGE, "--%s takes a whole number from %ju to %ju",
-		     name, (uintmax_t)least, (uintmax_t)most);
-	return count;
-}
-
 static uint64_t size_option(void)
 {
-	uint64_t size;
+	uint64_t size = arg_size("--size", optarg);
 
-	if (pinpool_parse_size(optarg, &size))
-		errx(EXIT_USAGE, "--size: %s", pinpool_last_error());
 	if (size < 4 * MIB || size > 1024 * GIB)
-		errx(EXIT_USAGE, "--size takes 4M to 1T");
+		die_usage("--size takes 4M to 1T");
 	return pp_round_up(size, HUGE_SIZE);
 }
 
@@ -102,7 +86,7 @@ static size_t find(const char *name, bool of_measures)
 	for (n = 0; name_at(n, of_measures); n++)
 		if (!strcmp(name, name_at(n, of_measures)))
 			return n;
-	errx(EXIT_USAGE, "a NAME is unknown; --list shows them");
+	die_usage("'%.80s' is unknown; --list shows the names", name);
 }
 
 static bool run(size_t n, bool of_measures)
@@ -142,8 +126,8 @@ int main(int argc, char **argv)
 	int option, i;
 
 	config.dir = getenv("TMPDIR") ?: "/var/tmp";
-	while ((option = getopt_long(argc, argv, "lms:b:r:d:JhV", options,
-				     NULL)) != -1) {
+	cli_init();
+	while ((option = cli_option(argc, argv, options)) != -1) {
 		switch (option) {
 		case 'l':
 			listing = true;
@@ -155,11 +139,12 @@ int main(int argc, char **argv)
 			config.size = size_option();
 			break;
 		case 'b':
-			config.buffers = count_option("buffers", 1000,
-						      10000000);
+			config.buffers = arg_number("--buffers", optarg, 1000,
+						    10000000);
 			break;
 		case 'r':
-			config.rounds = count_option("rounds", 1, MAX_ROUNDS);
+			config.rounds = arg_number("--rounds", optarg, 1,
+						   MAX_ROUNDS);
 			break;
 		case 'd':
 			config.dir = optarg;
@@ -170,11 +155,8 @@ int main(int argc, char **argv)
 		case 'h':
 			fputs(usage, stdout);
 			return EXIT_SUCCESS;
-		case 'V':
-			printf("pinpool-bench %s\n", pinpool_version());
-			return EXIT_SUCCESS;
 		default:
-			errx(EXIT_USAGE, "try --help");
+			cli_version();
 		}
 	}
 	if (listing) {

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../../lib/util.h"
 #include "bench.h"
+#include "util.h"
 
 #define FILL_POOL (256 * MIB)
 #define FILL_TRIALS 20

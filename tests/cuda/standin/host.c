@@ -217,6 +217,26 @@ unsigned int cuMemHostUnregister(void *start)
 	return leave(0);
 }
 
+unsigned int cuMemHostAlloc(void **start, size_t len, unsigned int flags)
+{
+	unsigned int err;
+
+	*start = zalloc(len);
+	err = cuMemHostRegister_v2(*start, len, flags);
+	if (err)
+		free(*start);
+	return err;
+}
+
+unsigned int cuMemFreeHost(void *start)
+{
+	unsigned int err = cuMemHostUnregister(start);
+
+	if (!err)
+		free(start);
+	return err;
+}
+
 static unsigned int enter_registered(void *host, struct registration **reg)
 {
 	unsigned int err = enter(NEED_CONTEXT);
