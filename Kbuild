@@ -27,8 +27,11 @@ quiet_cmd_probe = PROBE   $*
 $(obj)/kmod/%.probe: $(src)/kmod/probe.c FORCE
 	$(call if_changed,probe)
 
+# No compiler can tell what is exported.
 quiet_cmd_probed = GEN     $@
-      cmd_probed = cat $(real-prereqs) >$@
+      cmd_probed = { cat $(real-prereqs); \
+		     ! grep -sqw __fput_sync $(objtree)/Module.symvers || \
+		     echo '$(pound)define HAVE_FPUT_SYNC 1'; } >$@
 
 $(obj)/kmod/probed.h: $(addprefix $(obj)/,$(probe-results)) FORCE
 	$(call if_changed,probed)

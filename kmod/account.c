@@ -327,6 +327,18 @@ static int check_charge(struct pinpool_pool *pool, kuid_t uid,
 	return ret;
 }
 
+static void add_bytes(struct pinpool_pool *pool,
+		      struct pinpool_account *account, s64 bytes)
+{
+	lockdep_assert_held(&pool->lock);
+	lockdep_assert_held(&account_lock);
+	account->bytes += bytes;
+	pool->charged += bytes;
+	total_bytes += bytes;
+	if (pool->persistent)
+		persistent_bytes += bytes;
+}
+
 /*
  * Charges the caller for @bytes that it is about to pin. Each of them goes to
  * pinpool_charge_settled() once it is pinned or given up, and at last to
@@ -340,7 +352,6 @@ struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
 	kuid_t uid = paying_uid();
 	int ret;
 
-	lockdep_assert_held(&pool->lock);
 	if (takes_free_memory(pool))
 		memcg = get_mem_cgroup_from_mm(current->mm);
 
@@ -348,11 +359,7 @@ struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
 	ret = check_charge(pool, uid, memcg, bytes, shortage);
 	account = ret ? ERR_PTR(ret) : account_get(uid, memcg);
 	if (!IS_ERR(account)) {
-		account->bytes += bytes;
-		pool->charged += bytes;
-		total_bytes += bytes;
-		if (pool->persistent)
-			persistent_bytes += bytes;
+		add_bytes(pool, account, bytes);
 		if (takes_free_memory(pool))
 			promised_bytes += bytes;
 	}
@@ -371,16 +378,23 @@ void pinpool_charge_settled(struct pinpool_pool *pool, u64 bytes)
 	mutex_unlock(&account_lock);
 }
 
+/*
+ * A folio that straddles the end of a pool is pinned whole. The pool's creator
+ * pays for the excess, even beyond a limit, as it is pinned already.
+ */
+void pinpool_charge_overhang(struct pinpool_pool *pool, u64 bytes)
+{
+	mutex_lock(&account_lock);
+	add_bytes(pool, pool->account, bytes - pool->overhang);
+	pool->overhang = bytes;
+	mutex_unlock(&account_lock);
+}
+
 void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
 		    u64 bytes)
 {
-	lockdep_assert_held(&pool->lock);
 	mutex_lock(&account_lock);
-	account->bytes -= bytes;
-	pool->charged -= bytes;
-	total_bytes -= bytes;
-	if (pool->persistent)
-		persistent_bytes -= bytes;
+	add_bytes(pool, account, -bytes);
 	account_put(account);
 	mutex_unlock(&account_lock);
 }

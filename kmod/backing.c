@@ -201,6 +201,8 @@ struct file *pinpool_backing_create(const struct pinpool_pool *pool)
  */
 void pinpool_backing_resize(struct pinpool_pool *pool, u64 keep, u64 size)
 {
+	const int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+	u64 end = ALIGN_DOWN(MAX_LFS_FILESIZE, BIT_ULL(pool->page_shift));
 	struct file *file = pool->file;
 	struct inode *inode = file_inode(file);
 
@@ -215,11 +217,8 @@ void pinpool_backing_resize(struct pinpool_pool *pool, u64 keep, u64 size)
 	inode_unlock(inode);
 
 	/* The file's own operation does not look at S_IMMUTABLE. */
-	if (pool->backing == PINPOOL_BACKING_HUGETLB && keep < pool->max_size)
-		file->f_op->fallocate(file,
-				      FALLOC_FL_PUNCH_HOLE |
-					      FALLOC_FL_KEEP_SIZE,
-				      keep, pool->max_size - keep);
+	if (pool->backing == PINPOOL_BACKING_HUGETLB)
+		file->f_op->fallocate(file, punch, keep, end - keep);
 }
 
 int pinpool_ioctl_open(struct pinpool_call *call)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Every difference between the kernels that the module builds on. The rest of
- * it is written against the newest interface. probe.c sets the HAVE_ macros.
+ * it is written against the newest interface. Kbuild sets the HAVE_ macros.
  */
 #ifndef PINPOOL_COMPAT_H
 #define PINPOOL_COMPAT_H
@@ -16,6 +16,7 @@
 #error "pinpool needs a 64-bit kernel with CONFIG_TMPFS"
 #endif
 
+#include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/hugetlb.h>
 #include <linux/mm.h>
@@ -90,6 +91,17 @@ static inline void compat_shmem_set_immutable(struct inode *inode)
 {
 #ifdef HAVE_SHMEM_FSFLAGS
 	SHMEM_I(inode)->fsflags |= FS_IMMUTABLE_FL;
+#endif
+}
+
+/* For a kernel thread. The fallback can return early if a worker is quicker. */
+static inline void compat_fput_sync(struct file *file)
+{
+#ifdef HAVE_FPUT_SYNC
+	__fput_sync(file);
+#else
+	fput(file);
+	flush_delayed_fput();
 #endif
 }
 

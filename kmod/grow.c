@@ -11,12 +11,21 @@
 #include <linux/fs.h>
 #include <linux/pagemap.h>
 
+#include "compat.h"
 #include "pinpool.h"
 #include "trace.h"
+
+/* On the stack of a thread that leads a growth, helps one or waits its turn. */
+struct grower {
+	struct list_head link; /* in member->growers */
+	u64 target;
+	int stop; /* the error to end with; written under pool->lock */
+};
 
 /* Under pool->lock. The last of its threads frees it. */
 struct pinpool_growth {
 	struct pinpool_member *member;
+	struct grower *leader; /* until @done */
 	unsigned int threads;
 	unsigned int restarts;
 	u64 target;
@@ -24,7 +33,6 @@ struct pinpool_growth {
 	u64 pinned;
 	struct list_head busy; /* chunks being pinned, lowest first */
 	bool open; /* chunks may be taken */
-	bool cancelled;
 	bool done;
 	int error;
 	struct pinpool_shortage shortage;
@@ -140,15 +148,16 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 	u64 start = pool->space.size, bytes = growth->target - start;
 
 	growth->shortage = (struct pinpool_shortage){};
-	if (growth->cancelled)
-		return -ECANCELED;
-	growth->error = 0;
+	growth->error = growth->leader->stop;
+	if (growth->error)
+		return growth->error;
 	growth->cursor = start;
 	growth->pinned = 0;
 
 	segment->account = pinpool_charge(pool, bytes, &growth->shortage);
-	if (IS_ERR(segment->account))
-		return PTR_ERR(segment->account);
+	growth->error = PTR_ERR_OR_ZERO(segment->account);
+	if (growth->error)
+		return growth->error;
 
 	commit_pages(call, growth);
 	if (growth->error) {
@@ -163,6 +172,7 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 
 	pinpool_index_add(&pool->segments, &segment->node, start);
 	pinpool_space_extend(&pool->space, &segment->span, growth->target);
+	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
 	wake_up_all(&pool->space_wait);
 	return 0;
 }
@@ -170,11 +180,18 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 static bool worth_another_try(const struct pinpool_pool *pool,
 			      const struct pinpool_growth *growth)
 {
-	u64 ram = (u64)totalram_pages() << PAGE_SHIFT;
-	u64 limit = growth->shortage.limit ?: ram;
+	u64 bytes = growth->target - pool->space.size;
 
-	return growth->shortage.cause &&
-	       growth->target - pool->space.size <= limit;
+	switch (growth->shortage.cause) {
+	case PINPOOL_CAUSE_NONE:
+		return false;
+	case PINPOOL_CAUSE_MEMORY:
+	case PINPOOL_CAUSE_HUGE_PAGES:
+	case PINPOOL_CAUSE_NODE:
+		return bytes >> PAGE_SHIFT <= totalram_pages();
+	default:
+		return bytes <= growth->shortage.limit;
+	}
 }
 
 static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
@@ -196,7 +213,7 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 		if (!worth_another_try(pool, growth))
 			break;
 		mutex_unlock(&pool->lock);
-		again = pinpool_race_again(&race);
+		again = pinpool_race_again(&race, &growth->leader->stop);
 		pinpool_pool_lock(pool);
 		growth->restarts += again;
 	} while (again);
@@ -217,7 +234,7 @@ static int leave_growth(struct pinpool_call *call,
 	return ret;
 }
 
-static int start_growth(struct pinpool_call *call, u64 target)
+static int start_growth(struct pinpool_call *call, struct grower *leader)
 {
 	struct pinpool_pool *pool = call->pool;
 	struct pinpool_growth *growth;
@@ -229,8 +246,9 @@ static int start_growth(struct pinpool_call *call, u64 target)
 	if (!growth)
 		return -ENOMEM;
 	growth->member = call->member;
+	growth->leader = leader;
 	growth->threads = 1;
-	growth->target = target;
+	growth->target = leader->target;
 	INIT_LIST_HEAD(&growth->busy);
 
 	pool->resizing = true;
@@ -240,7 +258,7 @@ static int start_growth(struct pinpool_call *call, u64 target)
 	pool->growth = NULL;
 	end_resize(pool);
 
-	trace_pinpool_grow(pool, start, target, growth->error,
+	trace_pinpool_grow(pool, start, growth->target, growth->error,
 			   growth->shortage.cause);
 	return leave_growth(call, growth, growth->error);
 }
@@ -257,32 +275,20 @@ static int help_growth(struct pinpool_call *call, struct pinpool_growth *growth)
 	return leave_growth(call, growth, ret ?: growth->error);
 }
 
-static struct pinpool_growth *own_growth(struct pinpool_call *call, u64 target)
-{
-	struct pinpool_growth *growth = call->pool->growth;
-
-	if (growth && growth->member == call->member &&
-	    growth->target == target)
-		return growth;
-	return NULL;
-}
-
-static int grow(struct pinpool_call *call, u64 target)
+static int grow(struct pinpool_call *call, struct grower *grower)
 {
 	struct pinpool_pool *pool = call->pool;
-	struct pinpool_member *member = call->member;
-	unsigned int cancels = member->cancels;
 	struct pinpool_growth *growth;
 	int ret;
 
-	while (pool->space.size < target) {
-		if (member->cancels != cancels &&
-		    member->cancelled_target == target)
-			return -ECANCELED;
+	while (pool->space.size < grower->target) {
+		if (grower->stop)
+			return grower->stop;
 		if (!pool->resizing)
-			return start_growth(call, target);
-		growth = own_growth(call, target);
-		if (growth)
+			return start_growth(call, grower);
+		growth = pool->growth;
+		if (growth && growth->member == call->member &&
+		    growth->target == grower->target)
 			return help_growth(call, growth);
 		ret = wait_for_change(call);
 		if (ret)
@@ -291,32 +297,48 @@ static int grow(struct pinpool_call *call, u64 target)
 	return 0;
 }
 
+/* Ends the member's growths towards @target, or with U64_MAX all of them. */
+static void stop_growers(struct pinpool_member *member, u64 target, int error)
+{
+	struct pinpool_growth *growth = member->pool->growth;
+	struct grower *grower;
+
+	lockdep_assert_held(&member->pool->lock);
+	list_for_each_entry(grower, &member->growers, link) {
+		if (target != U64_MAX && grower->target != target)
+			continue;
+		WRITE_ONCE(grower->stop, error);
+		if (growth && growth->leader == grower) {
+			fail_growth(growth, error, PINPOOL_CAUSE_NONE);
+			pinpool_race_wake();
+		}
+	}
+	wake_up_all(&member->pool->resize_wait);
+}
+
+/* For a member that is leaving. */
+void pinpool_growths_stop(struct pinpool_member *member)
+{
+	stop_growers(member, U64_MAX, -ENOTCONN);
+}
+
 int pinpool_ioctl_grow(struct pinpool_call *call)
 {
 	struct pinpool_ioc_grow *arg = &call->arg.grow;
 	struct pinpool_pool *pool = call->pool;
-	struct pinpool_growth *growth;
-	u64 target;
+	struct grower grower = {};
 	int ret;
 
 	if (arg->target > pool->max_size)
 		return -EFBIG;
-	target = ALIGN(arg->target, BIT_ULL(pool->page_shift));
+	grower.target = ALIGN(arg->target, BIT_ULL(pool->page_shift));
 
 	if (arg->flags & PINPOOL_GROW_CANCEL) {
-		growth = own_growth(call, target);
-		if (growth) {
-			growth->cancelled = true;
-			fail_growth(growth, -ECANCELED, PINPOOL_CAUSE_NONE);
-		}
-		/* For its threads that wait behind another growth. */
-		call->member->cancels++;
-		call->member->cancelled_target = target;
-		wake_up_all(&pool->resize_wait);
+		stop_growers(call->member, grower.target, -ECANCELED);
 		return 0;
 	}
 
-	if (!PAGE_ALIGNED(arg->addr) || arg->addr > U64_MAX - target)
+	if (!PAGE_ALIGNED(arg->addr) || arg->addr > U64_MAX - grower.target)
 		return -EFAULT;
 	arg->shortage = (struct pinpool_shortage){};
 	arg->restarts = 0;
@@ -324,7 +346,9 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 	if (ret)
 		return ret;
 
-	ret = grow(call, target);
+	list_add(&grower.link, &call->member->growers);
+	ret = grow(call, &grower);
+	list_del(&grower.link);
 	if (ret == -ENOMEM && !arg->shortage.cause)
 		arg->shortage.cause = PINPOOL_CAUSE_MEMORY;
 	if (arg->shortage.cause || arg->restarts)
@@ -378,6 +402,7 @@ static void refund_segments(struct pinpool_pool *pool, u64 end)
 			kfree(segment);
 		}
 	}
+	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
 	pinpool_race_note_free();
 }
 
@@ -424,7 +449,7 @@ void pinpool_memory_free(struct pinpool_pool *pool)
 				     GFP_HIGHUSER_MOVABLE);
 	pinpool_unpin(pool, 0);
 	/* The refund must not come before the pages are free. */
-	__fput_sync(pool->file);
+	compat_fput_sync(pool->file);
 
 	mutex_lock(&pool->lock);
 	pool->file = NULL;

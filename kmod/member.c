@@ -27,6 +27,7 @@ int pinpool_member_open(struct inode *inode, struct file *file)
 	mutex_init(&member->join_lock);
 	init_waitqueue_head(&member->wait);
 	INIT_LIST_HEAD(&member->tickets);
+	INIT_LIST_HEAD(&member->growers);
 	member->has_file = true;
 	file->private_data = member;
 	return nonseekable_open(inode, file);
@@ -149,7 +150,7 @@ static void member_detach(struct pinpool_member *member, bool died)
 	/* Its other threads may be waiting for something. */
 	wake_up_all(&member->wait);
 	wake_up_all(&pool->space_wait);
-	wake_up_all(&pool->resize_wait);
+	pinpool_growths_stop(member);
 
 	if (!member->has_file)
 		member_free(member);
@@ -176,6 +177,23 @@ static int is_file(const void *wanted, struct file *file, unsigned int fd)
 	return file == wanted;
 }
 
+/* A thread that has unshared its descriptors may be using its own copy. */
+static bool threads_share_files(void)
+{
+	struct files_struct *files;
+	struct task_struct *thread;
+	bool shared = true;
+
+	rcu_read_lock();
+	for_each_thread(current, thread) {
+		files = READ_ONCE(thread->files);
+		if (files && files != current->files)
+			shared = false;
+	}
+	rcu_read_unlock();
+	return shared;
+}
+
 /* Closing its last descriptor is how a process leaves, whatever children have. */
 int pinpool_member_flush(struct file *file, void *files)
 {
@@ -184,7 +202,7 @@ int pinpool_member_flush(struct file *file, void *files)
 
 	/* In an exit current->files is NULL by now. */
 	if (!pool || !pinpool_member_is_mine(member) || !files ||
-	    files != current->files ||
+	    files != current->files || !threads_share_files() ||
 	    iterate_fd(current->files, 0, is_file, file))
 		return 0;
 

@@ -45,7 +45,7 @@ static void count_bytes(struct pinpool_pool *pool, struct folio *folio,
 
 /*
  * Folios are aligned in their file, but one can straddle a chunk's bounds where
- * the administrator forces huge pages on a pool of base pages.
+ * shmem_enabled or MADV_COLLAPSE forces huge pages on a pool of base pages.
  */
 static u64 folio_end_in(struct folio *folio, u64 pos, u64 end)
 {
@@ -249,6 +249,20 @@ static void trim_chunk(struct pinpool_pool *pool, struct pinpool_chunk *chunk,
 		pinpool_index_del(&pool->chunks, &chunk->node);
 		kvfree(chunk);
 	}
+}
+
+/* How far the last folio reaches past the end of the pins. */
+u64 pinpool_pinned_overhang(const struct pinpool_pool *pool)
+{
+	struct pinpool_chunk *chunk;
+	struct folio *folio;
+
+	lockdep_assert_held(&pool->lock);
+	chunk = pinpool_last(&pool->chunks, struct pinpool_chunk);
+	if (!chunk)
+		return 0;
+	folio = page_folio(chunk->pages[chunk->nr - 1]);
+	return ALIGN(chunk->end, folio_size(folio)) - chunk->end;
 }
 
 /* Drops every pin past @from. Called without the pool's lock. */

@@ -95,6 +95,7 @@ struct pinpool_pool {
 	u64 idle_limit_ms;
 	u64 idle_since;
 	u64 charged;
+	u64 overhang; /* the part of @charged that lies past the pool's end */
 	u64 bytes_by_shift[PINPOOL_SHIFTS];
 	u64 bytes_by_node[];
 };
@@ -134,8 +135,7 @@ struct pinpool_member {
 	unsigned int nr_locks;
 	unsigned int nr_sleepers; /* threads that wait for a lock */
 	struct pinpool_events *events;
-	unsigned int cancels; /* of growths; the last was of this target */
-	u64 cancelled_target;
+	struct list_head growers; /* its threads that are in GROW */
 };
 
 struct pinpool_buffer {
@@ -263,6 +263,7 @@ void pinpool_account_del_pool(struct pinpool_account *account);
 struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
 				       struct pinpool_shortage *shortage);
 void pinpool_charge_settled(struct pinpool_pool *pool, u64 bytes);
+void pinpool_charge_overhang(struct pinpool_pool *pool, u64 bytes);
 void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
 		    u64 bytes);
 int pinpool_charge_persistent(struct pinpool_pool *pool,
@@ -305,6 +306,7 @@ int pinpool_ioctl_event(struct pinpool_call *call);
 
 /* grow.c */
 void pinpool_memory_free(struct pinpool_pool *pool);
+void pinpool_growths_stop(struct pinpool_member *member);
 void pinpool_growth_progress(const struct pinpool_pool *pool,
 			     struct pinpool_pool_rec *rec);
 pinpool_describe_fn pinpool_describe_segment;
@@ -354,6 +356,7 @@ u64 pinpool_chunk_size(const struct pinpool_pool *pool);
 int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
 		u64 end, u64 *cause);
 void pinpool_unpin(struct pinpool_pool *pool, u64 from);
+u64 pinpool_pinned_overhang(const struct pinpool_pool *pool);
 
 /* pool.c */
 int pinpool_pool_init(void);
@@ -366,7 +369,8 @@ void pinpool_pool_note_death(struct pinpool_pool *pool);
 void pinpool_pool_note_reaped(void);
 void pinpool_pool_settle(struct pinpool_pool *pool);
 bool pinpool_pool_is_mine(const struct pinpool_pool *pool);
-void pinpool_pools_flush(void);
+void pinpool_pools_flush(const int *stop);
+void pinpool_pools_wake(void);
 void pinpool_pools_info(struct pinpool_ioc_info *info);
 pinpool_describe_fn pinpool_describe_pool;
 int pinpool_ioctl_create(struct pinpool_call *call);
@@ -382,7 +386,8 @@ struct pinpool_race {
 
 void pinpool_race_enter(struct pinpool_race *race);
 void pinpool_race_leave(void);
-bool pinpool_race_again(struct pinpool_race *race);
+bool pinpool_race_again(struct pinpool_race *race, const int *stop);
+void pinpool_race_wake(void);
 void pinpool_race_note_free(void);
 
 /* ticket.c */

@@ -36,9 +36,14 @@ static void backlog_done(atomic_t *count)
 		wake_up_all(&backlog_wait);
 }
 
-static void backlog_wait_for(atomic_t *count, long timeout)
+static bool backlog_over(atomic_t *count, const int *stop)
 {
-	wait_event_killable_timeout(backlog_wait, !atomic_read_acquire(count),
+	return !atomic_read_acquire(count) || (stop && READ_ONCE(*stop));
+}
+
+static void backlog_wait_for(atomic_t *count, const int *stop, long timeout)
+{
+	wait_event_killable_timeout(backlog_wait, backlog_over(count, stop),
 				    timeout);
 }
 
@@ -198,11 +203,19 @@ static void pool_free_work(struct work_struct *work)
 	backlog_done(&nr_freeing);
 }
 
-/* Waits for the memory of all that has died so far. Hold no pool's lock. */
-void pinpool_pools_flush(void)
+/*
+ * Waits for the memory of all that has died so far. Hold no pool's lock. Setting
+ * @stop, which may be NULL, and then calling pinpool_pools_wake() ends the wait.
+ */
+void pinpool_pools_flush(const int *stop)
 {
-	backlog_wait_for(&nr_dead, REAP_PATIENCE);
-	backlog_wait_for(&nr_freeing, FREE_PATIENCE);
+	backlog_wait_for(&nr_dead, stop, REAP_PATIENCE);
+	backlog_wait_for(&nr_freeing, stop, FREE_PATIENCE);
+}
+
+void pinpool_pools_wake(void)
+{
+	wake_up_all(&backlog_wait);
 }
 
 static int check_create(const struct pinpool_ioc_create *arg)
@@ -289,7 +302,7 @@ int pinpool_ioctl_create(struct pinpool_call *call)
 
 	pool->account = pinpool_account_add_pool();
 	if (pool->account == ERR_PTR(-ENOBUFS)) {
-		pinpool_pools_flush();
+		pinpool_pools_flush(NULL);
 		pool->account = pinpool_account_add_pool();
 	}
 	ret = PTR_ERR_OR_ZERO(pool->account);
@@ -384,7 +397,7 @@ void pinpool_pools_info(struct pinpool_ioc_info *info)
 {
 	struct pinpool_pool *pool;
 
-	backlog_wait_for(&nr_dead, REAP_PATIENCE);
+	backlog_wait_for(&nr_dead, NULL, REAP_PATIENCE);
 	mutex_lock(&pools_lock);
 	info->pools = pools.count;
 	pinpool_for_each(pool, &pools) {

@@ -59,9 +59,10 @@ void pinpool_race_note_free(void)
 
 /*
  * After an attempt that ran short and left: enters another if that could end
- * differently. Called with no lock held.
+ * differently. Called with no lock held. Setting @stop and then calling
+ * pinpool_race_wake() ends its waits.
  */
-bool pinpool_race_again(struct pinpool_race *race)
+bool pinpool_race_again(struct pinpool_race *race, const int *stop)
 {
 	bool disturbed;
 	long ret;
@@ -69,18 +70,25 @@ bool pinpool_race_again(struct pinpool_race *race)
 	if (race->attempts >= MAX_ATTEMPTS)
 		return false;
 
-	pinpool_pools_flush();
+	pinpool_pools_flush(stop);
 	spin_lock(&race_lock);
 	disturbed = race->shared || race->epoch != epoch;
 	spin_unlock(&race_lock);
 	if (!disturbed)
 		return false;
 
-	ret = wait_event_killable_timeout(race_wait, try_enter(race, true),
+	ret = wait_event_killable_timeout(race_wait,
+					  try_enter(race, !READ_ONCE(*stop)),
 					  PATIENCE);
 	if (!ret) {
 		try_enter(race, false);
 		race->attempts = MAX_ATTEMPTS;
 	}
 	return ret >= 0;
+}
+
+void pinpool_race_wake(void)
+{
+	pinpool_pools_wake();
+	wake_up_all(&race_wait);
 }

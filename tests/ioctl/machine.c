@@ -11,7 +11,7 @@
 
 static struct setting {
 	const char *path;
-	char value[32];
+	char value[64];
 } settings[] = {
 	{ .path = PARAMETERS "max_bytes" },
 	{ .path = PARAMETERS "max_user_bytes" },
@@ -23,10 +23,20 @@ static struct setting {
 	{ .path = PARAMETERS "max_labels" },
 	{ .path = PARAMETERS "max_segments" },
 	{ .path = "/proc/sys/vm/nr_hugepages" },
+	{ .path = SHMEM_ENABLED },
 };
 
 /* Shared with the tests' processes, so that most need no restoring. */
 static bool *changed;
+
+static void remember(struct setting *setting)
+{
+	char text[sizeof(setting->value)];
+	char *chosen = strchr(get_text(setting->path, text, sizeof(text)), '[');
+
+	/* Of a list of choices, the one in brackets. */
+	strcpy(setting->value, chosen ? strtok(chosen, "[]") : text);
+}
 
 void prepare_machine(void)
 {
@@ -37,8 +47,7 @@ void prepare_machine(void)
 	ok(sys(setgroups(1, &device.st_gid)));
 	ok(sys(setresgid(TESTER_UID, TESTER_UID, TESTER_UID)));
 	for (i = 0; i < ARRAY_SIZE(settings); i++)
-		get_text(settings[i].path, settings[i].value,
-			 sizeof(settings[i].value));
+		remember(&settings[i]);
 	changed = mmap(NULL, sizeof(*changed), PROT_READ | PROT_WRITE,
 		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	assert_ptr_not_equal(changed, MAP_FAILED);

@@ -13,6 +13,7 @@
 #define NODE_2M_PAGES(node)                                                   \
 	"/sys/devices/system/node/node" #node "/hugepages/hugepages-" HUGE_2M \
 	"/nr_hugepages"
+#define SHMEM_ENABLED "/sys/kernel/mm/transparent_hugepage/shmem_enabled"
 #define TEST_CGROUP "/sys/fs/cgroup/ioctl-test"
 
 void prepare_machine(void);

@@ -124,6 +124,21 @@ TEST(hugetlb_pages_touched_past_the_end_are_not_committed_dirty)
 	assert_true(all_bytes_are(pool.base + KIND_POOL, KIND_POOL, 0));
 }
 
+TEST(a_growth_frees_hugetlb_pages_touched_past_max_size)
+{
+	struct pool pool;
+	struct stat file;
+	char *beyond;
+
+	make_pool_of(&pool, PINPOOL_BACKING_HUGETLB);
+	beyond = map_file(pool.file, pool.mapped + HUGE_PAGE, HUGE_PAGE,
+			  READ_WRITE);
+	beyond[pool.mapped] = 1;
+	ok(grow(&pool, KIND_POOL + HUGE_PAGE));
+	ok(sys(fstat(pool.file, &file)));
+	expect(file.st_blocks * 512, KIND_POOL + HUGE_PAGE);
+}
+
 /* Puts something else in place of the last of the pages that a growth adds. */
 static void grow_over(struct pool *pool, int prot, int flags, int file,
 		      __u64 offset)

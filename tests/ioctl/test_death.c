@@ -397,6 +397,26 @@ TEST(a_member_outlives_a_thread_with_its_own_descriptor_table)
 	expect_everything_taken(&pool);
 }
 
+static void *unshare_files_and_close(void *fd)
+{
+	ok(sys(unshare(CLONE_FILES)));
+	close(*(int *)fd);
+	return NULL;
+}
+
+TEST(a_thread_that_closes_its_own_copy_does_not_end_the_member)
+{
+	struct pool pool;
+	int fd;
+
+	make_small_pool(&pool);
+	fd = take_everything(&pool);
+	run_thread(unshare_files_and_close, &fd);
+	expect_everything_taken(&pool);
+	close(fd);
+	expect_everything_back(&pool);
+}
+
 static void *outlive_the_first_thread(void *peer)
 {
 	char stat[256];

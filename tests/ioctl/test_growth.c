@@ -212,6 +212,90 @@ TEST(another_member_waits_its_turn_and_cannot_cancel)
 	expect_size(&pool, MIB);
 }
 
+TEST(each_of_several_waiting_growths_can_be_cancelled)
+{
+	struct pinpool_ioc_grow arg, args[4];
+	struct pending growth, waiting[4];
+	struct pool pool;
+	size_t i;
+
+	make_endless_pool(&pool);
+	start_endless_growth(&pool, &growth, &arg);
+	for (i = 0; i < ARRAY_SIZE(waiting); i++) {
+		args[i] = ARG(grow, .target = (i + 1) * MIB);
+		start_wait(&waiting[i], pool.fd, PINPOOL_IOC_GROW, &args[i]);
+		/* So that none of them runs between the cancellations. */
+		ok(sys(sched_setscheduler(waiting[i].tid, SCHED_IDLE,
+					  &(struct sched_param){ 0 })));
+	}
+	for (i = 0; i < ARRAY_SIZE(waiting); i++)
+		ok(ioc(pool.fd, grow, .flags = PINPOOL_GROW_CANCEL,
+		       .target = args[i].target));
+	cancel(&pool, &growth);
+	for (i = 0; i < ARRAY_SIZE(waiting); i++)
+		expect(finish_call(&waiting[i]), -ECANCELED);
+}
+
+TEST(leaving_rolls_a_growth_back)
+{
+	struct pinpool_ioc_grow arg;
+	struct pending growth;
+	struct pool pool;
+	int other;
+
+	make_endless_pool(&pool);
+	other = join(&pool, 0);
+	start_endless_growth(&pool, &growth, &arg);
+	close(pool.fd);
+	expect(finish_call(&growth), -ENOTCONN);
+	pool.fd = other;
+	expect_size(&pool, SMALL_POOL);
+}
+
+TEST(a_growth_that_waits_for_a_rival_can_be_cancelled)
+{
+	struct pinpool_ioc_grow rival_arg, arg;
+	struct pending rival, growth;
+	struct pool large, pool;
+
+	make_small_pool(&pool);
+	make_endless_pool(&large);
+	set_limit("max_bytes", ENDLESS + SMALL_POOL);
+	start_endless_growth(&large, &rival, &rival_arg);
+	arg = ARG(grow, .target = MIB, .addr = (uintptr_t)pool.base);
+	start_wait(&growth, pool.fd, PINPOOL_IOC_GROW, &arg);
+
+	ok(ioc(pool.fd, grow, .flags = PINPOOL_GROW_CANCEL, .target = MIB));
+	expect(finish_call(&growth), -ECANCELED);
+	expect(arg.shortage.cause, PINPOOL_CAUSE_NONE);
+
+	/* Under a limit of nothing, the rival's end could change nothing. */
+	set_limit("max_bytes", 0);
+	expect(call(pool.fd, PINPOOL_IOC_GROW, &arg), -EDQUOT);
+	expect(arg.restarts, 0);
+	cancel(&large, &rival);
+}
+
+TEST(a_huge_page_that_straddles_the_end_is_charged_whole)
+{
+	struct pool pool;
+
+	put(SHMEM_ENABLED, "force");
+	make_pool(&pool, .backing = PINPOOL_BACKING_BASE,
+		  .max_size = 2 * HUGE_PAGE);
+	pool.base = map_file(pool.file, pool.mapped, HUGE_PAGE,
+			     PROT_READ | PROT_WRITE);
+	ok(grow(&pool, HUGE_PAGE));
+	expect(pool_rec(pool.fd).huge_bytes, HUGE_PAGE);
+	ok(ioc(pool.fd, shrink, .target = PAGE));
+	expect(module_info().bytes, HUGE_PAGE);
+	ok(grow(&pool, 2 * PAGE));
+	expect(module_info().user_bytes, HUGE_PAGE);
+	ok(grow(&pool, 2 * HUGE_PAGE));
+	expect(module_info().bytes, 2 * HUGE_PAGE);
+	ok(ioc(pool.fd, shrink, .target = HUGE_PAGE + PAGE));
+}
+
 TEST(a_killed_grower_leaves_the_pool_as_it_was)
 {
 	struct child grower;
