@@ -36,7 +36,7 @@ static void undo(struct job *job)
 		pp_release_id(job->pool, job->args[--job->done].extent.buffer);
 }
 
-static int fail(struct job *job, int err)
+static PP_COLD int fail(struct job *job, int err)
 {
 	undo(job);
 	if (err == -ENOSPC || err == -ETIMEDOUT)
@@ -155,7 +155,7 @@ static int wait_for_room(struct job *job, uint64_t deadline)
 	return err;
 }
 
-static int make_room(struct job *job, int timeout_ms)
+static PP_COLD int make_room(struct job *job, int timeout_ms)
 {
 	uint64_t deadline = pp_deadline(timeout_ms);
 	struct pinpool *pool = job->pool;
@@ -293,7 +293,7 @@ int pinpool_alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
 	return err;
 }
 
-struct pinpool_buf *pinpool_alloc(struct pinpool *pool, size_t len)
+PP_HOT struct pinpool_buf *pinpool_alloc(struct pinpool *pool, size_t len)
 {
 	struct pinpool_buf *buf = NULL;
 

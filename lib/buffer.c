@@ -8,15 +8,11 @@
 
 #define RELEASES_AT_ONCE 256
 
-size_t pp_batch(struct pinpool *pool, unsigned int command, void *args,
-		size_t stride, size_t count, int *err)
+size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
+		     size_t stride, size_t count, int *err)
 {
 	size_t done = 0;
 
-	if (count == 1) {
-		*err = pp_call(pool, command, args);
-		return !*err;
-	}
 	/* A batch that stops early keeps its error, which the next one gives. */
 	while (done < count) {
 		struct pinpool_ioc_batch arg = {
@@ -73,9 +69,9 @@ void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,
 	}
 }
 
-struct pinpool_buf *pp_buf_new(struct pinpool *pool,
-			       const struct pinpool_extent *extent,
-			       unsigned int flags)
+PP_HOT struct pinpool_buf *pp_buf_new(struct pinpool *pool,
+				      const struct pinpool_extent *extent,
+				      unsigned int flags)
 {
 	struct pinpool_buf *buf = malloc(sizeof(*buf));
 
@@ -89,17 +85,15 @@ struct pinpool_buf *pp_buf_new(struct pinpool *pool,
 	return buf;
 }
 
-int pp_buf_check(const struct pinpool_buf *buf)
+int pp_fail_buf(const struct pinpool_buf *buf)
 {
-	if (pp_unlikely(!buf))
+	if (!buf)
 		return pp_fail(EINVAL, "the buffer is NULL");
-	if (pp_unlikely(buf->generation != pp_generation))
-		return pp_fail(
-			ENOTCONN,
-			"cannot use buffer %" PRIu64
-			": this process inherited its handle through fork() and does not hold it; mark it PINPOOL_INHERIT, or pass a ticket",
-			buf->id);
-	return 0;
+	return pp_fail(
+		ENOTCONN,
+		"cannot use buffer %" PRIu64
+		": this process inherited its handle through fork() and does not hold it; mark it PINPOOL_INHERIT, or pass a ticket",
+		buf->id);
 }
 
 int pp_buf_resize(struct pinpool_buf *buf, uint64_t length)
@@ -173,13 +167,13 @@ static void discard(struct pinpool_buf *buf)
 	pinpool_close(pool);
 }
 
-void pp_buf_free(struct pinpool_buf *buf)
+PP_HOT void pp_buf_free(struct pinpool_buf *buf)
 {
 	detach(buf);
 	discard(buf);
 }
 
-void pinpool_release(struct pinpool_buf *buf)
+PP_HOT void pinpool_release(struct pinpool_buf *buf)
 {
 	if (!buf)
 		return;

@@ -42,7 +42,7 @@ static struct pinpool *pool_of(const struct pp_ticket *ticket,
 	return pool;
 }
 
-static int fail_claim(const struct pp_ticket *ticket, int err)
+static PP_COLD int fail_claim(const struct pp_ticket *ticket, int err)
 {
 	if (err == -EPERM)
 		return pp_fail(
@@ -113,8 +113,8 @@ static int claim_in(struct pinpool *pool, const struct pp_ticket *ticket,
 	return adopt(buf, pool, ticket, &arg.extent, flags);
 }
 
-struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
-				  unsigned int flags)
+PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
+					 unsigned int flags)
 {
 	struct pinpool *pool, *other;
 	struct pinpool_buf *buf;

@@ -221,8 +221,15 @@ struct pinpool_buf *pp_buf_new(struct pinpool *pool,
 			       const struct pinpool_extent *extent,
 			       unsigned int flags);
 
+int pp_fail_buf(const struct pinpool_buf *buf);
+
 /* EINVAL for NULL, ENOTCONN for a handle that a fork left without its buffer. */
-int pp_buf_check(const struct pinpool_buf *buf);
+static inline int pp_buf_check(const struct pinpool_buf *buf)
+{
+	if (pp_unlikely(!buf || buf->generation != pp_generation))
+		return pp_negative(pp_fail_buf(buf));
+	return 0;
+}
 
 /* Sets the length in place and maps it; the pool must be large enough. */
 int pp_buf_resize(struct pinpool_buf *buf, uint64_t length);

@@ -166,12 +166,21 @@ int pp_hold_id(struct pinpool *pool, uint64_t id,
 	       struct pinpool_extent *extent);
 void pp_release_id(struct pinpool *pool, uint64_t id);
 
+size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
+		     size_t stride, size_t count, int *err);
+
 /*
  * Runs @command on each of @count arguments, up to the first that fails.
  * Returns how many succeeded, with 0 or the unworded error in @err.
  */
-size_t pp_batch(struct pinpool *pool, unsigned int command, void *args,
-		size_t stride, size_t count, int *err);
+static inline size_t pp_batch(struct pinpool *pool, unsigned int command,
+			      void *args, size_t stride, size_t count, int *err)
+{
+	if (count != 1)
+		return pp_batch_many(pool, command, args, stride, count, err);
+	*err = pp_call(pool, command, args);
+	return !*err;
+}
 
 /* EINVAL unless there are two arrays, and E2BIG past PP_MANY_MAX. */
 static inline int pp_check_many(const void *in, const void *out, size_t count,

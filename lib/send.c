@@ -150,7 +150,7 @@ int pinpool_send_many(struct pinpool_buf *const *bufs, size_t count,
 	return err;
 }
 
-int pinpool_send(struct pinpool_buf *buf, struct pinpool_ticket *ticket)
+PP_HOT int pinpool_send(struct pinpool_buf *buf, struct pinpool_ticket *ticket)
 {
 	return pinpool_send_many(&buf, 1, 0, 0, ticket);
 }

@@ -11,6 +11,10 @@
 #define PP_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define pp_unlikely(condition) __builtin_expect(!!(condition), 0)
 
+/* The steady state's calls take in all of their file that is not PP_COLD. */
+#define PP_HOT __attribute__((flatten))
+#define PP_COLD __attribute__((cold, noinline))
+
 #define PP_KIB (1ULL << 10)
 #define PP_MIB (1ULL << 20)
 #define PP_GIB (1ULL << 30)
