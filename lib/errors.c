@@ -105,7 +105,7 @@ static const struct {
 		"close pools (see pinpool-stat), or raise " PARAMETERS "/max_user_bytes",
 	},
 	[PINPOOL_CAUSE_MAX_PERSISTENT_BYTES] = {
-		"the module's limit on kept pools, max_persistent_bytes,",
+		"the module's limit on persistent pools, max_persistent_bytes,",
 		"remove some with pinpool-ctl, or raise " PARAMETERS "/max_persistent_bytes",
 	},
 	[PINPOOL_CAUSE_CGROUP] = {

@@ -68,7 +68,7 @@ bool pp_name_is_stale(const struct pp_name *name)
 
 	if (pp_ticket_decode(&name->record.ticket, &ticket))
 		return false;
-	/* Joining would start a kept pool's idle time again. */
+	/* Joining would start a persistent pool's idle time again. */
 	target.id = ticket.pool;
 	if (ticket.backend == PINPOOL_BACKEND_MODULE &&
 	    !pp_backend_open(ticket.backend, &target.conn)) {

@@ -55,11 +55,11 @@ int pp_check_keep(const struct pinpool_opts *opts)
 	if (!(opts->flags & PINPOOL_PERSISTENT))
 		return opts->idle_limit_ms ?
 			       pp_fail(EINVAL,
-				       "an idle time is only for a pool that is kept; add PINPOOL_PERSISTENT") :
+				       "an idle time is only for a persistent pool; add PINPOOL_PERSISTENT") :
 			       0;
 	backend = pp_backend_for(opts);
 	if (backend == PINPOOL_BACKEND_MEMFD)
-		return pp_fail_call(EOPNOTSUPP, "keep a pool without members");
+		return pp_fail_call(EOPNOTSUPP, "make a pool persistent");
 	return backend < 0 ? backend : 0;
 }
 
@@ -78,7 +78,7 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 	if (!err)
 		return 0;
 	if (err != -EPERM)
-		return pp_fail_shortage(err, &arg.shortage, "keep the pool %s",
+		return pp_fail_shortage(err, &arg.shortage, "make the pool %s persistent",
 					opener->name.shown);
 
 	/* A service asks for PERSISTENT, whether or not root has reserved its pool. */

@@ -264,7 +264,7 @@ def claim(ticket: Ticket | str | bytes, *, cuda: bool = False) -> Buffer:
 def load(
     path: Path,
     *,
-    keep: bool = False,
+    persistent: bool = False,
     idle: float | None = None,
     writable: bool = False,
     drop_cache: bool = False,
@@ -274,16 +274,16 @@ def load(
 ) -> Buffer:
     """The contents of a file, in one read-only copy that this user's processes share.
 
-    With `keep` it outlives them, until unload() or `idle` seconds without a holder.
+    If `persistent`, it outlives them, until unload() or `idle` seconds without a holder.
     With `writable` it can be written to, and every holder sees that.
     """
     flags = (
-        flag(keep, _core.PERSISTENT) | flag(writable, _core.WRITABLE) | flag(drop_cache, _core.DROP_CACHE)
+        flag(persistent, _core.PERSISTENT) | flag(writable, _core.WRITABLE) | flag(drop_cache, _core.DROP_CACHE)
     )
     opts = _args.opts(options, pages, cuda, flags) | {"idle_limit_ms": _args.idle_limit_ms(idle)}
     return Buffer(_core.load(_args.text(path, "the path"), opts))
 
 
 def unload(path: Path) -> int:
-    """Let a kept copy go, and return the bytes freed at once. Holders keep their data."""
+    """Let a copy go, and return the bytes freed at once. Holders keep their data."""
     return _core.unload(_args.text(path, "the path"))

@@ -35,7 +35,7 @@ class Stats:
     pinned: bool
     cuda: bool
     read_only: bool
-    kept: bool
+    persistent: bool
     members: int
     buffers: int
     tickets: int
@@ -47,7 +47,7 @@ class Pool:
 
     `size` bytes are committed at once, and more on demand up to `max_size`. With
     `name`, the pool of that name is joined; if it is absent and a size is given, it
-    is made. With `keep` it outlives its members, until remove() or `idle` seconds.
+    is made. If `persistent`, it outlives its members, until remove() or `idle` seconds.
     """
 
     _membership: _sender.Membership | None = None
@@ -60,7 +60,7 @@ class Pool:
         *,
         cuda: bool = False,
         name: Path | None = None,
-        keep: bool = False,
+        persistent: bool = False,
         idle: float | None = None,
         mode: int | None = None,
         exclusive: bool = False,
@@ -70,7 +70,7 @@ class Pool:
     ) -> None:
         sized = size is not None or max_size is not None
         flags = (
-            flag(keep, _core.PERSISTENT)
+            flag(persistent, _core.PERSISTENT)
             | flag(exclusive, _core.EXCLUSIVE)
             | flag(read_only, _core.READ_ONLY)
             | flag(any_owner, _core.ANY_OWNER)
@@ -85,7 +85,9 @@ class Pool:
         if name is not None:
             handle = _core.open(_args.text(name, "the name"), opts)
         elif flags or idle is not None or mode is not None:
-            raise _args.invalid("keep, idle, mode, exclusive, read_only and any_owner need name=")
+            raise _args.invalid(
+"persistent, idle, mode, exclusive, read_only and any_owner need name="
+)
         else:
             handle = _core.create(opts)
         self._membership = _sender.membership(handle)
@@ -135,7 +137,7 @@ class Pool:
             pinned=bool(record["pinned"]),
             cuda=bool(flags & _core.CUDA),
             read_only=bool(flags & _core.READ_ONLY),
-            kept=bool(flags & _core.PERSISTENT),
+            persistent=bool(flags & _core.PERSISTENT),
         )
         return Stats(**record)
 
@@ -198,7 +200,7 @@ def join(
 
 
 def remove(name: Path) -> int:
-    """Delete a pool's name and end its keeping. Returns the bytes freed at once."""
+    """Delete a pool's name and end its persistence. Returns the bytes freed at once."""
     return _core.remove(_args.text(name, "the name"))
 
 

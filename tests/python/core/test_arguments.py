@@ -25,7 +25,7 @@ BAD_OPTIONS = [
     {"cuda": "cuda:1"},
     {"grace": math.nan},
     {"title": "x" * 1000},
-    {"keep": True},
+    {"persistent": True},
     {"name": ""},
     {"name": "a\nb"},
 ]

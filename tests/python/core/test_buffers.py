@@ -26,7 +26,7 @@ def test_stats_describe_the_pool(pool):
     stats = pool.stats()
     assert (stats.size, stats.max_size, stats.members) == (4 * MIB, 32 * MIB, 1)
     assert stats.backend == os.environ.get("PINPOOL_BACKEND", pinpool.system().backend)
-    assert not (stats.cuda or stats.read_only or stats.kept)
+    assert not (stats.cuda or stats.read_only or stats.persistent)
     assert [(member.id, member.pid) for member in pool.members()] == [(stats.member, os.getpid())]
 
 
@@ -137,8 +137,9 @@ def test_a_name_is_made_with_a_size_and_joined_without():
             pinpool.Pool(name="cache")
 
 
-def test_a_kept_pool_outlives_its_members(module):
-    with pinpool.Pool("2M", name="kept", keep=True, idle=300) as pool:
+def test_a_persistent_pool_outlives_its_members(module):
+    with pinpool.Pool("2M", name="kept", persistent=True, idle=300) as pool:
+        assert pool.stats().persistent
         filled(pool, b"still here").label("x")
     assert bytes(pinpool.Pool(name="kept").lookup("x")) == b"still here"
     assert pinpool.remove("kept") == 2 * MIB

@@ -47,7 +47,7 @@ def test_writes_to_a_private_view_reach_nobody(path):
 
 
 def test_a_kept_copy_outlives_its_loader(module, path):
-    child = Child(lambda pipe: pipe.send(pool_id(pinpool.load(path, keep=True, idle=300))))
+    child = Child(lambda pipe: pipe.send(pool_id(pinpool.load(path, persistent=True, idle=300))))
     first = child.recv()
     child.join()
     assert pool_id(pinpool.load(path)) == first

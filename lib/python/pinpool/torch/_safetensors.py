@@ -62,7 +62,7 @@ def load_safetensors(
     path: Path,
     *,
     copy_on_write: bool = True,
-    keep: bool = False,
+    persistent: bool = False,
     idle: float | None = None,
     drop_cache: bool = False,
     pages: Size = "auto",
@@ -76,7 +76,7 @@ def load_safetensors(
     """
     _check_file(path)
     buffer = load(
-        path, keep=keep, idle=idle, drop_cache=drop_cache, pages=pages, cuda=cuda, **options
+        path, persistent=persistent, idle=idle, drop_cache=drop_cache, pages=pages, cuda=cuda, **options
     )
     with buffer:
         # Read again, in case the file was replaced in between.
