@@ -61,7 +61,7 @@ static void load(int fd, size_t size, uint64_t weights, void *stream)
 
 	check(ring != NULL);
 	check(!pinpool_ring_read(ring, size, fd, 0, weights, stream, NULL));
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 }
 
 static unsigned int checksum(uint64_t weights, size_t size, void *stream)

@@ -191,7 +191,7 @@ int pinpool_ring_read(struct pinpool_ring *ring, size_t len, int fd,
 	return err;
 }
 
-void pinpool_ring_free(struct pinpool_ring *ring)
+void pinpool_ring_close(struct pinpool_ring *ring)
 {
 	unsigned int i;
 

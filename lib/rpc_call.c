@@ -121,8 +121,8 @@ static int exchange(int fd, const struct pinpool_message *request,
 }
 
 int pinpool_call(const char *text, const struct pinpool_message *request,
-		 struct pinpool_message *reply, unsigned int flags,
-		 int timeout_ms)
+		 unsigned int flags, int timeout_ms,
+		 struct pinpool_message *reply)
 {
 	unsigned int how = flags & PINPOOL_ANY_OWNER ? PP_NAME_ANYONES : 0;
 	uint64_t deadline = pp_deadline(timeout_ms);

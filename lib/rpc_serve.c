@@ -291,8 +291,8 @@ static int step(struct pinpool_server *server, struct pinpool_message *message,
 }
 
 struct pinpool_request *pinpool_receive(struct pinpool_server *server,
-					struct pinpool_message *message,
-					int timeout_ms)
+					int timeout_ms,
+					struct pinpool_message *message)
 {
 	uint64_t deadline = pp_deadline(timeout_ms);
 	struct pinpool_request *request = NULL;

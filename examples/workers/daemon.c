@@ -116,7 +116,7 @@ static void answer(struct pinpool_server *server)
 		.data = &grant,
 		.len = sizeof(grant),
 	};
-	struct pinpool_request *request = pinpool_receive(server, &in, 0);
+	struct pinpool_request *request = pinpool_receive(server, 0, &in);
 
 	if (!request) {
 		if (errno != ETIMEDOUT)

@@ -39,7 +39,7 @@ static void try_to_register(const char *name)
 		.fd = &fd,
 	};
 
-	if (pinpool_call(name, &request, &reply, 0, CALL_MS)) {
+	if (pinpool_call(name, &request, 0, CALL_MS, &reply)) {
 		if (errno == ECONNREFUSED || errno == ECONNRESET)
 			return;
 		die();

@@ -63,6 +63,6 @@ PINPOOL_API int pinpool_ring_read(struct pinpool_ring *ring, size_t len, int fd,
 				  const struct pinpool_read_opts *opts);
 
 /* Waits for the ring's copies, and frees it. NULL is allowed. */
-PINPOOL_API void pinpool_ring_free(struct pinpool_ring *ring);
+PINPOOL_API void pinpool_ring_close(struct pinpool_ring *ring);
 
 #endif /* PINPOOL_FILE_H */

@@ -33,8 +33,8 @@ struct pinpool_message {
  */
 PINPOOL_API int pinpool_call(const char *name,
 			     const struct pinpool_message *request,
-			     struct pinpool_message *reply, unsigned int flags,
-			     int timeout_ms);
+			     unsigned int flags, int timeout_ms,
+			     struct pinpool_message *reply);
 
 /*
  * Takes the name, even from a dead daemon; EADDRINUSE if a live one has it.
@@ -54,8 +54,8 @@ PINPOOL_API void pinpool_server_close(struct pinpool_server *server);
  * and its caller told. No caller, however slow, holds up another.
  */
 PINPOOL_API struct pinpool_request *pinpool_receive(
-	struct pinpool_server *server, struct pinpool_message *message,
-	int timeout_ms);
+	struct pinpool_server *server, int timeout_ms,
+	struct pinpool_message *message);
 
 /*
  * Answers, with nothing if @reply is NULL, and never waits. Frees @request even

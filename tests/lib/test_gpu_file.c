@@ -100,7 +100,7 @@ static void a_ring_carries_a_file_many_times_its_size(void **state)
 	assert_device_seeded(device + len, 5000, 0, len);
 	if (on_standin())
 		assert_int_equal(counter("registered_bytes"), 256 * KIB);
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 }
 
 static void freeing_a_ring_waits_for_its_copies(void **state)
@@ -115,10 +115,10 @@ static void freeing_a_ring_waits_for_its_copies(void **state)
 	assert_int_equal(pinpool_ring_read(ring, FILE_SIZE, fd, 0, device,
 					   stream, NULL),
 			 0);
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 	assert_cu(cu.StreamQuery(stream));
 	assert_device_seeded(device, FILE_SIZE, 1, 0);
-	pinpool_ring_free(NULL);
+	pinpool_ring_close(NULL);
 }
 
 struct reader {
@@ -166,7 +166,7 @@ static void threads_streams_and_gpus_share_one_ring(void **state)
 		use_gpu(r->gpu);
 		assert_device_seeded(r->device, 80 * KIB, 1, r->position);
 	}
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 }
 
 static void bad_reads_to_the_device_are_refused(void **state)
@@ -192,7 +192,7 @@ static void bad_reads_to_the_device_are_refused(void **state)
 	assert_int_equal(pinpool_ring_read(ring, 0, fd, 0, 0, NULL, NULL), 0);
 	assert_device_seeded(to, 100, 0, 0);
 	pinpool_release(buf);
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 }
 
 static void a_ring_is_sound_after_the_driver_has_failed_it(void **state)
@@ -221,7 +221,7 @@ static void a_ring_is_sound_after_the_driver_has_failed_it(void **state)
 						 NULL),
 			       EBUSY, "captured");
 		control("capturing", 0);
-		pinpool_ring_free(ring);
+		pinpool_ring_close(ring);
 	}
 }
 
@@ -230,7 +230,7 @@ static void use_and_free(struct child *parent, void *ring)
 	(void)parent;
 	assert_refused(pinpool_ring_read(ring, 1, fd, 0, 1, NULL, NULL), ECHILD,
 		       "forked");
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 }
 
 static void a_forked_child_can_only_free_a_ring(void **state)
@@ -245,7 +245,7 @@ static void a_forked_child_can_only_free_a_ring(void **state)
 	assert_int_equal(pinpool_ring_read(ring, 100, fd, 9, to, NULL, NULL),
 			 0);
 	assert_device_seeded(to, 100, 1, 9);
-	pinpool_ring_free(ring);
+	pinpool_ring_close(ring);
 }
 
 static int setup(void **state)

@@ -29,7 +29,7 @@ static void echo_once(struct pinpool_server *server)
 	int fd, err;
 
 	message.fd = &fd;
-	request = must(pinpool_receive(server, &message, PATIENCE_MS));
+	request = must(pinpool_receive(server, PATIENCE_MS, &message));
 	err = pinpool_reply(request, &message);
 	assert_true(!err || err == -EPIPE);
 	if (fd >= 0)
@@ -56,7 +56,7 @@ static int ping(const char *name, unsigned int flags)
 	char text[8] = "";
 	struct pinpool_message request = MESSAGE("ping", 4);
 	struct pinpool_message reply = MESSAGE(text, sizeof(text));
-	int err = pinpool_call(name, &request, &reply, flags, PATIENCE_MS);
+	int err = pinpool_call(name, &request, flags, PATIENCE_MS, &reply);
 
 	if (!err)
 		assert_string_equal(text, "ping");
@@ -96,13 +96,13 @@ static void messages_of_any_size_come_back_whole(void **state UNUSED)
 		struct pinpool_message request = MESSAGE(sent, sizes[i]);
 		struct pinpool_message reply = MESSAGE(got, sizeof(got));
 
-		must(pinpool_call("gpu", &request, &reply, 0, PINPOOL_FOREVER));
+		must(pinpool_call("gpu", &request, 0, PINPOOL_FOREVER, &reply));
 		assert_int_equal(reply.len, sizes[i]);
 		assert_memory_equal(got, sent, sizes[i]);
 		assert_int_equal(reply.pid, daemon.pid);
 		assert_int_equal(reply.uid, geteuid());
 	}
-	must(pinpool_call("gpu", NULL, NULL, 0, PATIENCE_MS));
+	must(pinpool_call("gpu", NULL, 0, PATIENCE_MS, NULL));
 	child_kill(&daemon);
 }
 
@@ -118,17 +118,17 @@ static void a_descriptor_travels_both_ways_and_never_leaks(void **state UNUSED)
 	assert_return_code(pipe(ends), errno);
 	fds = count_fds();
 	request.fd = &ends[1];
-	must(pinpool_call("gpu", &request, &reply, 0, PATIENCE_MS));
+	must(pinpool_call("gpu", &request, 0, PATIENCE_MS, &reply));
 	assert_int_equal(count_fds(), fds);
 
 	reply.fd = &back;
-	must(pinpool_call("gpu", &request, &reply, 0, PATIENCE_MS));
+	must(pinpool_call("gpu", &request, 0, PATIENCE_MS, &reply));
 	assert_int_equal(fcntl(back, F_GETFD), FD_CLOEXEC);
 	assert_int_equal(write(back, "x", 1), 1);
 	assert_int_equal(read(ends[0], &byte, 1), 1);
 	close(back);
 
-	must(pinpool_call("gpu", NULL, &reply, 0, PATIENCE_MS));
+	must(pinpool_call("gpu", NULL, 0, PATIENCE_MS, &reply));
 	assert_int_equal(back, -1);
 	close(ends[0]);
 	close(ends[1]);
@@ -138,7 +138,7 @@ static void a_descriptor_travels_both_ways_and_never_leaks(void **state UNUSED)
 static void expect_too_large(struct child *parent UNUSED, void *arg UNUSED)
 {
 	assert_fails(ping("gpu", 0), EMSGSIZE, "larger than the room");
-	must(pinpool_call("gpu", NULL, NULL, 0, PATIENCE_MS));
+	must(pinpool_call("gpu", NULL, 0, PATIENCE_MS, NULL));
 }
 
 static void a_message_that_does_not_fit_is_refused_never_cut(void **state UNUSED)
@@ -151,9 +151,9 @@ static void a_message_that_does_not_fit_is_refused_never_cut(void **state UNUSED
 	struct pinpool_request *request;
 	struct child peer;
 
-	assert_fails(pinpool_call("gpu", &huge, NULL, 0, 0), EMSGSIZE, "65536");
+	assert_fails(pinpool_call("gpu", &huge, 0, 0, NULL), EMSGSIZE, "65536");
 	child_start(&peer, expect_too_large, NULL);
-	request = must(pinpool_receive(server, &tiny, PATIENCE_MS));
+	request = must(pinpool_receive(server, PATIENCE_MS, &tiny));
 	assert_int_equal(tiny.len, 0);
 	assert_int_equal(tiny.pid, peer.pid);
 	must(pinpool_reply(request, NULL));
@@ -162,7 +162,7 @@ static void a_message_that_does_not_fit_is_refused_never_cut(void **state UNUSED
 
 	start_echo(&peer, "gpu");
 	tiny.len = 3;
-	assert_fails(pinpool_call("gpu", &four, &tiny, 0, PATIENCE_MS),
+	assert_fails(pinpool_call("gpu", &four, 0, PATIENCE_MS, &tiny),
 		     EMSGSIZE, "larger than the room");
 	child_kill(&peer);
 }
@@ -185,10 +185,10 @@ static void a_call_times_out_and_is_then_not_acted_on(void **state UNUSED)
 	struct pinpool_server *server = must(pinpool_serve("gpu", 0));
 	uint64_t start = now_ms();
 
-	assert_fails(pinpool_call("gpu", NULL, NULL, 0, 30), ETIMEDOUT,
+	assert_fails(pinpool_call("gpu", NULL, 0, 30, NULL), ETIMEDOUT,
 		     "in time");
 	assert_true(now_ms() - start >= 30);
-	assert_refused(pinpool_receive(server, NULL, 0), ETIMEDOUT, "timeout");
+	assert_refused(pinpool_receive(server, 0, NULL), ETIMEDOUT, "timeout");
 	pinpool_server_close(server);
 	assert_int_equal(names_count(""), 0);
 }
@@ -199,9 +199,9 @@ static void wait_until_interrupted(struct child *parent, void *arg UNUSED)
 
 	catch_interrupts();
 	child_step(parent);
-	assert_fails(pinpool_call("gpu", NULL, NULL, 0, PINPOOL_FOREVER), EINTR,
+	assert_fails(pinpool_call("gpu", NULL, 0, PINPOOL_FOREVER, NULL), EINTR,
 		     "signal");
-	assert_refused(pinpool_receive(server, NULL, PINPOOL_FOREVER), EINTR,
+	assert_refused(pinpool_receive(server, PINPOOL_FOREVER, NULL), EINTR,
 		       "signal");
 }
 
@@ -267,7 +267,7 @@ static void silent_and_garbled_callers_hold_nobody_up(void **state UNUSED)
 			assert_int_equal(write(silent[i], "nonsense!",
 					       i % 9 + 1),
 					 i % 9 + 1);
-		assert_null(pinpool_receive(server, NULL, 0));
+		assert_null(pinpool_receive(server, 0, NULL));
 	}
 	assert_in_range(count_fds() - fds - ARRAY_SIZE(silent), 250, 256);
 	assert_int_equal(poll(&work, 1, 0), 0);
@@ -288,10 +288,10 @@ static void fork_with_a_request(struct child *parent, void *arg UNUSED)
 	char byte;
 
 	child_step(parent);
-	must(pinpool_receive(server, NULL, PATIENCE_MS));
+	must(pinpool_receive(server, PATIENCE_MS, NULL));
 	if (fork())
 		pause();
-	assert_refused(pinpool_receive(server, NULL, 0), EBADF, "fork");
+	assert_refused(pinpool_receive(server, 0, NULL), EBADF, "fork");
 	pinpool_server_close(server);
 	child_step(parent);
 	_exit(read(parent->fd, &byte, 1) != 0);
@@ -299,7 +299,7 @@ static void fork_with_a_request(struct child *parent, void *arg UNUSED)
 
 static void expect_reset(struct child *parent UNUSED, void *arg UNUSED)
 {
-	assert_fails(pinpool_call("gpu", NULL, NULL, 0, PINPOOL_FOREVER),
+	assert_fails(pinpool_call("gpu", NULL, 0, PINPOOL_FOREVER, NULL),
 		     ECONNRESET, "died");
 }
 

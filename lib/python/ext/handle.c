@@ -24,7 +24,7 @@ static void drop(enum py_kind kind, void *pointer, struct py_handle *buffer,
 		pinpool_unmap_private(buffer->pointer, pointer);
 		break;
 	case KIND_RING:
-		pinpool_ring_free(pointer);
+		pinpool_ring_close(pointer);
 		break;
 	}
 	py_return(outer, false);
