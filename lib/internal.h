@@ -194,4 +194,12 @@ static inline int pp_check_many(const void *in, const void *out, size_t count,
 	return 0;
 }
 
+/* stats.c */
+
+/* A caller's array of members, whose records may be shorter or longer. */
+int pp_members_check(const struct pinpool_member_stats *members, size_t stride,
+		     const char *call);
+void pp_members_store(struct pinpool_member_stats *members, size_t slot,
+		      size_t stride, const struct pinpool_member_rec *rec);
+
 #endif /* PP_INTERNAL_H */

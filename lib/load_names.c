@@ -193,7 +193,8 @@ int pinpool_unload(const char *path, struct pinpool_removal *removal)
 {
 	struct pp_file_version version = { 0 };
 	struct pp_file_paths paths;
-	const struct sweep sweep = { &version, &paths, true, removal };
+	struct pinpool_removal ours;
+	const struct sweep sweep = { &version, &paths, true, removal ? &ours : NULL };
 	char resolved[PATH_MAX];
 	struct pp_name name;
 	struct stat st;
@@ -201,15 +202,18 @@ int pinpool_unload(const char *path, struct pinpool_removal *removal)
 
 	if (!path || !*path)
 		return pp_fail(EINVAL, "the path to unload is empty");
+	ret = pp_removal_load(&ours, removal, __func__);
+	if (ret)
+		return ret;
 	/* The file itself may be gone. */
 	if (!stat(path, &st)) {
 		version.device = st.st_dev;
 		version.inode = st.st_ino;
 	}
 	pp_hash_paths(path, &paths, resolved);
-	ret = pp_removal_start(removal)					      ?:
-		      pp_copy_locate(&name, PINPOOL_BACKEND_MODULE, &version) ?:
+	ret = pp_copy_locate(&name, PINPOOL_BACKEND_MODULE, &version) ?:
 		      sweep_folder(&name, &sweep);
+	pp_removal_store(removal, &ours);
 	if (!ret)
 		return pp_fail(
 			ENOENT,

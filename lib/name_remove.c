@@ -2,7 +2,6 @@
 /* Removing pools, by name and by id. Nothing here maps one. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "named.h"
@@ -82,17 +81,6 @@ bool pp_name_is_stale(const struct pp_name *name)
 	return err && pp_is_stale(&ticket, err);
 }
 
-static void store_holder(struct pinpool_removal *removal, size_t slot,
-			 const struct pinpool_member_rec *rec)
-{
-	char *to = (char *)removal->holders + slot * removal->stride;
-	struct pinpool_member_stats stats;
-
-	pp_member_stats(rec, &stats);
-	memset(to, 0, removal->stride);
-	memcpy(to, &stats, sizeof(stats));
-}
-
 /* Returns how many there are. */
 static int list_holders(struct target *target, struct pinpool_removal *removal)
 {
@@ -114,7 +102,7 @@ static int list_holders(struct target *target, struct pinpool_removal *removal)
 			if (recs[i].id == target->member)
 				continue;
 			if (removal->holders && slot < removal->count)
-				store_holder(removal, slot, &recs[i]);
+				pp_members_store(removal->holders, slot, removal->stride, &recs[i]);
 			holders++;
 		}
 		arg.start = recs[count - 1].id + 1;
@@ -205,21 +193,15 @@ int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal)
 	return err ?: pp_name_unlink(name);
 }
 
-int pp_removal_start(struct pinpool_removal *removal)
+int pp_removal_load(struct pinpool_removal *removal,
+		    const struct pinpool_removal *from, const char *call)
 {
-	if (!removal)
-		return 0;
-	if (removal->sz < sizeof(*removal))
-		return pp_fail(
-			EINVAL,
-			"the removal has sz %zu; set it to sizeof(struct pinpool_removal)",
-			removal->sz);
+	*removal = (struct pinpool_removal){ .sz = sizeof(*removal) };
+	if (from && pp_sized_load(removal, from, sizeof(*removal), call))
+		return -errno;
 	if (removal->holders && removal->count &&
-	    removal->stride < sizeof(*removal->holders))
-		return pp_fail(
-			EINVAL,
-			"the removal has stride %zu; set it to sizeof(struct pinpool_member_stats)",
-			removal->stride);
+	    pp_members_check(removal->holders, removal->stride, call))
+		return -errno;
 	removal->id = 0;
 	removal->freed_bytes = 0;
 	removal->held_bytes = 0;
@@ -227,30 +209,41 @@ int pp_removal_start(struct pinpool_removal *removal)
 	return 0;
 }
 
+void pp_removal_store(struct pinpool_removal *to,
+		      const struct pinpool_removal *removal)
+{
+	/* Its size was checked when it was loaded. */
+	if (to)
+		pp_sized_store(to, removal, sizeof(*removal), __func__);
+}
+
 int pinpool_remove(const char *text, struct pinpool_removal *removal)
 {
 	unsigned int trust = geteuid() ? PP_NAME_MINE : PP_NAME_ANYONES;
+	struct pinpool_removal ours;
 	struct pp_name name;
 	int err;
 
-	err = pp_removal_start(removal)		      ?:
-		      pp_name_locate(&name, text, "") ?:
-		      pp_name_acquire(&name, trust | PP_NAME_DAMAGED_OK, 0);
+	err = pp_removal_load(&ours, removal, __func__);
 	if (err)
 		return err;
-	err = pp_remove_locked(&name, removal);
-	pp_name_release(&name);
+	err = pp_name_locate(&name, text, "") ?:
+		      pp_name_acquire(&name, trust | PP_NAME_DAMAGED_OK, 0);
+	if (!err) {
+		err = pp_remove_locked(&name, removal ? &ours : NULL);
+		pp_name_release(&name);
+	}
+	pp_removal_store(removal, &ours);
 	return err;
 }
 
-int pinpool_remove_id(uint64_t id, struct pinpool_removal *removal)
+static int remove_id(uint64_t id, struct pinpool_removal *removal)
 {
 	struct target target = { .id = id };
 	uint64_t size;
 	int err;
 
-	err = pp_removal_start(removal) ?:
-		      pp_backend_open(PINPOOL_BACKEND_AUTO, &target.conn);
+	err = pp_backend_open(PINPOOL_BACKEND_AUTO, &target.conn);
 	if (err)
 		return err;
 	err = target.conn->backend->id == PINPOOL_BACKEND_MODULE ?
@@ -270,5 +263,18 @@ int pinpool_remove_id(uint64_t id, struct pinpool_removal *removal)
 	if (!err && removal)
 		add_bytes(removal, size, describe(&target) == -ESTALE);
 	disconnect(&target);
+	return err;
+}
+
+int pinpool_remove_id(uint64_t id, struct pinpool_removal *removal)
+{
+	struct pinpool_removal ours;
+	int err;
+
+	err = pp_removal_load(&ours, removal, __func__);
+	if (err)
+		return err;
+	err = remove_id(id, removal ? &ours : NULL);
+	pp_removal_store(removal, &ours);
 	return err;
 }

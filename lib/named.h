@@ -39,8 +39,13 @@ bool pp_is_stale(const struct pp_ticket *ticket, int err);
 
 /* name_remove.c */
 
-/* Checks a caller's @removal, which may be NULL, and zeroes its results. */
-int pp_removal_start(struct pinpool_removal *removal);
+/* Copies and checks a caller's, which may be NULL, and zeroes the results. */
+int pp_removal_load(struct pinpool_removal *removal,
+		    const struct pinpool_removal *from, const char *call);
+
+/* Copies @removal back to where it was loaded from. */
+void pp_removal_store(struct pinpool_removal *to,
+		      const struct pinpool_removal *removal);
 
 /* Removes the pool of a locked name and then the name. Adds to @removal. */
 int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal);

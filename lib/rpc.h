@@ -14,8 +14,14 @@
 
 #define PP_RPC_SUFFIX ".sock"
 
-/* Checks a caller's message, which may be NULL, and words the error. */
-int pp_rpc_check(const struct pinpool_message *message, bool sending);
+/* Copies and checks a caller's message, NULL being empty. Words the error. */
+int pp_rpc_load(struct pinpool_message *message,
+		const struct pinpool_message *from, bool sending,
+		const char *call);
+
+/* Copies a received @message back to where it was loaded from. */
+void pp_rpc_store(struct pinpool_message *to,
+		  const struct pinpool_message *message);
 
 /*
  * These leave the wording to their callers. A nonzero @refusal is sent instead
@@ -23,7 +29,7 @@ int pp_rpc_check(const struct pinpool_message *message, bool sending);
  * fails with ECONNRESET at the end, and with EMSGSIZE, EMFILE or EPROTO.
  */
 int pp_rpc_send(int fd, const struct pinpool_message *message, int refusal);
-int pp_rpc_receive(int fd, struct pinpool_message *message, int flags);
+int pp_rpc_receive(int fd, struct pinpool_message *to, int flags);
 int pp_rpc_peer(int fd, struct ucred *peer);
 
 /* Waits until @fd is readable. -ETIMEDOUT or -EINTR, unworded. */

@@ -126,14 +126,15 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 {
 	unsigned int how = flags & PINPOOL_ANY_OWNER ? PP_NAME_ANYONES : 0;
 	uint64_t deadline = pp_deadline(timeout_ms);
+	struct pinpool_message out, in;
 	struct pp_clofork *link;
 	struct pp_name name;
 	struct ucred daemon;
 	int err;
 
 	err = pp_check_flags(flags, PINPOOL_ANY_OWNER, __func__) ?:
-		      pp_rpc_check(request, true)		 ?:
-		      pp_rpc_check(reply, false)		 ?:
+		      pp_rpc_load(&out, request, true, __func__)		 ?:
+		      pp_rpc_load(&in, reply, false, __func__)		 ?:
 		      pp_name_locate(&name, text, PP_RPC_SUFFIX);
 	if (err)
 		return err;
@@ -147,9 +148,11 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 		    pp_name_check_owner(&name, "the daemon at", daemon.uid,
 					how);
 	if (!err) {
-		err = exchange(link->fd, request, reply, deadline);
+		err = exchange(link->fd, &out, &in, deadline);
 		if (err)
 			err = fail_call(err, &name);
+		else
+			pp_rpc_store(reply, &in);
 	}
 	pp_clofork_close(link);
 	return err;

@@ -296,17 +296,20 @@ struct pinpool_request *pinpool_receive(struct pinpool_server *server,
 {
 	uint64_t deadline = pp_deadline(timeout_ms);
 	struct pinpool_request *request = NULL;
+	struct pinpool_message in;
 	unsigned int steps = 0;
 	int err;
 
-	if (check_server(server) || pp_rpc_check(message, false))
+	if (check_server(server) || pp_rpc_load(&in, message, false, __func__))
 		return NULL;
 	do {
 		pthread_mutex_lock(&server->lock);
-		err = step(server, message, &request);
+		err = step(server, &in, &request);
 		pthread_mutex_unlock(&server->lock);
-		if (request)
+		if (request) {
+			pp_rpc_store(message, &in);
 			return request;
+		}
 		if (err == -EAGAIN)
 			err = pp_rpc_wait(server->epoll->fd, deadline);
 		if (!err && ++steps > STEPS_MAX && pp_now() >= deadline)
@@ -319,13 +322,14 @@ struct pinpool_request *pinpool_receive(struct pinpool_server *server,
 int pinpool_reply(struct pinpool_request *request,
 		  const struct pinpool_message *reply)
 {
+	struct pinpool_message out;
 	int err;
 
 	if (!request)
 		return pp_fail(EINVAL, "cannot reply: the request is NULL");
-	err = pp_rpc_check(reply, true);
+	err = pp_rpc_load(&out, reply, true, __func__);
 	if (!err) {
-		err = pp_rpc_send(request->link->fd, reply, 0);
+		err = pp_rpc_send(request->link->fd, &out, 0);
 		if (err == -EPIPE || err == -ECONNRESET)
 			err = pp_fail(
 				EPIPE,

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "internal.h"
 #include "rpc.h"
 #include "util.h"
 
@@ -20,15 +21,16 @@ union control {
 	char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-int pp_rpc_check(const struct pinpool_message *message, bool sending)
+int pp_rpc_load(struct pinpool_message *message,
+		const struct pinpool_message *from, bool sending,
+		const char *call)
 {
-	if (!message)
-		return 0;
-	if (message->sz < sizeof(*message))
-		return pp_fail(
-			EINVAL,
-			"a message has sz %zu; set it to sizeof(struct pinpool_message)",
-			message->sz);
+	int err;
+
+	*message = (struct pinpool_message){ .sz = sizeof(*message) };
+	err = from ? pp_sized_load(message, from, sizeof(*message), call) : 0;
+	if (err)
+		return err;
 	if (message->len && !message->data)
 		return pp_fail(EINVAL, "a message has len %zu but no data",
 			       message->len);
@@ -38,6 +40,14 @@ int pp_rpc_check(const struct pinpool_message *message, bool sending)
 			"cannot send %zu bytes: a message has at most %d; put the data in a buffer, and send its ticket",
 			message->len, PINPOOL_MESSAGE_MAX);
 	return 0;
+}
+
+void pp_rpc_store(struct pinpool_message *to,
+		  const struct pinpool_message *message)
+{
+	/* Its size was checked when it was loaded. */
+	if (to)
+		pp_sized_store(to, message, sizeof(*message), __func__);
 }
 
 int pp_rpc_send(int fd, const struct pinpool_message *message, int refusal)
@@ -105,9 +115,8 @@ int pp_rpc_peer(int fd, struct ucred *peer)
 								      0;
 }
 
-int pp_rpc_receive(int fd, struct pinpool_message *message, int flags)
+int pp_rpc_receive(int fd, struct pinpool_message *to, int flags)
 {
-	struct pinpool_message empty = { 0 }, *to = message ?: &empty;
 	struct header header;
 	struct iovec parts[2] = {
 		{ &header, sizeof(header) },

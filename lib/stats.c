@@ -179,6 +179,28 @@ void pp_member_stats(const struct pinpool_member_rec *rec,
 	memcpy(stats->command, rec->comm, sizeof(stats->command) - 1);
 }
 
+int pp_members_check(const struct pinpool_member_stats *members, size_t stride,
+		     const char *call)
+{
+	if (!members || stride < sizeof(members->id) || stride > STRIDE_MAX)
+		return pp_fail(
+			EINVAL,
+			"%s() needs an array, and the sizeof one record as the stride",
+			call);
+	return 0;
+}
+
+void pp_members_store(struct pinpool_member_stats *members, size_t slot,
+		      size_t stride, const struct pinpool_member_rec *rec)
+{
+	char *to = (char *)members + slot * stride;
+	struct pinpool_member_stats stats;
+
+	pp_member_stats(rec, &stats);
+	memset(to, 0, stride);
+	memcpy(to, &stats, pp_min(stride, sizeof(stats)));
+}
+
 int pinpool_get_members(struct pinpool *pool,
 			struct pinpool_member_stats *members, size_t count,
 			size_t stride)
@@ -189,24 +211,14 @@ int pinpool_get_members(struct pinpool *pool,
 
 	if (total)
 		return total;
-	if (count &&
-	    (!members || stride < sizeof(members->id) || stride > STRIDE_MAX))
-		return pp_fail(
-			EINVAL,
-			"%s() needs an array, and the sizeof one record as the stride",
-			__func__);
+	if (count && pp_members_check(members, stride, __func__))
+		return -errno;
 	total = pp_pool_list(pool, PINPOOL_LIST_MEMBERS, sizeof(*recs),
 			     (void **)&recs);
 	if (total < 0)
 		return total;
-	for (i = 0; i < pp_min(count, total); i++) {
-		char *to = (char *)members + i * stride;
-		struct pinpool_member_stats stats;
-
-		pp_member_stats(&recs[i], &stats);
-		memset(to, 0, stride);
-		memcpy(to, &stats, pp_min(stride, sizeof(stats)));
-	}
+	for (i = 0; i < pp_min(count, total); i++)
+		pp_members_store(members, i, stride, &recs[i]);
 	free(recs);
 	return total;
 }

@@ -245,6 +245,52 @@ static void removal_says_what_is_freed_and_who_holds_the_rest(
 	assert_int_equal(names_count(""), 0);
 }
 
+static void an_older_removal_is_filled_only_to_its_size(void **state UNUSED)
+{
+	uint64_t ids[3] = { 0, 0, 7 }, id;
+	struct pinpool_removal older = {
+		.sz = offsetof(struct pinpool_removal, freed_bytes),
+		.holders = (void *)ids,
+		.count = 2,
+		.stride = 4,
+		.held_bytes = 7,
+	};
+	struct child first, second;
+
+	id = start_member(&first, PINPOOL_CREATE);
+	start_member(&second, 0);
+	assert_fails(pinpool_remove("pool", &older), EINVAL, "stride");
+	older.stride = sizeof(*ids);
+	must(pinpool_remove("pool", &older));
+	assert_int_equal(older.id, id);
+	assert_true(ids[0] && ids[1] && ids[0] != ids[1]);
+	assert_int_equal(ids[2], 7);
+	assert_fails(pinpool_unload("/absent", &older), ENOENT, "no copy");
+	assert_true(pinpool_remove_id(0, &older) < 0);
+	assert_int_equal(older.held_bytes, 7);
+	child_kill(&first);
+	child_kill(&second);
+}
+
+static void a_newer_removal_is_taken_if_its_rest_is_zero(void **state UNUSED)
+{
+	struct {
+		struct pinpool_removal known;
+		uint64_t unknown;
+	} newer = { { .sz = sizeof(newer) }, 1 };
+	struct child member;
+
+	start_member(&member, PINPOOL_CREATE);
+	assert_fails(pinpool_remove("pool", &newer.known), E2BIG, "upgrade");
+	assert_fails(pinpool_remove_id(0, &newer.known), E2BIG, "upgrade");
+	assert_fails(pinpool_unload("/absent", &newer.known), E2BIG, "upgrade");
+	newer.unknown = 0;
+	must(pinpool_remove("pool", &newer.known));
+	assert_int_equal(newer.known.sz, sizeof(newer));
+	assert_int_equal(newer.known.members, 1);
+	child_kill(&member);
+}
+
 static void keep_a_labelled_buffer(struct child *parent, void *arg UNUSED)
 {
 	struct pinpool *pool =
@@ -459,6 +505,8 @@ int main(void)
 		names_test(a_forked_child_does_not_keep_a_dead_creators_lock),
 		names_test(a_signal_ends_the_wait_for_a_creator),
 		names_test(removal_says_what_is_freed_and_who_holds_the_rest),
+		names_test(an_older_removal_is_filled_only_to_its_size),
+		names_test(a_newer_removal_is_taken_if_its_rest_is_zero),
 		names_test(a_kept_pool_outlives_its_members_until_removed),
 		names_test(what_a_forked_child_holds_is_not_called_freed),
 		names_test(a_pool_can_be_kept_later_and_removed_by_its_id),

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -165,6 +166,52 @@ static void a_message_that_does_not_fit_is_refused_never_cut(void **state UNUSED
 	assert_fails(pinpool_call("gpu", &four, 0, PATIENCE_MS, &tiny),
 		     EMSGSIZE, "larger than the room");
 	child_kill(&peer);
+}
+
+static void call_with_other_sizes(struct child *parent UNUSED, void *arg UNUSED)
+{
+	char text[8] = "";
+	struct pinpool_message older = MESSAGE("ping", 4);
+	struct {
+		struct pinpool_message known;
+		uint64_t unknown;
+	} newer = { MESSAGE(text, sizeof(text)), 1 };
+
+	older.sz = offsetof(struct pinpool_message, fd);
+	older.fd = MAP_FAILED;
+	newer.known.sz = sizeof(newer);
+	assert_fails(pinpool_call("gpu", &newer.known, 0, 0, NULL), E2BIG,
+		     "upgrade");
+	assert_fails(pinpool_call("gpu", &older, 0, 0, &newer.known), E2BIG,
+		     "upgrade");
+	newer.unknown = 0;
+	must(pinpool_call("gpu", &older, 0, PATIENCE_MS, &newer.known));
+	assert_string_equal(text, "ping");
+	assert_int_equal(newer.known.sz, sizeof(newer));
+	assert_int_equal(newer.known.len, 4);
+	assert_int_equal(newer.known.pid, getppid());
+}
+
+static void a_message_may_be_older_or_newer_than_the_library(void **state UNUSED)
+{
+	struct pinpool_server *server = must(pinpool_serve("gpu", 0));
+	char text[8];
+	struct pinpool_message older = MESSAGE(text, sizeof(text));
+	struct pinpool_request *request;
+	struct child caller;
+
+	older.sz = 0;
+	assert_refused(pinpool_receive(server, 0, &older), EINVAL, "sizeof");
+	older.sz = offsetof(struct pinpool_message, fd);
+	older.fd = MAP_FAILED;
+	child_start(&caller, call_with_other_sizes, NULL);
+	request = must(pinpool_receive(server, PATIENCE_MS, &older));
+	assert_int_equal(older.len, 4);
+	assert_ptr_equal(older.fd, MAP_FAILED);
+	assert_int_equal(older.pid, 0);
+	must(pinpool_reply(request, &older));
+	child_finish(&caller);
+	pinpool_server_close(server);
 }
 
 static void an_absent_or_dead_daemon_is_an_error_at_once(void **state UNUSED)
@@ -438,6 +485,7 @@ int main(void)
 		names_test(messages_of_any_size_come_back_whole),
 		names_test(a_descriptor_travels_both_ways_and_never_leaks),
 		names_test(a_message_that_does_not_fit_is_refused_never_cut),
+		names_test(a_message_may_be_older_or_newer_than_the_library),
 		names_test(an_absent_or_dead_daemon_is_an_error_at_once),
 		names_test(a_call_times_out_and_is_then_not_acted_on),
 		names_test(a_signal_ends_a_wait),
