@@ -173,6 +173,7 @@ void pp_member_stats(const struct pinpool_member_rec *rec,
 		.buffers = rec->buffers,
 		.tickets = rec->tickets,
 		.locks = rec->locks,
+		.has_heartbeat = !!(rec->state & PINPOOL_MEMBER_HEARTBEAT),
 	};
 	if (rec->state & PINPOOL_MEMBER_READ_ONLY)
 		stats->flags = PINPOOL_READ_ONLY;

@@ -81,6 +81,8 @@ struct pinpool_member_stats {
 	uint32_t flags; /* READ_ONLY */
 	uint32_t buffers, tickets, locks;
 	char command[16];
+	uint32_t has_heartbeat; /* whether it has stamped one */
+	uint32_t reserved;
 };
 
 /* Flags: CUDA, REQUIRE_PAGES, NEAR_GPU. */

@@ -369,6 +369,18 @@ static void a_heartbeat_ages_until_it_is_stamped(void **state UNUSED)
 	eventually(!pinpool_heartbeat(pool) && own_heartbeat_ms() < 50);
 }
 
+static void a_member_says_whether_it_has_stamped_one(void **state UNUSED)
+{
+	struct pinpool_member_stats self;
+
+	skip_without_module();
+	assert_int_equal(pinpool_get_members(pool, &self, 1, sizeof(self)), 1);
+	assert_int_equal(self.has_heartbeat, 0);
+	must(pinpool_heartbeat(pool));
+	assert_int_equal(pinpool_get_members(pool, &self, 1, sizeof(self)), 1);
+	assert_int_equal(self.has_heartbeat, 1);
+}
+
 static void a_waiter_does_not_look_stalled(void **state UNUSED)
 {
 	struct pinpool_member_stats members[2];
@@ -403,6 +415,7 @@ int main(void)
 		pool_test(events_tell_died_from_left_with_the_wait_status),
 		pool_test(a_full_queue_says_how_many_events_were_lost),
 		pool_test(a_heartbeat_ages_until_it_is_stamped),
+		pool_test(a_member_says_whether_it_has_stamped_one),
 		pool_test(a_waiter_does_not_look_stalled),
 	};
 

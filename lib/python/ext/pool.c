@@ -48,6 +48,7 @@ static const struct py_field member_fields[] = {
 	FIELD(pinpool_member_stats, tickets),
 	FIELD(pinpool_member_stats, locks),
 	TEXT_FIELD(pinpool_member_stats, command),
+	FIELD(pinpool_member_stats, has_heartbeat),
 	{},
 };
 

@@ -23,7 +23,10 @@ _CHANGES = {
 
 @dataclass(frozen=True)
 class Member:
-    """A process in a pool, and what it holds. `pid` is 0 in another PID namespace."""
+    """A process in a pool, and what it holds. `pid` is 0 in another PID namespace.
+
+    Until it `has_heartbeat`, its `heartbeat_age` counts from when it joined.
+    """
 
     id: int
     pid: int
@@ -35,6 +38,7 @@ class Member:
     tickets: int
     locks: int
     heartbeat_age: float
+    has_heartbeat: bool
 
 
 def members(pool: _core.Handle) -> list[Member]:
@@ -42,6 +46,7 @@ def members(pool: _core.Handle) -> list[Member]:
         Member(
             read_only=bool(record.pop("flags") & _core.READ_ONLY),
             heartbeat_age=record.pop("heartbeat_ms") / 1000,
+            has_heartbeat=bool(record.pop("has_heartbeat")),
             **record,
         )
         for record in _core.get_members(pool)

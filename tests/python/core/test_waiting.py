@@ -148,4 +148,6 @@ def test_events_tell_a_death_with_its_status(module, pool):
 
 def test_a_heartbeat_resets_the_members_age(module, pool):
     wait_for(lambda: pool.members()[0].heartbeat_age > 0.2)
+    assert pool.members()[0].has_heartbeat is False
     wait_for(lambda: pool.heartbeat() or pool.members()[0].heartbeat_age < 0.2)
+    assert pool.members()[0].has_heartbeat is True
