@@ -169,10 +169,10 @@ class Buffer(_core.Exporter):
     def copy_to_device(
         self, to: int, *, offset: Size = 0, size: Size | None = None, stream: Stream = None
     ) -> bool:
-        """Queue a copy, which holds the buffer. False if it was staged, being unregistered."""
+        """Queue a copy, which holds the buffer. True if it was staged, being unregistered."""
         part, address, queue = self._part(offset, size), _args.address(to), _args.stream(stream)
         with HeldFor(part, queue):
-            return _core.copy_to_device(range_of(part), address, queue) != _core.STAGED
+            return _core.copy_to_device(range_of(part), address, queue) == _core.STAGED
 
     def copy_from_device(
         self, source: int, *, offset: Size = 0, size: Size | None = None, stream: Stream = None
@@ -180,7 +180,7 @@ class Buffer(_core.Exporter):
         """The reverse of copy_to_device()."""
         part, address, queue = self._part(offset, size), _args.address(source), _args.stream(stream)
         with HeldFor(part, queue):
-            return _core.copy_from_device(range_of(part), address, queue) != _core.STAGED
+            return _core.copy_from_device(range_of(part), address, queue) == _core.STAGED
 
     def release_after(self, stream: Stream = None) -> None:
         """Release it now, but keep the memory until the work queued on `stream` is done."""

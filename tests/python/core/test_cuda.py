@@ -41,9 +41,9 @@ def test_a_range_is_registered_by_hand(gpu):
 
 def test_copies_go_both_ways_and_say_when_they_were_staged(gpu, pool):
     device, back = gpu.alloc(MIB), pool.alloc(MIB)
-    assert not filled(pool, DATA).copy_to_device(device, stream=gpu)
+    assert filled(pool, DATA).copy_to_device(device, stream=gpu) is True
     pool.register()
-    assert back.copy_from_device(device, stream=gpu.cuda_stream)
+    assert back.copy_from_device(device, stream=gpu.cuda_stream) is False
     gpu.synchronize()
     assert bytes(back) == DATA
 
