@@ -26,6 +26,7 @@ static PyObject *error_type(int code)
 	switch (code) {
 	case EDQUOT:
 	case EFBIG:
+	case ENOBUFS:
 	case ENOMEM:
 	case ENOSPC:
 		return out_of_memory_error;

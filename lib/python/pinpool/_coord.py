@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -75,7 +76,13 @@ class Turn:
 
 def lock(pool: _core.Handle, number: int, timeout: float | None) -> Turn:
     number, pid = _args.number(number, "a lock's number"), os.getpid()
-    record = _core.lock(pool, number, _args.timeout(timeout))
+    try:
+        record = _core.lock(pool, number, _args.timeout(timeout))
+    except OSError as error:
+        # The library's answer to a timeout of 0.
+        if error.errno == errno.EBUSY:
+            raise TimeoutError(errno.ETIMEDOUT, error.strerror) from None
+        raise
 
     def unlock() -> None:
         # A child that was forked inside the block does not hold the lock.

@@ -145,7 +145,7 @@ class Pool:
         return _coord.members(self._live())
 
     def lock(self, number: int = 0, *, timeout: float | None = None) -> _coord.Turn:
-        """Take a numbered lock for this process. It is freed if the process dies."""
+        """Take a numbered lock for this process, or TimeoutError. A death frees it."""
         return _coord.lock(self._live(), number, timeout)
 
     def unlock(self, number: int = 0) -> None:

@@ -149,3 +149,11 @@ def test_more_than_is_free_is_refused():
     assert 0 < pinpool.free_bytes() < 1 << 45
     with pytest.raises(pinpool.OutOfMemoryError):
         pinpool.alloc(1 << 45)
+
+
+def test_a_full_table_is_out_of_memory():
+    buffer = pinpool.Pool("64K", backend="memfd").alloc(1)
+    with pytest.raises(pinpool.OutOfMemoryError) as caught:
+        for number in range(1 << 17):
+            buffer.label(str(number))
+    assert caught.value.errno == errno.ENOBUFS

@@ -123,7 +123,7 @@ def test_a_lock_tells_who_had_it_last(module, pool):
 
 def test_a_held_lock_is_waited_for_until_its_holder_dies(module, pool):
     child, member = holding_lock(pool)
-    with fails_with(errno.EBUSY):
+    with pytest.raises(TimeoutError, match="has held it"):
         pool.lock(3, timeout=0)
     with signals(lambda _: None), pytest.raises(TimeoutError):
         pool.lock(3, timeout=0.05)
