@@ -11,7 +11,7 @@ from ._core import InvalidError, OutOfMemoryError
 from ._growable import Growable
 from ._pool import Pool, Stats, flush, join, remove
 from ._ring import Ring
-from ._system import System, free_bytes, system
+from ._system import System, system
 from ._ticket import Ticket
 
 __version__ = _core.VERSION
@@ -32,7 +32,6 @@ __all__ = [
     "alloc",
     "claim",
     "flush",
-    "free_bytes",
     "join",
     "load",
     "remove",

@@ -10,7 +10,10 @@ _NO_LIMIT = 2**64 - 1
 
 @dataclass(frozen=True)
 class System:
-    """The back end of new pools, and the module's limits, which are None on memfd."""
+    """The back end of new pools, and the module's limits, which are None on memfd.
+
+    `free_bytes` is how much more can be pinned, given limits, cgroup and free memory.
+    """
 
     backend: str
     reason: str
@@ -37,8 +40,3 @@ def system() -> System:
         hugetlb_sizes=tuple(1 << shift for shift in range(64) if sizes >> shift & 1),
     )
     return System(**record)
-
-
-def free_bytes() -> int:
-    """How much more can be pinned, given the limits, the cgroup and free memory."""
-    return system().free_bytes

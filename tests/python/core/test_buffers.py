@@ -146,7 +146,7 @@ def test_a_persistent_pool_outlives_its_members(module):
 
 
 def test_more_than_is_free_is_refused():
-    assert 0 < pinpool.free_bytes() < 1 << 45
+    assert 0 < pinpool.system().free_bytes < 1 << 45
     with pytest.raises(pinpool.OutOfMemoryError):
         pinpool.alloc(1 << 45)
 

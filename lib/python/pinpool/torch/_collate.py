@@ -38,8 +38,8 @@ class Collate:
             raise TypeError(f"expected a pinpool.Pool, not {type(pool).__name__}")
         # Never for ever: the trainer may hold the whole pool and be waiting for this batch.
         _args.milliseconds(timeout, "the timeout")
-        self.pool = pool
-        self.timeout = timeout
+        self._pool = pool
+        self._timeout = timeout
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         # Read each time, since users may add to PyTorch's table.
@@ -66,7 +66,7 @@ class Collate:
         return torch.stack(list(tensors), out=self._empty((len(tensors), *first.shape), dtype))
 
     def _empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        span = self.pool.alloc(math.prod(shape) * dtype.itemsize, timeout=self.timeout)._span()
+        span = self._pool.alloc(math.prod(shape) * dtype.itemsize, timeout=self._timeout)._span()
         if _cuda.is_started():
             _cuda.register(span.handle)
         return _storage.wrap(span, dtype, shape, batch=True)
