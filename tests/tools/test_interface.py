@@ -13,10 +13,10 @@ FLAGS = {
         -J --json -n --noheadings -o --output --output-all -r --raw --prometheus -w --watch
         -H --list-columns -h --help -V --version""",
     CTL: """-s --size --max-size -m --mode -g --group --exclusive --pages --require-pages --node
-        --require-node --idle --drop-cache --id --file -f --force -q --quiet -h --help
-        -V --version""",
+        --require-node --idle --drop-cache --id --file --module -f --force -q --quiet
+        -h --help -V --version""",
 }
-COMMANDS = "create grow preload remove limits load unload"
+COMMANDS = "create grow preload remove limits load-module unload-module"
 KEYS = {
     "limits": "limit used max used_percent per heaviest",
     "nodes": "node used free total used_percent",
@@ -87,7 +87,7 @@ def test_the_manuals_are_well_formed_and_name_every_flag():
     for tool, flags in FLAGS.items():
         equal(run("mandoc", "-Tlint", "-Wwarning", SOURCE / MANUALS[tool]).stdout, "")
         says(manual(tool), *flags.split())
-    says(manual(CTL), *COMMANDS.split())
+    says(manual(CTL), *COMMANDS.split(), "/tmp/pinpool-UID")
 
 
 def test_completion_offers_every_flag_command_and_column():
@@ -161,6 +161,9 @@ def test_misuse_of_ctl_is_refused_by_name():
         (["grow", create[1]], "needs --size"),
         (["remove"], "needs a NAME"),
         (["remove", "--id", "0"], "--id: '0'"),
+        (["load"], "no command 'load'"),
+        (["load-module", "--file", "a"], "takes no --file"),
+        (["remove", "--module", "a"], "takes no --module"),
         (["limits", "max_bytes"], "LIMIT=VALUE"),
         (["limits", "max_colour=1"], "no limit 'max_colour'"),
         (["limits", "max_bytes=much"], "max_bytes: "),

@@ -31,12 +31,12 @@ MODULE = Path("/sys/module/pinpool")
 def test_load_and_unload_can_each_be_repeated():
     guest.install()
     cleanup.callback(guest.reload)
-    says(run(CTL, "unload").stdout, "is unloaded")
+    says(run(CTL, "unload-module").stdout, "is unloaded")
     assert not MODULE.exists()
-    says(run(CTL, "unload").stdout, "was not loaded")
-    says(run(CTL, "load", "max_bytes=1.5g").stdout, "is loaded")
+    says(run(CTL, "unload-module").stdout, "was not loaded")
+    says(run(CTL, "load-module", "max_bytes=1.5g").stdout, "is loaded")
     equal(int((MODULE / "parameters/max_bytes").read_text()), 1536 * MIB)
-    says(run(CTL, "load", "max_pools=9").stdout, "loaded already", "now 9")
+    says(run(CTL, "load-module", "max_pools=9").stdout, "loaded already", "now 9")
 
 
 def test_load_takes_the_options_of_modprobe():
@@ -46,41 +46,41 @@ def test_load_takes_the_options_of_modprobe():
     options = Path("/run/modprobe.d/pinpool.conf")
     cleanup.callback(options.unlink)
     options.write_text("options pinpool max_labels=3\n")
-    run(CTL, "load")
+    run(CTL, "load-module")
     equal((MODULE / "parameters/max_labels").read_text(), "3\n")
 
 
 def test_load_says_why_it_cannot():
     module = os.environ["PINPOOL_VM_MODULE"]
-    says(run(CTL, "load", "--file", module, status=1).stderr, "unload it first")
+    says(run(CTL, "load-module", "--module", module, status=1).stderr, "unload it first")
     guest.unload()
-    says(run(CTL, "load", status=1).stderr, "none is installed")
-    says(run(CTL, "load", "--file", module, status=1, **TESTER).stderr, "takes root")
+    says(run(CTL, "load-module", status=1).stderr, "none is installed")
+    says(run(CTL, "load-module", "--module", module, status=1, **TESTER).stderr, "takes root")
     junk = scratch() / "pinpool.ko"
-    says(run(CTL, "load", "--file", junk, status=1).stderr, "No such file")
+    says(run(CTL, "load-module", "--module", junk, status=1).stderr, "No such file")
     junk.write_text("junk")
-    says(run(CTL, "load", "--file", junk, status=1).stderr, "built for this kernel")
-    run(CTL, "load", "--file", module)
+    says(run(CTL, "load-module", "--module", junk, status=1).stderr, "built for this kernel")
+    run(CTL, "load-module", "--module", module)
     assert MODULE.exists()
 
 
 def test_unload_says_what_keeps_the_module():
     cleanup.callback(guest.reload)
-    says(run(CTL, "unload", status=1, **TESTER).stderr, "takes root")
+    says(run(CTL, "unload-module", status=1, **TESTER).stderr, "takes root")
     run(CTL, "create", "kept", "-s", "2M")
     user = new_pool("busy")
-    says(run(CTL, "unload", status=1).stderr, "'kept' has 2M", "persistent", "'busy'", "2 pools")
+    says(run(CTL, "unload-module", status=1).stderr, "'kept' has 2M", "persistent", "'busy'", "2 pools")
     run(CTL, "remove", "kept")
     user.kill()
     with open("/dev/pinpool"):
-        says(run(CTL, "unload", status=1).stderr, "has /dev/pinpool open")
-    run(CTL, "unload")
+        says(run(CTL, "unload-module", status=1).stderr, "has /dev/pinpool open")
+    run(CTL, "unload-module")
 
 
 def test_a_watcher_does_not_keep_the_module():
     cleanup.callback(guest.reload)
     start(STAT, "--watch=1h", stdout=subprocess.PIPE).stdout.readline()
-    run(CTL, "unload")
+    run(CTL, "unload-module")
 
 
 def test_without_the_module_stat_shows_memfd_and_ctl_says_what_to_run():
@@ -91,7 +91,7 @@ def test_without_the_module_stat_shows_memfd_and_ctl_says_what_to_run():
     has(report, module=False, limits=[])
     has(only(report["pools"]), id=owner.pool, backend="memfd")
     for args in ["create", "a", "-s", "2M"], ["preload", STAT], ["limits"]:
-        says(run(CTL, *args, status=1).stderr, "pinpool-ctl load")
+        says(run(CTL, *args, status=1).stderr, "pinpool-ctl load-module")
 
 
 main(globals(), vm_only=True)

@@ -15,7 +15,7 @@ struct request {
 	int count;
 	struct pinpool_opts opts; /* its progress goes to @progress */
 	struct progress progress;
-	const char *file;
+	const char *file, *module;
 	uint64_t id;
 	gid_t group;
 	bool has_size, has_group, has_mode;
@@ -29,8 +29,8 @@ int run_grow(struct request *request);
 int run_preload(struct request *request);
 int run_remove(struct request *request);
 int run_limits(struct request *request);
-int run_load(struct request *request);
-int run_unload(struct request *request);
+int run_load_module(struct request *request);
+int run_unload_module(struct request *request);
 
 /* say(), unless the request was for quiet. */
 #define tell(request, ...)                \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* load and unload, and what to say when the module is not there. */
+/* Loading and unloading the module, and what to say when it is not there. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ struct records need_module(struct pinpool_ioc_info *info)
 	if (!pools.error)
 		return pools;
 	if (!module_is_loaded())
-		die("this needs the module, which is not loaded; run '%spinpool-ctl load'",
+		die("this needs the module, which is not loaded; run '%spinpool-ctl load-module'",
 		    sudo());
 	die("cannot open " DEVICE_PATH ": %s; see pinpool-stat --check",
 	    strerror(pools.error));
@@ -50,23 +50,23 @@ static const char *load_error(int error)
 	}
 }
 
-int run_load(struct request *request)
+int run_load_module(struct request *request)
 {
 	char *options = limit_options(request);
 	int err = module_is_loaded() ? -EEXIST :
-				       module_load(request->file, options);
+				       module_load(request->module, options);
 
 	free(options);
 	if (err && err != -EEXIST)
 		die("cannot load %s: %s; see pinpool-stat --check",
-		    request->file ? request->file : "the module",
+		    request->module ? request->module : "the module",
 		    load_error(-err));
 	/* An install command of modprobe.d may have run in its place. */
 	if (!module_is_loaded())
 		die("the module was not loaded; see what 'modprobe --show-depends pinpool' runs");
-	if (err && request->file)
+	if (err && request->module)
 		die("cannot load %s: pinpool is loaded already; unload it first",
-		    request->file);
+		    request->module);
 	tell(request, "pinpool %s %s", READ_LINE(MODULE_DIR "/version"),
 	     err ? "was loaded already" : "is loaded");
 	if (err && request->count)
@@ -98,7 +98,7 @@ static void refuse_if_pools(void)
 		    shown, plural(shown));
 }
 
-int run_unload(struct request *request)
+int run_unload_module(struct request *request)
 {
 	uint64_t deadline;
 	int err;

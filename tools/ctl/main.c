@@ -23,6 +23,7 @@ enum {
 	OPT_DROP_CACHE,
 	OPT_ID,
 	OPT_FILE,
+	OPT_MODULE,
 };
 
 static const struct option options[] = {
@@ -39,6 +40,7 @@ static const struct option options[] = {
 	{ "drop-cache", no_argument, NULL, OPT_DROP_CACHE },
 	{ "id", required_argument, NULL, OPT_ID },
 	{ "file", required_argument, NULL, OPT_FILE },
+	{ "module", required_argument, NULL, OPT_MODULE },
 	{ "force", no_argument, NULL, 'f' },
 	{ "quiet", no_argument, NULL, 'q' },
 	{ "help", no_argument, NULL, 'h' },
@@ -70,8 +72,8 @@ static const struct command {
 	    OPT_DROP_CACHE } },
 	{ "remove", run_remove, "NAME", 0, INT_MAX, { OPT_ID, OPT_FILE, 'f' } },
 	{ "limits", run_limits, NULL, 0, INT_MAX, { 0 } },
-	{ "load", run_load, NULL, 0, INT_MAX, { OPT_FILE } },
-	{ "unload", run_unload, NULL, 0, 0, { 0 } },
+	{ "load-module", run_load_module, NULL, 0, INT_MAX, { OPT_MODULE } },
+	{ "unload-module", run_unload_module, NULL, 0, 0, { 0 } },
 };
 
 static NO_RETURN void help(void)
@@ -84,8 +86,9 @@ static NO_RETURN void help(void)
 	     "  preload FILE...           keep a copy for this user's pinpool_load()\n"
 	     "  remove NAME...            let a pool go, and say who still holds it\n"
 	     "  limits [LIMIT=VALUE]...   show or set the module's limits\n"
-	     "  load [LIMIT=VALUE]...     load the module\n"
-	     "  unload                    unload it, or say what keeps it\n"
+	     "  load-module [LIMIT=VALUE]...\n"
+	     "                            load the kernel module\n"
+	     "  unload-module             unload it, or say what keeps it\n"
 	     "\nOptions of create:\n"
 	     "  -s, --size SIZE           such as 512M, 2GB or '1.5 GiB'; units are binary\n"
 	     "      --max-size SIZE       what it may grow to (default: SIZE)\n"
@@ -101,7 +104,8 @@ static NO_RETURN void help(void)
 	     "\nOther options:\n"
 	     "      --drop-cache          preload: evict what was read from the page cache\n"
 	     "      --id ID               remove: the pool that pinpool-stat shows as ID\n"
-	     "      --file FILE           remove: the copy of FILE; load: this pinpool.ko\n"
+	     "      --file FILE           remove: the copy of FILE\n"
+	     "      --module FILE         load-module: this pinpool.ko\n"
 	     "  -f, --force               remove: succeed if there is no such pool\n"
 	     "  -q, --quiet               print only errors and warnings\n"
 	     "  -h, --help                this help\n"
@@ -228,6 +232,11 @@ static void take_option(struct request *request, int option)
 			die_usage("--file can be given once");
 		request->file = optarg;
 		break;
+	case OPT_MODULE:
+		if (request->module)
+			die_usage("--module can be given once");
+		request->module = optarg;
+		break;
 	case 'f':
 		request->force = true;
 		break;
@@ -250,7 +259,7 @@ static const struct command *find_command(const char *name)
 			return &commands[i];
 	if (!name)
 		die_usage(
-			"give a command: create, grow, preload, remove, limits, load or unload");
+			"give a command: create, grow, preload, remove, limits, load-module or unload-module");
 	if (!strcmp(name, "help"))
 		help();
 	die_usage("there is no command '%.80s'; pinpool-stat lists pools",
@@ -293,7 +302,7 @@ int main(int argc, char **argv)
 			.progress_arg = &request.progress,
 		},
 	};
-	bool given[OPT_FILE + 1] = { false };
+	bool given[OPT_MODULE + 1] = { false };
 	const struct command *command;
 	int option;
 

@@ -7,14 +7,14 @@ _pinpool_ctl_operands() {
 
 	case $command,$cur in
 	,-*) echo --help --version ;;
-	,*) echo create grow preload remove limits load unload ;;
+	,*) echo create grow preload remove limits load-module unload-module ;;
 	create,-*) echo "--size --max-size --mode --group --exclusive $memory" ;;
 	grow,-*) echo --size ;;
 	preload,-*) echo "--drop-cache $memory" ;;
 	remove,-*) echo --id --file --force ;;
-	load,-*) echo --file ;;
+	load-module,-*) echo --module ;;
 	*,-*) ;;
-	limits,* | load,*)
+	limits,* | load-module,*)
 		echo max_{bytes,user_bytes,persistent_bytes}=
 		echo max_{pools,members,buffers,tickets,labels,segments}=
 		;;
@@ -34,7 +34,7 @@ _pinpool_ctl() {
 	_init_completion -s || return
 	for word in "${words[@]:1:cword-1}"; do
 		case $word in
-		create | grow | preload | remove | limits | load | unload)
+		create | grow | preload | remove | limits | load-module | unload-module)
 			command=${command:-$word}
 			;;
 		esac
@@ -51,7 +51,7 @@ _pinpool_ctl() {
 		return
 		;;
 	*)
-		if [[ $prev == --file || ($command == preload && $cur != -*) ]]; then
+		if [[ $prev == --file || $prev == --module || ($command == preload && $cur != -*) ]]; then
 			_filedir
 			return
 		fi

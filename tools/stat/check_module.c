@@ -138,7 +138,7 @@ static void check_version(struct checkup *checkup,
 	const char *source = READ_LINE(MODULE_DIR "/srcversion");
 
 	checkup->check = "version";
-	remedy(checkup, "%spinpool-ctl unload && %spinpool-ctl load", sudo(),
+	remedy(checkup, "%spinpool-ctl unload-module && %spinpool-ctl load-module", sudo(),
 	       sudo());
 	if (*file->path && strcmp(version, file->version) != 0)
 		finding(checkup, VERDICT_WARN,
@@ -167,7 +167,7 @@ static void check_loaded(struct checkup *checkup,
 		finding(checkup, VERDICT_FAIL,
 			"no, and kernel.modules_disabled forbids it until the next boot");
 	} else {
-		remedy(checkup, "%spinpool-ctl load", sudo());
+		remedy(checkup, "%spinpool-ctl load-module", sudo());
 		finding(checkup, VERDICT_FAIL, "no, so programs use memfd");
 	}
 }
