@@ -36,7 +36,7 @@ struct pinpool_opts {
 	uint32_t placement; /* enum pinpool_placement */
 	uint32_t node;
 	uint32_t grace_ms; /* how long a ticket outlives its sender; 10 s */
-	const char *title; /* what pinpool-stat calls it; at most 255 bytes */
+	const char *title; /* pinpool-stat's TITLE; at most 255 bytes */
 
 	/* For named pools. */
 	uint64_t idle_limit_ms; /* PERSISTENT ends after so long unjoined */

@@ -182,7 +182,7 @@ def test_preload_goes_on_past_a_bad_file():
     (folder / "good").write_text("data")
     done = ctl("preload", folder / "absent", folder, folder / "good", status=1)
     equal(len(done.stderr.splitlines()), 2)
-    has(only(view("pools")), name=str(folder / "good"))
+    has(only(view("pools")), title=str(folder / "good"))
 
 
 def test_limits_are_shown_and_set():

@@ -22,17 +22,17 @@ KEYS = {
     "nodes": "node used free total used_percent",
     "pages": "page_size used reserved spare",
     "users": "user uid pools used used_percent",
-    "pools": """id name owner size used used_percent huge_percent members idle_ms state uid
+    "pools": """id title owner size used used_percent huge_percent members idle_ms state uid
         backend max_size huge pages page_size placement node pinned persistent buffers tickets
         labels age_ms idle_limit_ms grace_ms""",
-    "members": """pool name id pid user command bytes buffers heartbeat_ms state cgroup uid
+    "members": """pool title id pid user command bytes buffers heartbeat_ms state cgroup uid
         read_only tickets locks age_ms""",
-    "buffers": "pool name id offset size refs tickets pids label",
-    "labels": "pool name buffer size label",
-    "tickets": "pool name id buffer size from_pid to_pid expires_ms from to",
-    "locks": """pool name id pid command held_ms waiters waited_ms previous_died queue holder
+    "buffers": "pool title id offset size refs tickets pids label",
+    "labels": "pool title buffer size label",
+    "tickets": "pool title id buffer size from_pid to_pid expires_ms from to",
+    "locks": """pool title id pid command held_ms waiters waited_ms previous_died queue holder
         previous sequence""",
-    "fragmentation": "pool name size free largest_free free_ranges segments fragmented_percent",
+    "fragmentation": "pool title size free largest_free free_ranges segments fragmented_percent",
 }
 MANUALS = {STAT: "tools/stat/pinpool-stat.1", CTL: "tools/ctl/pinpool-ctl.8"}
 
@@ -76,6 +76,10 @@ def test_the_json_keys_are_frozen():
     equal(list(report["checks"][0]), ["check", "status", "detail", "fix"])
 
 
+def test_help_advises_removal_by_id_since_a_title_is_no_name():
+    says(run(STAT, "--help").stdout, "pinpool-ctl remove --id ID")
+
+
 def test_help_fits_a_terminal_and_the_version_is_the_projects():
     version = (SOURCE / "VERSION").read_text()
     for tool in FLAGS:
@@ -117,7 +121,7 @@ def test_misuse_of_stat_is_refused_by_name():
         (["--user", "no such"], "no user 'no such'"),
         (["-o", "SIZE,colour"], "no column 'colour'"),
         (["-o", ","], "empty"),
-        (["--pools", "--members", "-o", "NAME"], "one view"),
+        (["--pools", "--members", "-o", "TITLE"], "one view"),
         (["--json", "--prometheus"], "do not go together"),
         (["--prometheus", "--buffers"], "no metrics"),
         (["--prometheus", "out.prom"], "--prometheus=FILE"),
@@ -173,7 +177,7 @@ def test_misuse_of_ctl_is_refused_by_name():
 
 
 def test_pasted_values_may_have_spaces_and_line_ends():
-    run(STAT, "--pid", " 1\r\n2 ", "--user", " 0 ", "-o", "size, name\r")
+    run(STAT, "--pid", " 1\r\n2 ", "--user", " 0 ", "-o", "size, title\r")
     for time in " 10\u00a0MIN \r", "600 ", "0.5 hours":
         run(STAT, "--list-columns", f"--watch={time}")
 

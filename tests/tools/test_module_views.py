@@ -74,7 +74,7 @@ def test_a_user_without_the_device_is_told_so():
 def test_memfd_pools_are_listed_beside_the_modules():
     new_pool("kernel")
     new_pool("fallback", 2 * MIB, env={"PINPOOL_BACKEND": "memfd"})
-    done = run(STAT, "-no", "NAME,BACKEND")
+    done = run(STAT, "-no", "TITLE,BACKEND")
     equal(done.stdout.split(), ["kernel", "module", "fallback", "memfd"])
     says(done.stderr, "outside the limits: 1")
     new_pool("theirs", 2 * MIB, env={"PINPOOL_BACKEND": "memfd"}, **TESTER).bring()

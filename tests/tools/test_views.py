@@ -37,7 +37,7 @@ def test_a_pool_and_its_members_show_what_each_holds():
     reader = owner.bring(read_only=True)
     reader.do("hold", owner.do("alloc", MIB)[0])
     report = stat("--pool", owner.pool)
-    has(only(report["pools"]), id=owner.pool, name="weights", uid=os.getuid(), size=4 * MIB)
+    has(only(report["pools"]), id=owner.pool, title="weights", uid=os.getuid(), size=4 * MIB)
     has(only(report["pools"]), used=MIB + 64 * KIB, used_percent=26.56, members=2, buffers=2)
     has(only(report["pools"]), idle_ms=None, state="active", pages="base", huge_percent=0)
     has(only(report["pools"]), backend="module" if IN_VM else "memfd", persistent=False)
@@ -107,9 +107,9 @@ def test_columns_are_chosen_by_heading_or_key_and_bytes_are_exact():
     def show(*args):
         return run(STAT, "--pool", owner.pool, *args).stdout
 
-    equal(show("-o", "size,NAME").split("\n"), ["SIZE NAME", "1.5M two words", ""])
-    equal(show("-nbro", "Name, max_size,IDLE"), "two\\x20words 1572864 -\n")
-    equal(show("-o", "+backend").split()[:2], ["ID", "NAME"])
+    equal(show("-o", "size,TITLE").split("\n"), ["SIZE TITLE", "1.5M two words", ""])
+    equal(show("-nbro", "Title, max_size,IDLE"), "two\\x20words 1572864 -\n")
+    equal(show("-o", "+backend").split()[:2], ["ID", "TITLE"])
     says(show("-o", "+backend"), "STATE  BACKEND")
     equal(view("pools", "--pool", owner.pool, "-o", "size,SIZE"), [{"size": 1536 * KIB}])
 
@@ -127,12 +127,12 @@ def test_no_name_can_drive_a_terminal():
             text = run(STAT, "-a", "-P", owner.pool, style, env={"LC_ALL": locale}).stdout
             assert text.replace("\n", "").isprintable(), (locale, style, text)
     shown = r'\x1b[31m\x0a\x09"\\xff\xc0\xaf\xed\xa0\x80\xc2\x9b\xe2\x80\xae é日'
-    equal(run(STAT, "-P", owner.pool, "-no", "NAME").stdout, shown + "\n")
+    equal(run(STAT, "-P", owner.pool, "-no", "TITLE").stdout, shown + "\n")
 
 
 def test_json_keeps_a_name_and_spells_out_what_is_not_utf8():
     owner = evil_pool()
-    has(pool_named(owner.pool), name=EVIL.decode(errors="backslashreplace"))
+    has(pool_named(owner.pool), title=EVIL.decode(errors="backslashreplace"))
     has(
         only(view("members", "-P", owner.pool)), command=EVIL[:15].decode(errors="backslashreplace")
     )

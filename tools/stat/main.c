@@ -72,7 +72,7 @@ static NO_RETURN void help(void)
 	puts("  -a, --all                all of these\n"
 	     "      --check              whether this host is ready, and how to fix it\n"
 	     "\nFilters, which can be repeated:\n"
-	     "  -P, --pool ID|NAME       only this pool\n"
+	     "  -P, --pool ID|TITLE      only this pool\n"
 	     "  -p, --pid PID[,PID]...   only what these processes hold\n"
 	     "  -u, --user USER          only what this user owns or holds\n"
 	     "\nOptions:\n"
@@ -88,7 +88,7 @@ static NO_RETURN void help(void)
 	     "  -h, --help               this help\n"
 	     "  -V, --version            the version\n"
 	     "\nRoot sees every pool, and other users their own. To get memory back, end the\n"
-	     "members of a pool, and if it is persistent run 'pinpool-ctl remove NAME'.");
+	     "members of a pool, and if it is persistent run 'pinpool-ctl remove --id ID'.");
 	exit(EXIT_SUCCESS);
 }
 
@@ -112,12 +112,12 @@ static void add_pids(struct filter *filter, char *list)
 		die_usage("--pid: the list is empty");
 }
 
-static void add_pool(struct filter *filter, const char *name)
+static void add_pool(struct filter *filter, const char *title)
 {
-	if (!*name || strlen(name) >= PINPOOL_NAME_SIZE)
-		die_usage("--pool: a name has 1 to %d bytes",
+	if (!*title || strlen(title) >= PINPOOL_NAME_SIZE)
+		die_usage("--pool: a title has 1 to %d bytes",
 			  PINPOOL_NAME_SIZE - 1);
-	filter->pools[next_slot("--pool", &filter->pool_count)] = name;
+	filter->pools[next_slot("--pool", &filter->pool_count)] = title;
 }
 
 static void set_format(struct output *output, enum output_format format)
@@ -301,7 +301,7 @@ int main(int argc, char **argv)
 		take_option(&request, option);
 	if (optind < argc)
 		die_usage(
-			"unexpected '%.80s'; write --pool NAME, --watch=TIME or --prometheus=FILE",
+			"unexpected '%.80s'; write --pool TITLE, --watch=TIME or --prometheus=FILE",
 			argv[optind]);
 	if (request.check)
 		return check(&request);

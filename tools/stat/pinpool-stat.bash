@@ -13,8 +13,8 @@ _pinpool_stat() {
 		return
 		;;
 	-P | --pool)
-		# Any user can name a pool, so offer only names that need no quoting.
-		choices=$("$tool" -nro ID,NAME 2>/dev/null | tr ' ' '\n' |
+		# Any user can title a pool, so offer only titles that need no quoting.
+		choices=$("$tool" -nro ID,TITLE 2>/dev/null | tr ' ' '\n' |
 			grep -x '[[:alnum:]_./][[:alnum:]_./-]*')
 		;;
 	-p | --pid)

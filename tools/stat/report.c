@@ -92,7 +92,7 @@ uint32_t member_pid(const struct pool *pool, uint64_t id)
 	return rec ? rec->pid : 0;
 }
 
-static bool name_passes(const struct filter *filter,
+static bool pool_passes(const struct filter *filter,
 			const struct pinpool_pool_rec *rec)
 {
 	size_t i;
@@ -154,7 +154,7 @@ static void visit_pools(struct report *report, struct pp_conn *conn,
 				     .conn = conn,
 				     .rec = rec };
 
-		if (!name_passes(filter, rec))
+		if (!pool_passes(filter, rec))
 			continue;
 		pool.whole = !filter->pid_count &&
 			     passes(filter->uids, filter->uid_count, rec->uid);

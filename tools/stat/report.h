@@ -103,7 +103,7 @@ static inline struct cell unless_zero(uint64_t number)
 	return cell_if(number, NUMBER(number));
 }
 
-static inline struct cell pool_name(const struct pool *pool)
+static inline struct cell pool_title(const struct pool *pool)
 {
 	return cell_if(*pool->rec->name, TEXT(pool->rec->name));
 }
@@ -113,10 +113,10 @@ static inline struct cell pool_name(const struct pool *pool)
 	{                                                            \
 		"POOL", "pool", COLUMN_LABEL, "id of the pool", NULL \
 	}
-#define POOL_NAME_COLUMN(flags)                                       \
+#define POOL_TITLE_COLUMN(flags)                                       \
 	{                                                             \
-		"NAME", "name", COLUMN_NAME | COLUMN_LABEL | (flags), \
-			"name of the pool", NULL                      \
+		"TITLE", "title", COLUMN_NAME | COLUMN_LABEL | (flags), \
+			"title of the pool", NULL                      \
 	}
 
 #endif /* STAT_REPORT_H */

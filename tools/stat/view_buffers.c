@@ -7,7 +7,7 @@
 
 static const struct column buffer_columns[] = {
 	POOL_ID_COLUMN,
-	POOL_NAME_COLUMN(COLUMN_EXTRA),
+	POOL_TITLE_COLUMN(COLUMN_EXTRA),
 	{ "ID", "id", 0, "id of the buffer in its pool", NULL },
 	{ "OFFSET", "offset", 0, "where it starts in the pool", NULL },
 	{ "SIZE", "size", 0, "its length", NULL },
@@ -65,7 +65,7 @@ static void add_buffer(struct table *table, const struct pool *pool,
 {
 	if (pool->whole || holds->matches)
 		TABLE_ADD(table, buffer_columns, NUMBER(pool->rec->id),
-			  pool_name(pool), NUMBER(rec->id), BYTES(rec->offset),
+			  pool_title(pool), NUMBER(rec->id), BYTES(rec->offset),
 			  BYTES(rec->length), NUMBER(rec->refs),
 			  NUMBER(holds->tickets), pid_list_cell(&holds->pids),
 			  TEXT(holds->label));
@@ -120,7 +120,7 @@ const struct view buffers_view = {
 
 static const struct column label_columns[] = {
 	POOL_ID_COLUMN,
-	POOL_NAME_COLUMN(0),
+	POOL_TITLE_COLUMN(0),
 	{ "BUFFER", "buffer", 0, "id of the buffer that it holds", NULL },
 	{ "SIZE", "size", 0, "length of that buffer", NULL },
 	{ "LABEL", "label", COLUMN_NAME, "the label", NULL },
@@ -133,7 +133,7 @@ static void visit_labels(struct table *table, const struct pool *pool)
 
 	for_each_record(rec, labels)
 		TABLE_ADD(table, label_columns, NUMBER(pool->rec->id),
-			  pool_name(pool), NUMBER(rec->buffer),
+			  pool_title(pool), NUMBER(rec->buffer),
 			  BYTES(rec->length), TEXT(rec->name));
 	free(labels.items);
 }
@@ -147,7 +147,7 @@ const struct view labels_view = {
 
 static const struct column ticket_columns[] = {
 	POOL_ID_COLUMN,
-	POOL_NAME_COLUMN(COLUMN_EXTRA),
+	POOL_TITLE_COLUMN(COLUMN_EXTRA),
 	{ "ID", "id", 0, "id of the ticket; it does not let anyone claim it",
 	  NULL },
 	{ "BUFFER", "buffer", 0, "id of the buffer that it holds", NULL },
@@ -171,7 +171,7 @@ static void visit_tickets(struct table *table, const struct pool *pool)
 		    !member_matches(pool, rec->to))
 			continue;
 		TABLE_ADD(table, ticket_columns, NUMBER(pool->rec->id),
-			  pool_name(pool), NUMBER(rec->id), NUMBER(rec->buffer),
+			  pool_title(pool), NUMBER(rec->id), NUMBER(rec->buffer),
 			  BYTES(rec->length),
 			  unless_zero(member_pid(pool, rec->sender)),
 			  unless_zero(member_pid(pool, rec->to)),

@@ -7,7 +7,7 @@
 
 static const struct column member_columns[] = {
 	POOL_ID_COLUMN,
-	POOL_NAME_COLUMN(COLUMN_EXTRA),
+	POOL_TITLE_COLUMN(COLUMN_EXTRA),
 	{ "ID", "id", COLUMN_EXTRA | COLUMN_LABEL,
 	  "id of the member in its pool", NULL },
 	{ "PID", "pid", COLUMN_LABEL, "its process, if in this PID namespace",
@@ -51,7 +51,7 @@ static void add_member(struct table *table, const struct pool *pool,
 		return;
 	command = format("%.*s", (int)sizeof(rec->comm), rec->comm);
 	cgroup = rec->pid ? cgroup_of((pid_t)rec->pid) : NULL;
-	TABLE_ADD(table, member_columns, NUMBER(pool->rec->id), pool_name(pool),
+	TABLE_ADD(table, member_columns, NUMBER(pool->rec->id), pool_title(pool),
 		  unless_zero(rec->id), unless_zero(rec->pid),
 		  TEXT(user_name(rec->uid)), TEXT(command), BYTES(rec->bytes),
 		  NUMBER(rec->buffers),
@@ -86,7 +86,7 @@ const struct view members_view = {
 
 static const struct column lock_columns[] = {
 	POOL_ID_COLUMN,
-	POOL_NAME_COLUMN(COLUMN_EXTRA),
+	POOL_TITLE_COLUMN(COLUMN_EXTRA),
 	{ "LOCK", "id", COLUMN_LABEL, "number of the lock", NULL },
 	{ "PID", "pid", 0, "process that holds it", NULL },
 	{ "COMMAND", "command", COLUMN_LEFT, "command of that process", NULL },
@@ -125,7 +125,7 @@ static void add_lock(struct table *table, const struct pool *pool,
 	if (holder)
 		command = format("%.*s", (int)sizeof(holder->comm),
 				 holder->comm);
-	TABLE_ADD(table, lock_columns, NUMBER(pool->rec->id), pool_name(pool),
+	TABLE_ADD(table, lock_columns, NUMBER(pool->rec->id), pool_title(pool),
 		  NUMBER(lock->id), unless_zero(member_pid(pool, lock->holder)),
 		  TEXT(command), cell_if(lock->holder, MS(lock->held_ms)),
 		  NUMBER(lock->waiters),

@@ -4,8 +4,8 @@
 
 static const struct column pool_columns[] = {
 	{ "ID", "id", COLUMN_LABEL, "id of the pool", NULL },
-	{ "NAME", "name", COLUMN_NAME | COLUMN_LABEL,
-	  "name of the pool, or path of the file that it holds", NULL },
+	{ "TITLE", "title", COLUMN_NAME | COLUMN_LABEL,
+	  "title of the pool; by default its name, or its file's path", NULL },
 	{ "OWNER", "owner", COLUMN_LEFT | COLUMN_LABEL, "user who made it",
 	  NULL },
 	{ "SIZE", "size", 0, "memory that the pool takes from the host",
@@ -86,7 +86,7 @@ static void visit_pool(struct table *table, const struct pool *pool)
 	bool has_node = rec->numa == PINPOOL_NUMA_PREFER ||
 			rec->numa == PINPOOL_NUMA_REQUIRE;
 
-	TABLE_ADD(table, pool_columns, NUMBER(pool->rec->id), pool_name(pool),
+	TABLE_ADD(table, pool_columns, NUMBER(pool->rec->id), pool_title(pool),
 		  TEXT(user_name(rec->uid)), BYTES(rec->size), BYTES(rec->used),
 		  percent_of(rec->used, rec->size),
 		  percent_of(rec->huge_bytes, rec->size), NUMBER(rec->members),
@@ -114,7 +114,7 @@ const struct view pools_view = {
 
 static const struct column fragmentation_columns[] = {
 	POOL_ID_COLUMN,
-	POOL_NAME_COLUMN(0),
+	POOL_TITLE_COLUMN(0),
 	{ "SIZE", "size", 0, "memory of the pool", NULL },
 	{ "FREE", "free", 0, "memory of the pool that is in no buffer",
 	  "pinpool_fragmentation_free_bytes" },
@@ -138,7 +138,7 @@ static void visit_fragmentation(struct table *table, const struct pool *pool)
 	if (rec->state & PINPOOL_POOL_FREEING)
 		return;
 	TABLE_ADD(table, fragmentation_columns, NUMBER(pool->rec->id),
-		  pool_name(pool), BYTES(rec->size), BYTES(unused),
+		  pool_title(pool), BYTES(rec->size), BYTES(unused),
 		  BYTES(rec->largest_free), NUMBER(rec->free_ranges),
 		  NUMBER(rec->segments),
 		  percent_of(unused - rec->largest_free, unused));
