@@ -23,14 +23,14 @@ KEYS = {
     "pages": "page_size used reserved spare",
     "users": "user uid pools used used_percent",
     "pools": """id title owner size used used_percent huge_percent members idle_ms state uid
-        backend max_size huge pages page_size placement node pinned persistent buffers tickets
-        labels age_ms idle_limit_ms grace_ms""",
+        backend max_size huge_bytes pages page_size placement node pinned persistent buffers
+        tickets labels age_ms idle_limit_ms grace_ms""",
     "members": """pool title id pid user command bytes buffers heartbeat_ms state cgroup uid
         read_only tickets locks age_ms""",
     "buffers": "pool title id offset size refs tickets pids label",
     "labels": "pool title buffer size label",
-    "tickets": "pool title id buffer size from_pid to_pid expires_ms from to",
-    "locks": """pool title id pid command held_ms waiters waited_ms previous_died queue holder
+    "tickets": "pool title id buffer size from_pid to_pid expires_ms sender to",
+    "locks": """pool title id pid command held_ms waiters waited_ms holder_died queue holder
         previous sequence""",
     "fragmentation": "pool title size free largest_free free_ranges segments fragmented_percent",
 }

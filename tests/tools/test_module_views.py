@@ -96,12 +96,12 @@ def test_a_lock_shows_its_holder_its_queue_and_a_death():
     for count, waiter in enumerate(reversed(waiters), 1):
         waiter.begin("lock", 7)
         lock = until(lambda n=count: [row for row in view("locks") if row["waiters"] == n])
-    has(only(lock), id=7, pid=holder.pid, command="holder", previous_died=False)
+    has(only(lock), id=7, pid=holder.pid, command="holder", holder_died=False)
     has(only(lock), queue=[waiters[1].pid, waiters[0].pid])
     holder.kill()
     waiters[1].answer()
     lock = only(view("locks", "--pid", waiters[0].pid))
-    has(lock, pid=waiters[1].pid, previous=holder.member, previous_died=True, sequence=2)
+    has(lock, pid=waiters[1].pid, previous=holder.member, holder_died=True, sequence=2)
 
 
 def test_a_pool_that_only_a_ticket_keeps_lingers():

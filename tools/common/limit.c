@@ -105,7 +105,7 @@ static const struct column columns[] = {
 };
 
 const struct layout limits_layout = { "limits", columns,
-				      PP_ARRAY_SIZE(columns) };
+				      PP_ARRAY_SIZE(columns), NULL };
 
 static char *holder_name(const struct limit_kind *kind,
 			 const struct limit_use *use)

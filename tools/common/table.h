@@ -30,10 +30,13 @@ struct layout {
 	const char *name; /* the table's key in JSON */
 	const struct column *columns;
 	size_t count;
+	/* The Prometheus label for the key "id", as other tables call it. */
+	const char *id_label;
 };
 
-#define LAYOUT(name, columns) \
-	(&(const struct layout){ name, columns, PP_ARRAY_SIZE(columns) })
+#define LAYOUT_WITH_ID(name, columns, id_label) \
+	(&(const struct layout){ name, columns, PP_ARRAY_SIZE(columns), id_label })
+#define LAYOUT(name, columns) LAYOUT_WITH_ID(name, columns, NULL)
 
 enum cell_type {
 	CELL_NONE, /* "-" in text, null in JSON */

@@ -4,6 +4,7 @@
  * are not UTF-8, and cannot put several tables in one document.
  */
 #include <inttypes.h>
+#include <string.h>
 
 #include "table.h"
 #include "text.h"
@@ -61,6 +62,13 @@ void prometheus_header(FILE *out, const char *metric, const char *help)
 	fprintf(out, "# HELP %s %s\n# TYPE %s gauge\n", metric, help, metric);
 }
 
+static const char *label_of(const struct layout *layout, size_t n)
+{
+	const char *key = layout->columns[n].key;
+
+	return layout->id_label && !strcmp(key, "id") ? layout->id_label : key;
+}
+
 static void put_labels(FILE *out, const struct layout *layout,
 		       const struct cell *row)
 {
@@ -71,7 +79,7 @@ static void put_labels(FILE *out, const struct layout *layout,
 		if (!(layout->columns[i].flags & COLUMN_LABEL) ||
 		    row[i].type == CELL_NONE)
 			continue;
-		fprintf(out, "%c%s=", separator, layout->columns[i].key);
+		fprintf(out, "%c%s=", separator, label_of(layout, i));
 		if (row[i].type == CELL_TEXT)
 			put_prometheus_string(out, row[i].text);
 		else

@@ -157,7 +157,7 @@ static const struct column ticket_columns[] = {
 	{ "TO-PID", "to_pid", 0, "process that it is addressed to", NULL },
 	{ "EXPIRES", "expires_ms", 0,
 	  "time left to claim it, once its sender has gone", NULL },
-	{ "FROM", "from", COLUMN_EXTRA, "member that sent it", NULL },
+	{ "FROM", "sender", COLUMN_EXTRA, "member that sent it", NULL },
 	{ "TO", "to", COLUMN_EXTRA, "member that it is addressed to", NULL },
 };
 

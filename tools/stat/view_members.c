@@ -77,7 +77,7 @@ static void visit_members(struct table *table, const struct pool *pool)
 }
 
 const struct view members_view = {
-	.layout = LAYOUT("members", member_columns),
+	.layout = LAYOUT_WITH_ID("members", member_columns, "member"),
 	.help = "the processes that hold pools, heaviest first",
 	.sort_key = "bytes",
 	.needs_members = true,
@@ -96,7 +96,7 @@ static const struct column lock_columns[] = {
 	  "pinpool_lock_waiters" },
 	{ "WAITED", "waited_ms", 0, "time that the first waiter has waited",
 	  "pinpool_lock_waited_seconds" },
-	{ "DIED", "previous_died", 0,
+	{ "DIED", "holder_died", 0,
 	  "whether the previous holder died with it", NULL },
 	{ "QUEUE", "queue", COLUMN_NAME,
 	  "PIDs of the waiters, in the order of service", NULL },
@@ -167,7 +167,7 @@ static void visit_locks(struct table *table, const struct pool *pool)
 }
 
 const struct view locks_view = {
-	.layout = LAYOUT("locks", lock_columns),
+	.layout = LAYOUT_WITH_ID("locks", lock_columns, "lock"),
 	.help = "locks, with their holders and waiters",
 	.needs_members = true,
 	.visit = visit_locks,

@@ -26,7 +26,7 @@ static const struct column pool_columns[] = {
 	  NULL },
 	{ "MAX-SIZE", "max_size", COLUMN_EXTRA,
 	  "size that the pool may grow to", "pinpool_pool_max_size_bytes" },
-	{ "HUGE", "huge", COLUMN_EXTRA, "memory of the pool on huge pages",
+	{ "HUGE", "huge_bytes", COLUMN_EXTRA, "memory of the pool on huge pages",
 	  "pinpool_pool_huge_bytes" },
 	{ "PAGES", "pages", COLUMN_EXTRA | COLUMN_LEFT, "thp, hugetlb or base",
 	  NULL },
@@ -106,7 +106,7 @@ static void visit_pool(struct table *table, const struct pool *pool)
 }
 
 const struct view pools_view = {
-	.layout = LAYOUT("pools", pool_columns),
+	.layout = LAYOUT_WITH_ID("pools", pool_columns, "pool"),
 	.help = "pools, largest first",
 	.sort_key = "size",
 	.visit = visit_pool,
