@@ -62,7 +62,27 @@ an_appended_field_is_allowed() {
 	diff /dev/null "$scratch/lost"
 }
 
+# Prints the functions that the dump on standard input declares and lacks.
+unexported() {
+	cat >"$scratch/dump"
+	comm -23 <(sed -nE 's/^function [^(]*\b(pinpool_\w+) \(.*/\1/p' "$scratch/dump" | sort) \
+		<(sed -nE 's/^symbol (\w+)@.*/\1/p' "$scratch/dump" | sort)
+}
+
+every_declared_function_is_exported_by_name() {
+	dump | unexported >"$scratch/unexported"
+	diff /dev/null "$scratch/unexported"
+	sed -n '/global:/,/local:/p' "$top/lib/libpinpool.map" >"$scratch/globals"
+	fails 1 '^0$' grep -c '[*?[]' "$scratch/globals"
+}
+
+a_function_that_is_not_exported_is_caught() {
+	after_edit pinpool/ticket.h '/pinpool_flush(void)/a PINPOOL_API int pinpool_new(void);'
+	[ "$(dump "$scratch/include" | unexported)" = pinpool_new ]
+}
+
 run_cases nothing_released_is_changed_or_gone everything_public_is_recorded \
 	a_moved_field_is_caught a_renumbered_ioctl_is_caught \
 	a_changed_prototype_is_caught a_missing_symbol_is_caught \
-	an_appended_field_is_allowed
+	an_appended_field_is_allowed every_declared_function_is_exported_by_name \
+	a_function_that_is_not_exported_is_caught
