@@ -6,7 +6,7 @@ TEST_PACKAGES += python3-pyelftools
 
 abi: $(LIB)
 	$(Q)scripts/need python3-pyelftools
-	$(Q)/usr/bin/python3 tests/abi/dump.py include $(LIB) lib/python/pinpool \
-		>$(BUILD)/abi.txt
+	$(Q)/usr/bin/python3 -B tests/abi/dump.py include $(LIB) \
+		lib/python/pinpool >$(BUILD)/abi.txt
 	$(Q)LC_ALL=C sort -u -o tests/abi/released.txt tests/abi/released.txt \
 		$(BUILD)/abi.txt

@@ -6,7 +6,6 @@ usage: dump.py INCLUDE-DIR LIBRARY PYTHON-PACKAGE-DIR
 Compatible changes only ever add lines.
 """
 
-import ast
 import re
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
+from python_facts import python_facts
 
 INCLUDES = "#include <pinpool.h>\n#include <linux/pinpool.h>\n"
 
@@ -96,51 +96,8 @@ def function_facts(include, library, scratch):
         yield f"function {prototype}"
     for line in run("nm", "-D", "--defined-only", library).splitlines():
         yield f"symbol {line.split()[-1]}"
-
-
-def callable_facts(name, node):
-    arguments = node.args
-    positional = arguments.posonlyargs + arguments.args
-    padding = [None] * (len(positional) - len(arguments.defaults))
-    defaults = padding + arguments.defaults + arguments.kw_defaults
-    everything = positional + arguments.kwonlyargs
-    for place, (argument, default) in enumerate(zip(everything, defaults, strict=True)):
-        where = place if place < len(positional) else "keyword"
-        value = f"={ast.unparse(default)}" if default else ""
-        if argument.arg not in ("self", "cls"):
-            yield f"python {name}({where}: {argument.arg}{value})"
-
-
-def definition_facts(prefix, nodes, wanted):
-    for node in nodes:
-        target = getattr(node, "target", None) or getattr(node, "targets", [node])[0]
-        name = getattr(target, "name", None) or getattr(target, "id", None)
-        if not name or not wanted(name):
-            continue
-        yield f"python {prefix}.{name}"
-        if isinstance(node, ast.FunctionDef):
-            yield from callable_facts(f"{prefix}.{name}", node)
-        elif isinstance(node, ast.ClassDef):
-            yield from definition_facts(
-                f"{prefix}.{name}",
-                node.body,
-                lambda name: name == "__init__" or not name.startswith("_"),
-            )
-
-
-def python_facts(package):
-    """Read from the source, so that neither a build nor PyTorch is needed."""
-    paths = [*package.rglob("*.py"), *package.rglob("*.pyi")]
-    trees = {path: ast.parse(path.read_text()) for path in paths}
-    nodes = [node for tree in trees.values() for node in tree.body]
-    for path, tree in trees.items():
-        parts = path.relative_to(package.parent).with_suffix("").parts
-        module = ".".join(part for part in parts if part != "__init__")
-        for node in tree.body:
-            if "._" not in module and ast.unparse(node).startswith("__all__ ="):
-                names = ast.literal_eval(node.value)
-                yield from (f"python {module}.{name}" for name in names)
-                yield from definition_facts(module, nodes, names.__contains__)
+    for soname in re.findall(r"SONAME +(\S+)", run("objdump", "-p", library)):
+        yield f"soname {soname}"
 
 
 def main(include, library, package):

@@ -42,6 +42,7 @@ PAGES = {
     "base": _core.PAGES_BASE,
 }
 _IO = {"auto": _core.IO_AUTO, "buffered": _core.IO_BUFFERED, "direct": _core.IO_DIRECT}
+_NODES = {"gpu": _core.PLACE_PREFER, "interleave": _core.PLACE_INTERLEAVE}
 
 
 class CudaOptions(TypedDict, total=False):
@@ -169,8 +170,8 @@ def _placement(node: int | str | None, required: bool) -> Opts:
         return {}
     placement = _core.PLACE_REQUIRE if required else _core.PLACE_PREFER
     if isinstance(node, str):
-        names = {"gpu": placement, "interleave": _core.PLACE_INTERLEAVE}
-        return {"placement": _choice(node, names, "node", " or a number")}
+        named = _choice(node, _NODES, "node", " or a number")
+        return {"placement": placement if required else named}
     return {"placement": placement, "node": number(node, "node")}
 
 
