@@ -92,6 +92,16 @@ def pool_named(name):
     return only(view("pools", "--pool", name))
 
 
+def parse_metrics(text):
+    from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+    # The stricter of its two parsers, which differs only in wanting this last line.
+    families = text_string_to_metric_families(text + "# EOF\n")
+    samples = [sample for family in families for sample in family.samples]
+    equal(len({(s.name, *s.labels.items()) for s in samples}), len(samples))
+    return samples
+
+
 def start(*argv, **popen):
     process = cleanup.enter_context(subprocess.Popen([str(arg) for arg in argv], **popen))
     cleanup.callback(process.kill)

@@ -34,6 +34,43 @@ KEYS = {
         previous sequence""",
     "fragmentation": "pool title size free largest_free free_ranges segments fragmented_percent",
 }
+HEADINGS = {
+    "limits": "LIMIT USED MAX USE% PER HEAVIEST",
+    "nodes": "NODE USED FREE TOTAL USE%",
+    "pages": "PAGE USED RESERVED SPARE",
+    "users": "USER UID POOLS USED USE%",
+    "pools": """ID TITLE OWNER SIZE USED USE% HUGE% MEMBERS IDLE STATE UID BACKEND MAX-SIZE HUGE
+        PAGES PAGE PLACEMENT NODE PINNED PERSISTENT BUFFERS TICKETS LABELS AGE IDLE-LIMIT GRACE""",
+    "members": """POOL TITLE ID PID USER COMMAND HELD BUFFERS BEAT STATE CGROUP UID READ-ONLY
+        TICKETS LOCKS AGE""",
+    "buffers": "POOL TITLE ID OFFSET SIZE REFS TICKETS PIDS LABEL",
+    "labels": "POOL TITLE BUFFER SIZE LABEL",
+    "tickets": "POOL TITLE ID BUFFER SIZE FROM-PID TO-PID EXPIRES FROM TO",
+    "locks": "POOL TITLE LOCK PID COMMAND HELD WAITERS WAITED DIED QUEUE HOLDER PREVIOUS SEQUENCE",
+    "fragmentation": "POOL TITLE SIZE FREE LARGEST RANGES SEGMENTS FRAG%",
+}
+# Some states last only a moment, so the words are read where the source has them.
+STATE_OF = r"\*state_of\(.*?\n}"
+WORDS = [
+    ("tools/stat/view_pools.c", STATE_OF, "active persistent growing lingering freeing"),
+    ("tools/stat/view_pools.c", r"backings\[\] = .*?}", "thp hugetlb base"),
+    ("tools/stat/view_pools.c", r"placements\[\] = .*?}", "any prefer require interleave"),
+    ("tools/stat/view_members.c", STATE_OF, "member guest exiting inherited"),
+    ("lib/**/*.c", r"struct pp_backend \w+ = {.*?}", "module memfd"),
+    ("tools/stat/check.c", r"words\[\] = .*?}", "ok warn fail"),
+    (
+        "tools/stat/check*.c",
+        r"checkup->check = .*?;",
+        """installed secure-boot signed loaded version device group names huge-pages limits
+        memlock cgroup memory cuda""",
+    ),
+    (
+        "tools/common/limit.c",
+        r"\[LIMIT_\w+\] = {.*?}",
+        """host user pool max_bytes max_user_bytes max_persistent_bytes max_pools max_members
+        max_buffers max_tickets max_labels max_segments""",
+    ),
+]
 MANUALS = {STAT: "tools/stat/pinpool-stat.1", CTL: "tools/ctl/pinpool-ctl.8"}
 
 
@@ -74,6 +111,21 @@ def test_the_json_keys_are_frozen():
     report = stat("--check", status=None)
     equal(list(report), ["ready", "checks"])
     equal(list(report["checks"][0]), ["check", "status", "detail", "fix"])
+
+
+def test_the_headings_that_choose_columns_are_frozen():
+    equal(list(HEADINGS), list(KEYS))
+    for name, headings in HEADINGS.items():
+        lines = run(STAT, f"--{name}", "--list-columns").stdout.splitlines()[1:]
+        equal([line.split()[0] for line in lines], headings.split())
+        run(STAT, f"--{name}", "-o", ",".join(headings.split()))
+
+
+def test_the_enumerated_values_are_frozen():
+    for files, place, words in WORDS:
+        source = "".join(path.read_text() for path in SOURCE.glob(files))
+        code = "".join(re.findall(place, source, re.DOTALL))
+        equal(set(re.findall(r'"(.*?)"', code)), set(words.split()))
 
 
 def test_help_advises_removal_by_id_since_a_title_is_no_name():

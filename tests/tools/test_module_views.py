@@ -6,6 +6,7 @@ import os
 
 from harness import (
     BASE,
+    CTL,
     HUGETLB,
     MIB,
     NEIGHBOUR,
@@ -19,6 +20,7 @@ from harness import (
     new_cgroup,
     new_pool,
     only,
+    parse_metrics,
     pool_named,
     run,
     says,
@@ -28,6 +30,22 @@ from harness import (
     until,
     view,
 )
+
+# By their labels. This only ever grows.
+METRICS = {
+    "": "module_up partial",
+    "limit": "limit_used limit_max",
+    "node": "node_used_bytes node_total_bytes",
+    "page_size": "pages_used_bytes pages_reserved_bytes pages_spare_bytes",
+    "user uid": "user_pools user_used_bytes",
+    "pool title owner": """pool_size_bytes pool_max_size_bytes pool_used_bytes pool_huge_bytes
+        pool_members pool_buffers pool_tickets pool_labels pool_persistent pool_idle_seconds""",
+    "pool title member pid command": """member_held_bytes member_buffers
+        member_heartbeat_age_seconds""",
+    "pool title lock": "lock_held_seconds lock_waiters lock_waited_seconds",
+    "pool title": """fragmentation_free_bytes fragmentation_largest_free_bytes
+        fragmentation_free_ranges fragmentation_segments""",
+}
 
 
 def test_use_stands_beside_each_limit_node_and_page_size():
@@ -102,6 +120,34 @@ def test_a_lock_shows_its_holder_its_queue_and_a_death():
     waiters[1].answer()
     lock = only(view("locks", "--pid", waiters[0].pid))
     has(lock, pid=waiters[1].pid, previous=holder.member, holder_died=True, sequence=2)
+
+
+def test_the_metrics_and_their_labels_are_frozen():
+    run(CTL, "create", "idle", "-s", "2M")
+    holder = new_pool()
+    holder.do("heartbeat")
+    holder.do("lock", 7)
+    holder.bring().begin("lock", 7)
+    until(lambda: only(view("locks"))["waiters"])
+    text = run(STAT, "--prometheus", "--all").stdout
+    frozen = {
+        (f"pinpool_{name}", *sorted(labels.split()))
+        for labels, names in METRICS.items()
+        for name in names.split()
+    }
+    equal({(sample.name, *sorted(sample.labels)) for sample in parse_metrics(text)} ^ frozen, set())
+    equal(text.count("# TYPE "), len(frozen))
+
+
+def test_each_placement_is_shown_by_its_word():
+    for word, args in {
+        "any": [],
+        "prefer": ["--node", 1],
+        "require": ["--node", 1, "--require-node"],
+        "interleave": ["--node", "interleave"],
+    }.items():
+        run(CTL, "create", word, "-s", "2M", *args)
+        has(pool_named(word), placement=word)
 
 
 def test_a_pool_that_only_a_ticket_keeps_lingers():

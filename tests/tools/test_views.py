@@ -20,6 +20,7 @@ from harness import (
     main,
     new_pool,
     only,
+    parse_metrics,
     pool_named,
     run,
     says,
@@ -138,16 +139,6 @@ def test_json_keeps_a_name_and_spells_out_what_is_not_utf8():
     )
 
 
-def parse_metrics(text):
-    from prometheus_client.openmetrics.parser import text_string_to_metric_families
-
-    # The stricter of its two parsers, which differs only in wanting this last line.
-    families = text_string_to_metric_families(text + "# EOF\n")
-    samples = [sample for family in families for sample in family.samples]
-    equal(len({(s.name, *s.labels.items()) for s in samples}), len(samples))
-    return samples
-
-
 def test_prometheus_parses_the_metrics_whatever_the_names():
     owner = evil_pool()
     twin = new_pool(EVIL)
@@ -165,12 +156,6 @@ def test_prometheus_parses_the_metrics_whatever_the_names():
     equal(value("pinpool_module_up"), int(os.access("/dev/pinpool", os.W_OK)))
     if IN_VM:
         equal(value("pinpool_limit_used", limit="max_bytes"), 8 * MIB)
-    frozen = """module_up partial node_used_bytes node_total_bytes pages_used_bytes user_pools
-        user_used_bytes pool_size_bytes pool_used_bytes pool_members pool_max_size_bytes
-        pool_huge_bytes pool_persistent pool_buffers pool_tickets pool_labels member_held_bytes
-        member_buffers fragmentation_free_bytes fragmentation_largest_free_bytes
-        fragmentation_free_ranges fragmentation_segments"""
-    equal({f"pinpool_{name}" for name in frozen.split()} - {s.name for s in samples}, set())
 
 
 def test_a_metrics_file_is_replaced_whole_and_readable():
