@@ -17,6 +17,20 @@ the_raw_example_passes_a_buffer() {
 	[ "$("$PINPOOL_BUILD/examples/raw")" = "$greeting" ]
 }
 
+the_readme_s_example_prints_hello() {
+	{
+		printf '#include <%s.h>\n' pinpool stdio string
+		echo 'int main(void) {'
+		# shellcheck disable=SC2016 # they are Markdown's
+		sed -n '/^```c$/,/^```$/{/^```/!p}' "$top/README.md"
+		echo '}'
+	} >"$scratch/readme.c"
+	cc -Wall -Wextra -Werror -I"$top/include" -o "$scratch/readme" \
+		"$scratch/readme.c" -L"$PINPOOL_BUILD" -lpinpool
+	LD_LIBRARY_PATH=$PINPOOL_BUILD "$scratch/readme" >"$scratch/said"
+	[ "$(<"$scratch/said")" = hello ]
+}
+
 # check_demo FILE WHERE: leaves the output in $output.
 check_demo() {
 	local sum
@@ -60,4 +74,7 @@ else
 fi
 [ -n "${PINPOOL_VM-}" ] || cases+=(the_demo_runs_on_memfd_even_with_an_empty_file
 	the_demo_refuses_what_is_no_file)
+# A library that is built with a sanitizer links only with programs that are too.
+[[ ${PINPOOL_VM-} || $(nm -D "$PINPOOL_BUILD/libpinpool.so") == *' __'[at]san_* ]] ||
+	cases+=(the_readme_s_example_prints_hello)
 run_cases "${cases[@]}"

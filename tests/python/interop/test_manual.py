@@ -2,6 +2,8 @@
 import re
 
 import pytest
+import safetensors.torch
+import torch
 from support import SOURCE
 
 import pinpool
@@ -13,6 +15,23 @@ EXAMPLES = re.findall(r"^```python\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE
 @pytest.mark.parametrize("number", range(len(EXAMPLES)))
 def test_an_example_runs(number):
     exec(compile(EXAMPLES[number], "docs/python.md", "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_the_readmes_example_runs(tmp_path, monkeypatch):
+    readme = (SOURCE / "README.md").read_text()
+    [example] = re.findall(r"^```python\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)
+    samples = torch.rand(16, 4)
+    monkeypatch.chdir(tmp_path)
+    safetensors.torch.save_file({"weight": samples}, "model.safetensors")
+    names = {"__name__": "__main__", "dataset": torch.utils.data.TensorDataset(samples)}
+    try:
+        exec(compile(example, "README.md", "exec"), names)
+        batches = [batch for [batch] in names["loader"]]
+        assert names["pool"].stats().used and torch.equal(torch.cat(batches), samples)
+        assert torch.equal(names["weights"]["weight"], samples)
+    finally:
+        names.clear()
 
 
 @pytest.mark.parametrize("program", ["SGLang", "ComfyUI", "Paddle"])
