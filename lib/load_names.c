@@ -194,7 +194,8 @@ int pinpool_unload(const char *path, struct pinpool_removal *removal)
 	struct pp_file_version version = { 0 };
 	struct pp_file_paths paths;
 	struct pinpool_removal ours;
-	const struct sweep sweep = { &version, &paths, true, removal ? &ours : NULL };
+	const struct sweep sweep = { &version, &paths, true,
+				     removal ? &ours : NULL };
 	char resolved[PATH_MAX];
 	struct pp_name name;
 	struct stat st;

@@ -102,7 +102,8 @@ static int list_holders(struct target *target, struct pinpool_removal *removal)
 			if (recs[i].id == target->member)
 				continue;
 			if (removal->holders && slot < removal->count)
-				pp_members_store(removal->holders, slot, removal->stride, &recs[i]);
+				pp_members_store(removal->holders, slot,
+						 removal->stride, &recs[i]);
 			holders++;
 		}
 		arg.start = recs[count - 1].id + 1;

@@ -78,7 +78,8 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 	if (!err)
 		return 0;
 	if (err != -EPERM)
-		return pp_fail_shortage(err, &arg.shortage, "make the pool %s persistent",
+		return pp_fail_shortage(err, &arg.shortage,
+					"make the pool %s persistent",
 					opener->name.shown);
 
 	/* A service asks for PERSISTENT, whether or not root has reserved its pool. */

@@ -133,8 +133,8 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 	int err;
 
 	err = pp_check_flags(flags, PINPOOL_ANY_OWNER, __func__) ?:
-		      pp_rpc_load(&out, request, true, __func__)		 ?:
-		      pp_rpc_load(&in, reply, false, __func__)		 ?:
+		      pp_rpc_load(&out, request, true, __func__) ?:
+		      pp_rpc_load(&in, reply, false, __func__)	 ?:
 		      pp_name_locate(&name, text, PP_RPC_SUFFIX);
 	if (err)
 		return err;

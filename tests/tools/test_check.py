@@ -80,7 +80,11 @@ def test_a_module_that_is_not_installed():
 def test_a_module_that_is_not_loaded():
     guest.install()
     guest.unload()
-    says(run(STAT, "--check", status=1).stdout, "fix:  pinpool-ctl load-module", "Not ready: 1 failure.")
+    says(
+        run(STAT, "--check", status=1).stdout,
+        "fix:  pinpool-ctl load-module",
+        "Not ready: 1 failure.",
+    )
     cured("loaded", "fail", **TESTER)
 
 

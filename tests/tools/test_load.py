@@ -69,7 +69,13 @@ def test_unload_says_what_keeps_the_module():
     says(run(CTL, "unload-module", status=1, **TESTER).stderr, "takes root")
     run(CTL, "create", "kept", "-s", "2M")
     user = new_pool("busy")
-    says(run(CTL, "unload-module", status=1).stderr, "'kept' has 2M", "persistent", "'busy'", "2 pools")
+    says(
+        run(CTL, "unload-module", status=1).stderr,
+        "'kept' has 2M",
+        "persistent",
+        "'busy'",
+        "2 pools",
+    )
     run(CTL, "remove", "kept")
     user.kill()
     with open("/dev/pinpool"):

@@ -104,8 +104,8 @@ static const struct column columns[] = {
 	  "name of the user, or id of the pool, that uses most", NULL },
 };
 
-const struct layout limits_layout = { "limits", columns,
-				      PP_ARRAY_SIZE(columns), NULL };
+const struct layout limits_layout = { "limits", columns, PP_ARRAY_SIZE(columns),
+				      NULL };
 
 static char *holder_name(const struct limit_kind *kind,
 			 const struct limit_use *use)

@@ -34,8 +34,9 @@ struct layout {
 	const char *id_label;
 };
 
-#define LAYOUT_WITH_ID(name, columns, id_label) \
-	(&(const struct layout){ name, columns, PP_ARRAY_SIZE(columns), id_label })
+#define LAYOUT_WITH_ID(name, columns, id_label)                         \
+	(&(const struct layout){ name, columns, PP_ARRAY_SIZE(columns), \
+				 id_label })
 #define LAYOUT(name, columns) LAYOUT_WITH_ID(name, columns, NULL)
 
 enum cell_type {

@@ -138,8 +138,9 @@ static void check_version(struct checkup *checkup,
 	const char *source = READ_LINE(MODULE_DIR "/srcversion");
 
 	checkup->check = "version";
-	remedy(checkup, "%spinpool-ctl unload-module && %spinpool-ctl load-module", sudo(),
-	       sudo());
+	remedy(checkup,
+	       "%spinpool-ctl unload-module && %spinpool-ctl load-module",
+	       sudo(), sudo());
 	if (*file->path && strcmp(version, file->version) != 0)
 		finding(checkup, VERDICT_WARN,
 			"%s is loaded, but %s is installed", version,

@@ -113,10 +113,10 @@ static inline struct cell pool_title(const struct pool *pool)
 	{                                                            \
 		"POOL", "pool", COLUMN_LABEL, "id of the pool", NULL \
 	}
-#define POOL_TITLE_COLUMN(flags)                                       \
-	{                                                             \
+#define POOL_TITLE_COLUMN(flags)                                        \
+	{                                                               \
 		"TITLE", "title", COLUMN_NAME | COLUMN_LABEL | (flags), \
-			"title of the pool", NULL                      \
+			"title of the pool", NULL                       \
 	}
 
 #endif /* STAT_REPORT_H */

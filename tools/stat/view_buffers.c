@@ -171,8 +171,8 @@ static void visit_tickets(struct table *table, const struct pool *pool)
 		    !member_matches(pool, rec->to))
 			continue;
 		TABLE_ADD(table, ticket_columns, NUMBER(pool->rec->id),
-			  pool_title(pool), NUMBER(rec->id), NUMBER(rec->buffer),
-			  BYTES(rec->length),
+			  pool_title(pool), NUMBER(rec->id),
+			  NUMBER(rec->buffer), BYTES(rec->length),
 			  unless_zero(member_pid(pool, rec->sender)),
 			  unless_zero(member_pid(pool, rec->to)),
 			  cell_if(rec->expires_ms, MS(rec->expires_ms)),

@@ -51,8 +51,8 @@ static void add_member(struct table *table, const struct pool *pool,
 		return;
 	command = format("%.*s", (int)sizeof(rec->comm), rec->comm);
 	cgroup = rec->pid ? cgroup_of((pid_t)rec->pid) : NULL;
-	TABLE_ADD(table, member_columns, NUMBER(pool->rec->id), pool_title(pool),
-		  unless_zero(rec->id), unless_zero(rec->pid),
+	TABLE_ADD(table, member_columns, NUMBER(pool->rec->id),
+		  pool_title(pool), unless_zero(rec->id), unless_zero(rec->pid),
 		  TEXT(user_name(rec->uid)), TEXT(command), BYTES(rec->bytes),
 		  NUMBER(rec->buffers),
 		  cell_if(rec->state & PINPOOL_MEMBER_HEARTBEAT,
@@ -96,8 +96,8 @@ static const struct column lock_columns[] = {
 	  "pinpool_lock_waiters" },
 	{ "WAITED", "waited_ms", 0, "time that the first waiter has waited",
 	  "pinpool_lock_waited_seconds" },
-	{ "DIED", "holder_died", 0,
-	  "whether the previous holder died with it", NULL },
+	{ "DIED", "holder_died", 0, "whether the previous holder died with it",
+	  NULL },
 	{ "QUEUE", "queue", COLUMN_NAME,
 	  "PIDs of the waiters, in the order of service", NULL },
 	{ "HOLDER", "holder", COLUMN_EXTRA, "member that holds it", NULL },

@@ -278,7 +278,9 @@ def load(
     With `writable` it can be written to, and every holder sees that.
     """
     flags = (
-        flag(persistent, _core.PERSISTENT) | flag(writable, _core.WRITABLE) | flag(drop_cache, _core.DROP_CACHE)
+        flag(persistent, _core.PERSISTENT)
+        | flag(writable, _core.WRITABLE)
+        | flag(drop_cache, _core.DROP_CACHE)
     )
     opts = _args.opts(options, pages, cuda, flags) | {"idle_limit_ms": _args.idle_limit_ms(idle)}
     return Buffer(_core.load(_args.text(path, "the path"), opts))

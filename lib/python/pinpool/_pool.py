@@ -86,8 +86,8 @@ class Pool:
             handle = _core.open(_args.text(name, "the name"), opts)
         elif flags or idle is not None or mode is not None:
             raise _args.invalid(
-"persistent, idle, mode, exclusive, read_only and any_owner need name="
-)
+                "persistent, idle, mode, exclusive, read_only and any_owner need name="
+            )
         else:
             handle = _core.create(opts)
         self._membership = _sender.membership(handle)

@@ -76,7 +76,13 @@ def load_safetensors(
     """
     _check_file(path)
     buffer = load(
-        path, persistent=persistent, idle=idle, drop_cache=drop_cache, pages=pages, cuda=cuda, **options
+        path,
+        persistent=persistent,
+        idle=idle,
+        drop_cache=drop_cache,
+        pages=pages,
+        cuda=cuda,
+        **options,
     )
     with buffer:
         # Read again, in case the file was replaced in between.
