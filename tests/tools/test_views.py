@@ -152,7 +152,7 @@ def test_prometheus_parses_the_metrics_whatever_the_names():
 
     equal(value("pinpool_pool_used_bytes", pool=str(owner.pool)), 4096)
     equal(value("pinpool_pool_used_bytes", pool=str(twin.pool)), 0)
-    equal(value("pinpool_member_held_bytes", ppool=str(owner.pid)), 4096)
+    equal(value("pinpool_member_held_bytes", pid=str(owner.pid)), 4096)
     equal(value("pinpool_module_up"), int(os.access("/dev/pinpool", os.W_OK)))
     if IN_VM:
         equal(value("pinpool_limit_used", limit="max_bytes"), 8 * MIB)
