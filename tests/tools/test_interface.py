@@ -74,7 +74,9 @@ WORDS = [
 MANUALS = {STAT: "tools/stat/pinpool-stat.1", CTL: "tools/ctl/pinpool-ctl.8"}
 
 
-def flags_in(text):
+def flags_in(usage):
+    """Those of the indented lines, since the prose may name another tool's."""
+    text = "\n".join(re.findall(r"^ .*", usage, re.MULTILINE))
     return set(re.findall(r"(?<![\w-])(?:--[a-z][a-z-]+|-[a-zA-Z](?=,))", text))
 
 

@@ -35,7 +35,7 @@ _pinpool_stat() {
 			[ "$prev" != --prometheus ] || _filedir prom
 			return
 		fi
-		choices=$("$tool" --help | grep -o -e '--[a-z][a-z-]*')
+		choices=$("$tool" --help | grep '^ ' | grep -o -e '--[a-z][a-z-]*')
 		;;
 	esac
 	mapfile -t COMPREPLY < <(compgen -P "$prefix" -W "$choices" -- "${cur#"$prefix"}")
