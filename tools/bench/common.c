@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -98,6 +99,38 @@ void wait_until_freed(uint64_t bytes)
 
 	while (system_now().user_bytes > bytes && now() < deadline)
 		usleep(2000);
+}
+
+/*
+ * A hypervisor may take back pages that have been free for a second or two, and
+ * the first touch of those costs ten times what the kernel spends. So before a
+ * sample of either side, as much is used and freed again: once as ordinary
+ * memory, and once as pinned memory, which has free lists of its own.
+ */
+static void warm_memory(size_t len)
+{
+	uint64_t pinned = system_now().user_bytes;
+	char *data;
+	size_t at;
+
+	pinpool_release(checked(pinpool_alloc_big(len, NULL)));
+	wait_until_freed(pinned);
+
+	data = mmap(NULL, len, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (data == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	madvise(data, len, MADV_HUGEPAGE);
+	for (at = 0; at < len; at += 4 * KIB)
+		data[at] = 1;
+	munmap(data, len);
+}
+
+/* The time now, for a sample that takes @len bytes of new memory. */
+double start_warm(size_t len)
+{
+	warm_memory(len);
+	return now();
 }
 
 void fill(void *data, size_t len)

@@ -51,7 +51,7 @@ static const char *gpu_setup(void)
 
 static double ready_driver(void)
 {
-	double start = now(), time;
+	double start = start_warm(config.size), time;
 	void *data;
 
 	cu("cuMemHostAlloc", (void **, size_t, unsigned int), &data,
@@ -64,7 +64,7 @@ static double ready_driver(void)
 static double ready_pinpool(void)
 {
 	uint64_t before = system_now().user_bytes;
-	double start = now(), time;
+	double start = start_warm(config.size), time;
 
 	pinned = checked(pinpool_alloc_big(config.size, &registered));
 	time = now() - start;

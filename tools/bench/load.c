@@ -47,7 +47,7 @@ static const char *load_setup(void)
 
 static double load_by_read(void)
 {
-	double start = now(), time;
+	double start = start_warm(file_size), time;
 	char *data = map_populated(file_size);
 	ssize_t got;
 	size_t at;
@@ -67,7 +67,7 @@ static double load_by_read(void)
 static double load_pinpool(void)
 {
 	uint64_t pinned = system_now().user_bytes;
-	double start = now(), time;
+	double start = start_warm(file_size), time;
 	struct pinpool_buf *buf = checked(pinpool_alloc_big(file_size, NULL));
 
 	check(pinpool_read(buf, 0, file_size, file, 0, NULL));
@@ -107,8 +107,10 @@ static double load_in_new_process(const char *path, unsigned int flags)
 static double restart_fresh(void)
 {
 	uint64_t pinned = system_now().user_bytes;
-	double time = load_in_new_process(fresh_path, 0);
+	double time;
 
+	start_warm(file_size);
+	time = load_in_new_process(fresh_path, 0);
 	wait_until_freed(pinned);
 	return time;
 }

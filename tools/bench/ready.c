@@ -14,7 +14,7 @@ static int links[PROCESSES];
 static double time_pinpool(size_t len)
 {
 	uint64_t pinned = system_now().user_bytes;
-	double start = now(), time;
+	double start = start_warm(len), time;
 	struct pinpool_buf *buf = checked(pinpool_alloc_big(len, NULL));
 
 	time = now() - start;
@@ -25,7 +25,7 @@ static double time_pinpool(size_t len)
 
 static double time_mapping(void *(*map)(size_t len))
 {
-	double start = now(), time;
+	double start = start_warm(config.size), time;
 	void *data = map(config.size);
 
 	time = now() - start;
@@ -107,7 +107,7 @@ static const char *many_setup(void)
 static double time_many(bool use_pinpool)
 {
 	uint64_t pinned = system_now().user_bytes;
-	double start = now(), time;
+	double start = start_warm(config.size), time;
 	int i;
 
 	for (i = 0; i < PROCESSES; i++)
