@@ -157,7 +157,7 @@ def test_a_pool_that_only_a_ticket_keeps_lingers():
     sender.kill()
     has(pool_named(sender.pool), state="lingering", members=0, tickets=1)
     ticket = only(view("tickets"))
-    assert ticket["from_pid"] is None and 0 < ticket["expires_ms"] <= 600000, ticket
+    assert ticket["sender_pid"] is None and 0 < ticket["expires_ms"] <= 600000, ticket
 
 
 def test_a_child_that_keeps_a_dead_parents_pool_is_found():

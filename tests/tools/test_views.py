@@ -71,7 +71,7 @@ def test_buffers_labels_and_tickets_name_what_holds_them():
     has(first, id=shared, size=1000, refs=3, pids=[owner.pid, other.pid], label="model", tickets=0)
     has(second, id=sent, size=2000, refs=1, pids=[], label=None, tickets=1)
     has(only(report["labels"]), label="model", buffer=shared, size=1000)
-    has(only(report["tickets"]), buffer=sent, size=2000, from_pid=owner.pid, to_pid=other.pid)
+    has(only(report["tickets"]), buffer=sent, size=2000, sender_pid=owner.pid, to_pid=other.pid)
     has(only(report["tickets"]), expires_ms=None)
 
 

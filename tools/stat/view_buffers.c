@@ -152,12 +152,12 @@ static const struct column ticket_columns[] = {
 	  NULL },
 	{ "BUFFER", "buffer", 0, "id of the buffer that it holds", NULL },
 	{ "SIZE", "size", 0, "length of that buffer", NULL },
-	{ "FROM-PID", "from_pid", 0, "process that sent it, while it lives",
+	{ "SENDER-PID", "sender_pid", 0, "process that sent it, while it lives",
 	  NULL },
 	{ "TO-PID", "to_pid", 0, "process that it is addressed to", NULL },
 	{ "EXPIRES", "expires_ms", 0,
 	  "time left to claim it, once its sender has gone", NULL },
-	{ "FROM", "sender", COLUMN_EXTRA, "member that sent it", NULL },
+	{ "SENDER", "sender", COLUMN_EXTRA, "member that sent it", NULL },
 	{ "TO", "to", COLUMN_EXTRA, "member that it is addressed to", NULL },
 };
 
