@@ -5,11 +5,10 @@
 MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
 	$(addprefix compile-kernel-,6.12 arm64)
 
-DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix \
-	test-reload
-DEBUG_TESTS += test-kunit test-runner
+DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix
+DEBUG_TESTS += test-kunit test-reload test-runner
 .PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
-	test-debug-lib test-kunit test-reload test-runner
+	test-kunit test-reload test-runner
 
 # GCC 12's sanitizers cannot start under the widest address randomisation.
 test-sanitize:
@@ -29,13 +28,9 @@ compile-kernel-%: FORCE
 test-kernel-%: compile-kernel-%
 	$(call run_tests,,$(call pick,$(IOCTL_TESTS) $(LIB_TESTS)),$*)
 
-test-debug test-debug-lib test-kunit: export PINPOOL_TEST_TIMEOUT ?= 900
+test-debug test-kunit: export PINPOOL_TEST_TIMEOUT ?= 900
 test-debug:
-	$(call run_tests,,$(call pick,$(IOCTL_TESTS)),debug)
-
-# Not part of test-all: under emulation it is too slow for that.
-test-debug-lib:
-	$(call run_tests,,$(call pick,$(LIB_TESTS)),debug)
+	$(call run_tests,,$(call pick,$(IOCTL_TESTS) $(LIB_TESTS)),debug)
 
 test-kunit:
 	$(Q)scripts/run-tests --kernel debug --vm tests/vm/kunit
@@ -49,7 +44,7 @@ test-dkms:
 	$(call run_tests,tests/install/test_dkms.sh,)
 
 test-reload:
-	$(call run_tests,,tests/install/reload)
+	$(call run_tests,,tests/install/reload,$(or $(KERNEL),debug))
 
 test-prefix:
 	$(Q)scripts/run-tests --native tests/install/test_prefix.sh

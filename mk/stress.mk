@@ -47,7 +47,7 @@ test-fuzz-ioctl:
 
 # test-debug, test-fuzz-ioctl and test-faults, with one leak scan for the three.
 test-debug-all:
-	$(call run_tests,,$(IOCTL_TESTS) $(FUZZER) $(FAULTS),debug)
+	$(call run_tests,,$(IOCTL_TESTS) $(LIB_TESTS) $(FUZZER) $(FAULTS),debug)
 
 soak-ioctl: export PINPOOL_FUZZ_CALLS ?= 1000000
 soak-ioctl: export PINPOOL_TEST_TIMEOUT ?= 7200
