@@ -36,6 +36,14 @@ void tell_and_stay(struct child *peer, __u64 value)
 		pause();
 }
 
+void await_first_threads_end(void)
+{
+	char stat[256];
+
+	eventually(strstr(get_text("/proc/self/stat", stat, sizeof(stat)),
+			  ") Z "));
+}
+
 void await_ioctl(pid_t thread)
 {
 	become(0);

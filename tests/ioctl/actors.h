@@ -21,6 +21,9 @@ _Noreturn void tell_and_stay(struct child *peer, __u64 value);
 /* Returns once the thread sleeps in an ioctl. */
 void await_ioctl(pid_t thread);
 
+/* For another thread of the same process. */
+void await_first_threads_end(void);
+
 /* One ioctl on a thread of its own. */
 struct pending {
 	pthread_t thread;

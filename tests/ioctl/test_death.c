@@ -419,10 +419,7 @@ TEST(a_thread_that_closes_its_own_copy_does_not_end_the_member)
 
 static void *outlive_the_first_thread(void *peer)
 {
-	char stat[256];
-
-	eventually(strstr(get_text("/proc/self/stat", stat, sizeof(stat)),
-			  ") Z "));
+	await_first_threads_end();
 	tell_and_stay(peer, 0);
 }
 

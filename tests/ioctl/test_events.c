@@ -2,6 +2,7 @@
 /* Events about members, and heartbeats. */
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
 #include "actors.h"
 
@@ -92,6 +93,35 @@ TEST(a_death_comes_with_the_wait_status)
 
 	member = start_member(&pool, &peer);
 	tell(&peer, 3);
+	expect_death(&pool, &peer, member, W_EXITCODE(3, 0));
+}
+
+static void *exit_after_the_first_thread(void *unused)
+{
+	await_first_threads_end();
+	_exit(3);
+	return unused;
+}
+
+TEST(a_death_has_the_status_of_the_last_thread)
+{
+	struct child peer;
+	struct pool pool;
+	pthread_t thread;
+	__u64 member;
+
+	make_watched_pool(&pool);
+	if (in_child(&peer)) {
+		tell(&peer, self_of(join(&pool, 0)).member);
+		hear(&peer);
+		expect(pthread_create(&thread, NULL,
+				      exit_after_the_first_thread, NULL),
+		       0);
+		syscall(SYS_exit, 0);
+	}
+	member = hear(&peer);
+	expect_event(pool.fd, PINPOOL_EVENT_JOINED, member);
+	tell(&peer, 0);
 	expect_death(&pool, &peer, member, W_EXITCODE(3, 0));
 }
 

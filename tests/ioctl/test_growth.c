@@ -252,7 +252,7 @@ TEST(leaving_rolls_a_growth_back)
 	expect_size(&pool, SMALL_POOL);
 }
 
-TEST(a_growth_that_waits_for_a_rival_can_be_cancelled)
+TEST(a_growth_waits_for_its_rival_unless_cancelled_or_hopeless)
 {
 	struct pinpool_ioc_grow rival_arg, arg;
 	struct pending rival, growth;
@@ -273,7 +273,12 @@ TEST(a_growth_that_waits_for_a_rival_can_be_cancelled)
 	set_limit("max_bytes", 0);
 	expect(call(pool.fd, PINPOOL_IOC_GROW, &arg), -EDQUOT);
 	expect(arg.restarts, 0);
+
+	set_limit("max_bytes", ENDLESS + SMALL_POOL);
+	start_wait(&growth, pool.fd, PINPOOL_IOC_GROW, &arg);
 	cancel(&large, &rival);
+	ok(finish_call(&growth));
+	expect(arg.restarts, 1);
 }
 
 TEST(a_huge_page_that_straddles_the_end_is_charged_whole)
