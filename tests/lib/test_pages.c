@@ -107,6 +107,8 @@ static void preferred_huge_pages_fall_back_to_smaller_ones(void **state UNUSED)
 static void a_gigabyte_page_is_had_on_request(void **state UNUSED)
 {
 	need_vm();
+	if (access("/sys/kernel/mm/hugepages/hugepages-1048576kB", F_OK))
+		skip_because("this guest has no 1 GiB pages");
 	expect(OPTS(.size = MIB, .pages = PINPOOL_PAGES_HUGETLB,
 		    .page_size = GIB, .flags = PINPOOL_REQUIRE_PAGES),
 	       PINPOOL_PAGES_HUGETLB, GIB);
