@@ -17,8 +17,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Changes with the layout, which the width of pthread_mutex_t is part of. */
-#define PP_CONTROL_MAGIC (0x70696e706f6f0100ULL | sizeof(long))
+/*
+ * PP_LAYOUT is a digest of the declarations from PP_CELL_SIZE to PP_FIRST_CELL,
+ * which tests/memfd/test_layout.sh checks. They take nothing from other headers
+ * but pthread_mutex_t, whose width goes with the word size, and two lengths.
+ */
+#define PP_LAYOUT 0xe6b569
+#define PP_CONTROL_MAGIC \
+	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
 #define PP_CELL_SIZE 64
 #define PP_CONTROL_MAX (1UL << 30)
@@ -163,6 +169,18 @@ struct pp_undo {
 	uint64_t value;
 };
 
+/* What the pool was asked to be, with the defaults filled in. */
+struct pp_made {
+	uint64_t max_size;
+	uint64_t grace_ms;
+	uint32_t flags; /* PINPOOL_CREATE_* */
+	uint32_t backing;
+	uint32_t page_shift;
+	uint32_t numa;
+	uint32_t node;
+	char name[PINPOOL_NAME_SIZE];
+};
+
 struct pp_control {
 	/* Constant, once the magic number is there. */
 	_Atomic uint64_t magic;
@@ -172,7 +190,7 @@ struct pp_control {
 	uint32_t uid;
 	uint8_t secret_ro[PINPOOL_SECRET_SIZE];
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
-	struct pinpool_ioc_create made; /* with the defaults filled in */
+	struct pp_made made;
 
 	/* Only for display, so threads of the grower write it unlocked. */
 	_Atomic uint64_t growth_done;
@@ -206,6 +224,9 @@ struct pp_control {
 	uint32_t nr_undo;
 	struct pp_undo undo[PP_STEP_WRITES];
 };
+
+_Static_assert(PINPOOL_SECRET_SIZE == 16 && PINPOOL_NAME_SIZE == 256,
+	       "these lengths are part of the layout");
 
 #define PP_FIRST_CELL (sizeof(struct pp_control) / PP_CELL_SIZE)
 

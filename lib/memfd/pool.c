@@ -149,7 +149,16 @@ static void fill_header(struct pp_control *ctl, const struct randoms *randoms,
 	ctl->uid = geteuid();
 	memcpy(ctl->secret_ro, randoms->secret_ro, PINPOOL_SECRET_SIZE);
 	memcpy(ctl->secret_rw, randoms->secret_rw, PINPOOL_SECRET_SIZE);
-	ctl->made = *made;
+	ctl->made = (struct pp_made){
+		.max_size = made->max_size,
+		.grace_ms = made->grace_ms,
+		.flags = made->flags,
+		.backing = made->backing,
+		.page_shift = made->page_shift,
+		.numa = made->numa,
+		.node = made->node,
+	};
+	memcpy(ctl->made.name, made->name, sizeof(ctl->made.name));
 	ctl->magic = PP_CONTROL_MAGIC;
 }
 
