@@ -13,6 +13,7 @@
 
 struct survey {
 	int (*visit)(struct pp_conn *conn, void *arg);
+	void (*unreadable)(uint64_t pool, pid_t pid, void *arg);
 	void *arg;
 	void *seen; /* a tsearch(3) tree of ids */
 };
@@ -156,7 +157,7 @@ static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
 	struct survey *survey = arg;
 	struct pp_conn *conn = NULL;
 	struct pp_memfd *m;
-	int ret;
+	int ret, err;
 
 	if (tfind(&pool, &survey->seen, compare_ids))
 		return 0;
@@ -165,17 +166,25 @@ static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
 		return ret;
 	m = (struct pp_memfd *)conn;
 	m->observer = true;
-	if (!pp_proc_open(m, pool, pid, fd) && !pp_memfd_attach(m, pool))
-		ret = remember(survey, pool) ?:
-					       survey->visit(conn, survey->arg);
+	err = pp_proc_open(m, pool, pid, fd) ?: pp_memfd_attach(m, pool);
+	if (!err || err == -EPROTO)
+		ret = remember(survey, pool);
+	if (!ret && !err)
+		ret = survey->visit(conn, survey->arg);
+	else if (!ret && err == -EPROTO && survey->unreadable)
+		survey->unreadable(pool, pid, survey->arg);
 	memfd_close(conn);
 	return ret;
 }
 
 int pp_memfd_for_each_pool(int (*visit)(struct pp_conn *conn, void *arg),
+			   void (*unreadable)(uint64_t pool, pid_t pid,
+					      void *arg),
 			   void *arg)
 {
-	struct survey survey = { .visit = visit, .arg = arg };
+	struct survey survey = { .visit = visit,
+				 .unreadable = unreadable,
+				 .arg = arg };
 	int ret = pp_proc_walk(observe, &survey);
 
 	tdestroy(survey.seen, free);

@@ -199,11 +199,11 @@ int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 		return -errno;
 	if (!magic)
 		return -ESTALE;
-	if (magic != PP_CONTROL_MAGIC || st.st_size < (off_t)sizeof(*m->ctl))
-		return -EPROTO;
 	/* Another user's tables could lead a privileged observer astray. */
 	if (m->observer && st.st_uid != geteuid())
 		return -EACCES;
+	if (magic != PP_CONTROL_MAGIC || st.st_size < (off_t)sizeof(*m->ctl))
+		return -EPROTO;
 	err = take_up_files(m);
 	if (err)
 		return err;

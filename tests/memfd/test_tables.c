@@ -309,7 +309,7 @@ static void a_survey_sees_a_pool_once_and_does_not_join_it(void **state)
 	struct pinpool_pool_rec seen = { .id = m->ctl->id };
 
 	(void)state;
-	assert_int_equal(pp_memfd_for_each_pool(note_pool, &seen), 0);
+	assert_int_equal(pp_memfd_for_each_pool(note_pool, NULL, &seen), 0);
 	assert_int_equal(seen.members, 2);
 	leave(other);
 	leave(m);

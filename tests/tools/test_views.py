@@ -193,6 +193,19 @@ def test_a_stopped_member_does_not_stop_the_listing():
     has(pool_named(owner.pool), members=1)
 
 
+def test_a_pool_of_another_layout_is_named_once_with_a_process_that_has_it():
+    owner = new_pool(env={**os.environ, "PINPOOL_BACKEND": "memfd"})
+    other = owner.bring()
+    files = Path(f"/proc/{owner.pid}/fd").iterdir()
+    control = next(file for file in files if "-control" in os.readlink(file))
+    with control.open("r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), bytes([file.read(2)[1] ^ 1]), 1)
+    done = run(STAT)
+    pid = only(re.findall(rf"not shown: memfd pool {owner.pool} of pid (\d+)", done.stderr))
+    assert int(pid) in (owner.pid, other.pid)
+    has(stat(), partial=True)
+
+
 def test_the_overview_says_whether_the_module_is_there():
     owner = new_pool("overview")
     done = run(STAT)

@@ -176,6 +176,17 @@ static int visit_memfd_pool(struct pp_conn *conn, void *report)
 	return 0;
 }
 
+static void note_other_layout(uint64_t pool, pid_t pid, void *arg)
+{
+	struct report *report = arg;
+
+	report->found.partial = true;
+	note(&report->found,
+	     format("not shown: memfd pool %" PRIu64
+		    " of pid %d, made by another version or word size of libpinpool; use that one's pinpool-stat",
+		    pool, pid));
+}
+
 static void note_no_device(struct findings *found, int error)
 {
 	if (!module_is_loaded()) {
@@ -233,7 +244,8 @@ static void read_memfd(struct report *report)
 {
 	struct findings *found = &report->found;
 	size_t before = found->shown_pools.count;
-	int err = pp_memfd_for_each_pool(visit_memfd_pool, report);
+	int err = pp_memfd_for_each_pool(visit_memfd_pool, note_other_layout,
+					 report);
 
 	if (err)
 		note_failure(found, format("cannot look for memfd pools: %s",
