@@ -16,6 +16,8 @@
 PyThreadState *py_leave(void);
 bool py_return(PyThreadState *outer, bool failed);
 int py_progress(uint64_t done, uint64_t total, void *arg);
+bool py_may_lock(const void *subject);
+void py_set_subject(const void *subject);
 int64_t py_deadline(int timeout_ms);
 int py_time_left(int64_t deadline);
 PyObject *py_none(void);
@@ -40,6 +42,27 @@ int py_add_errors(PyObject *module);
 	})
 #define CALL(call) CALL_UNTIL(call, status, status < 0)
 #define CALL_PTR(call) CALL_UNTIL(call, pointer, !pointer)
+
+/*
+ * For a call that locks @subject, and may run signal handlers meanwhile. Such a
+ * call from one of those handlers would wait for ever, so it fails instead. A
+ * subject is a pool's or a growable buffer's address, a ring, or &py_names.
+ */
+#define LOCKING(subject, call)           \
+	({                               \
+		typeof(call) locked;     \
+		py_set_subject(subject); \
+		locked = (call);         \
+		py_set_subject(NULL);    \
+		locked;                  \
+	})
+#define CALL_ON(subject, call) \
+	(py_may_lock(subject) ? CALL(LOCKING(subject, call)) : -1)
+#define CALL_PTR_ON(subject, call) \
+	(py_may_lock(subject) ? CALL_PTR(LOCKING(subject, call)) : NULL)
+
+/* Stands for every name and loaded file, as one has many spellings. */
+extern const char py_names;
 
 /* record.c: structs as dictionaries */
 

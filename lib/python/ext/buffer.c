@@ -31,9 +31,10 @@ static PyObject *alloc(PyObject *Py_UNUSED(module), PyObject *args)
 			      &flags, &timeout_ms))
 		return NULL;
 	deadline = py_deadline(timeout_ms);
-	if (CALL(pinpool_alloc_many(pool, &size, 1, align,
-				    flags | PINPOOL_INHERIT,
-				    py_time_left(deadline), &buf)) < 0)
+	if (CALL_ON(pinpool_base(pool),
+		    pinpool_alloc_many(pool, &size, 1, align,
+				       flags | PINPOOL_INHERIT,
+				       py_time_left(deadline), &buf)) < 0)
 		return NULL;
 	return own(buf);
 }
@@ -66,7 +67,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)
 
 	if (!PyArg_ParseTuple(args, "yO&", &path, to_inherited_opts, &opts))
 		return NULL;
-	return own(CALL_PTR(pinpool_load(path, &opts)));
+	return own(CALL_PTR_ON(&py_names, pinpool_load(path, &opts)));
 }
 
 static PyObject *lookup(PyObject *Py_UNUSED(module), PyObject *args)
@@ -195,7 +196,7 @@ static PyObject *resize_with(void *(*call)(struct pinpool_buf *buf, size_t len,
 
 	if (!PyArg_ParseTuple(args, "O&nI", py_to_buf, &buf, &size, &flags))
 		return NULL;
-	piece = CALL_PTR(call(buf, size, flags));
+	piece = CALL_PTR_ON(pinpool_data(buf), call(buf, size, flags));
 	return piece ? py_int(piece - (char *)pinpool_data(buf)) : NULL;
 }
 
@@ -215,7 +216,7 @@ static PyObject *cut(PyObject *Py_UNUSED(module), PyObject *args)
 	Py_ssize_t size;
 
 	if (PyArg_ParseTuple(args, "O&n", py_to_buf, &buf, &size))
-		CALL(pinpool_truncate(buf, size));
+		CALL_ON(pinpool_data(buf), pinpool_truncate(buf, size));
 	return py_none();
 }
 
@@ -224,7 +225,7 @@ static PyObject *settle(PyObject *Py_UNUSED(module), PyObject *handle)
 	struct pinpool_buf *buf;
 
 	if (py_to_buf(handle, &buf))
-		CALL(pinpool_settle(buf));
+		CALL_ON(pinpool_data(buf), pinpool_settle(buf));
 	return py_none();
 }
 

@@ -13,6 +13,18 @@ static PyObject *invalid_error, *out_of_memory_error;
 static __thread PyThreadState *caller;
 static __thread int64_t next_signal_check;
 
+/* A call that is running signal handlers. */
+struct interrupted {
+	const void *subject;
+	pid_t pid; /* a child that a handler forks has locks of its own */
+	const struct interrupted *outer;
+};
+
+const char py_names;
+
+static __thread const void *current_subject;
+static __thread const struct interrupted *interrupted;
+
 static int64_t now_ms(void)
 {
 	struct timespec now;
@@ -75,6 +87,43 @@ bool py_return(PyThreadState *outer, bool failed)
 	return false;
 }
 
+void py_set_subject(const void *subject)
+{
+	current_subject = subject;
+}
+
+bool py_may_lock(const void *subject)
+{
+	const struct interrupted *call;
+	PyObject *args;
+
+	for (call = interrupted; call; call = call->outer)
+		if (call->subject == subject && call->pid == getpid())
+			break;
+	if (!call)
+		return true;
+	args = Py_BuildValue(
+		"is", EDEADLK,
+		"cannot do this in a signal handler: the call that it interrupted holds a lock that this one needs; set a flag, and do it after the handler");
+	if (args)
+		PyErr_SetObject(PyExc_OSError, args);
+	Py_XDECREF(args);
+	return false;
+}
+
+static bool run_handlers(void)
+{
+	struct interrupted call = { current_subject, getpid(), interrupted };
+	bool raised;
+
+	interrupted = &call;
+	current_subject = NULL;
+	raised = PyErr_CheckSignals();
+	current_subject = call.subject;
+	interrupted = call.outer;
+	return raised;
+}
+
 int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
 		void *Py_UNUSED(arg))
 {
@@ -88,7 +137,7 @@ int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
 	    syscall(SYS_gettid) != getpid())
 		return 0;
 	PyEval_RestoreThread(caller);
-	raised = PyErr_Occurred() || PyErr_CheckSignals();
+	raised = PyErr_Occurred() || run_handlers();
 	PyEval_SaveThread();
 	next_signal_check = raised ? 0 : now_ms() + SIGNAL_CHECK_MS;
 	return raised;

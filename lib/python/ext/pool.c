@@ -100,7 +100,9 @@ static PyObject *open_name(PyObject *Py_UNUSED(module), PyObject *args)
 
 	if (!PyArg_ParseTuple(args, "yO&", &name, py_to_opts, &opts))
 		return NULL;
-	return py_handle(KIND_POOL, CALL_PTR(pinpool_open(name, &opts)), NULL);
+	return py_handle(KIND_POOL,
+			 CALL_PTR_ON(&py_names, pinpool_open(name, &opts)),
+			 NULL);
 }
 
 static PyObject *join(PyObject *Py_UNUSED(module), PyObject *args)
@@ -124,7 +126,7 @@ static PyObject *remove_with(int (*call)(const char *name,
 
 	if (!PyArg_ParseTuple(args, "y", &name))
 		return NULL;
-	CALL(call(name, &removal));
+	CALL_ON(&py_names, call(name, &removal));
 	return py_int((int64_t)removal.freed_bytes);
 }
 
@@ -162,7 +164,7 @@ static PyObject *grow(PyObject *Py_UNUSED(module), PyObject *args)
 	Py_ssize_t size;
 
 	if (PyArg_ParseTuple(args, "O&n", py_to_pool, &pool, &size))
-		CALL(pinpool_grow(pool, size));
+		CALL_ON(pinpool_base(pool), pinpool_grow(pool, size));
 	return py_none();
 }
 

@@ -124,8 +124,8 @@ static PyObject *ring_read(PyObject *Py_UNUSED(module), PyObject *args)
 	if (PyArg_ParseTuple(args, "O&niKKO&O&", py_to_ring, &ring, &size, &fd,
 			     &position, &to, py_to_stream, &stream,
 			     py_to_read_opts, &opts))
-		CALL(pinpool_ring_read(ring, size, fd, position, to, stream,
-				       &opts));
+		CALL_ON(ring, pinpool_ring_read(ring, size, fd, position, to,
+						stream, &opts));
 	return py_none();
 }
 

@@ -74,6 +74,45 @@ def test_ctrl_c_cancels_a_growth_and_leaves_the_pool_as_it_was():
     assert pool.stats().size == 2 * MIB
 
 
+@pytest.mark.parametrize("how", ["alloc", "grow", "extend", "name", "load"])
+def test_a_handler_is_refused_the_lock_that_its_own_thread_holds(tmp_path, how):
+    options = {"pages": "base", "threads": 1}
+    other = pinpool.Pool("2M")
+    with open(tmp_path / "file", "wb") as file:
+        file.truncate(256 * MIB)
+
+    def is_refused():
+        """A signal may also come just outside the library's call, and then all is allowed."""
+        pool, host = pinpool.Pool(max_size="1G", **options), pinpool.Growable("1G", **options)
+        call, nested = {
+            "alloc": (lambda: pool.alloc("256M"), lambda: pool.alloc("4M")),
+            "grow": (lambda: pool.grow("256M"), lambda: pool.grow("4M")),
+            "extend": (lambda: host.extend("256M"), lambda: host.extend("4M")),
+            "name": (
+                lambda: pinpool.Pool("256M", name="nested", **options),
+                lambda: pinpool.Pool("4M", name="nested", **options),
+            ),
+            "load": (lambda: pinpool.load(tmp_path / "file", **options),) * 2,
+        }[how]
+        handling = threading.Lock()
+
+        def nest(frame):
+            if frame.f_code.co_name in (how, "__init__") and handling.acquire(blocking=False):
+                other.alloc(1), pool.stats()
+                nested()
+
+        try:
+            with signals(nest):
+                call()
+        except OSError as error:
+            assert error.errno == errno.EDEADLK and "signal handler" in str(error)
+            assert (len(pool.alloc(1)), host.extend(1)) == (1, 0)
+            return True
+        return False
+
+    wait_for(is_refused)
+
+
 @pytest.mark.parametrize("how", ["create", "name", "grow", "load"])
 def test_another_thread_can_fork_while_memory_is_committed(tmp_path, how):
     """A commit takes the GIL to check for signals, and a fork takes the library's locks."""
