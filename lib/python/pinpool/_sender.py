@@ -80,19 +80,26 @@ def _leave_when_claimed(key: object) -> None:
     del _lingering[key]
 
 
-def _would_vanish(pool: _core.Handle) -> bool:
-    stats = _core.get_stats(pool)
-    return stats["backend"] == _core.BACKEND_MEMFD and stats["members"] == 1 and _unclaimed(pool)
+def _could_vanish(pool: _core.Handle, parent: int | None) -> bool:
+    """Only the parent is counted on to stay: any other member may be exiting too."""
+    return (
+        _core.get_stats(pool)["backend"] == _core.BACKEND_MEMFD
+        and _unclaimed(pool)
+        and all(member["pid"] != parent for member in _core.get_members(pool))
+    )
 
 
 def _wait_at_exit() -> None:
     """Serve out the grace by hand, as a memfd pool ends with its last process."""
-    if multiprocessing.parent_process() is None:
+    parent = multiprocessing.parent_process()
+    if parent is None:
         return
     deadline = time.monotonic() + _EXIT_SECONDS
     for reference in _memberships.valuerefs():
         held = reference()
-        while held and held.has_sent and time.monotonic() < deadline and _would_vanish(held.pool):
+        while held and held.has_sent and _could_vanish(held.pool, parent.pid):
+            if time.monotonic() >= deadline:
+                return
             time.sleep(_POLL_SECONDS)
 
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 import multiprocessing
+import multiprocessing.util
 import time
+import types
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -43,6 +45,34 @@ def test_a_senders_own_pool_survives_its_exit(what, method):
     received = queue.get()
     child.join()
     assert bytes(received.lookup("x") if what == "pool" else received) == b"mine"
+
+
+def test_senders_that_exit_together_do_not_count_on_each_other(tmp_path):
+    def load_and_send(pipe):
+        def hold_exit(seconds):
+            """Keeps each a member until both have decided whether to wait."""
+            if not decided:
+                decided.append(True)
+                barrier.wait(PATIENCE)
+            time.sleep(seconds)
+
+        decided = []
+        kept = []
+        multiprocessing.util.Finalize(None, hold_exit, [0], exitpriority=-20)
+        kept.append(pinpool.load(tmp_path / "file"))
+        pipe.send(kept[0])
+        loaded.wait(PATIENCE)
+        pinpool._sender.time = types.SimpleNamespace(monotonic=time.monotonic, sleep=hold_exit)
+
+    (tmp_path / "file").write_bytes(b"both")
+    loaded, barrier = FORK.Barrier(2), FORK.Barrier(3)
+    children = [Child(load_and_send) for _ in range(2)]
+    barrier.wait(PATIENCE)
+    for child in children:
+        child.process.join(0.3)
+    assert [bytes(child.recv()) for child in children] == [b"both"] * 2
+    for child in children:
+        child.join()
 
 
 @pytest.mark.parametrize("what", ["pool", "buffer"])
