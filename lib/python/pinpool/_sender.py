@@ -89,10 +89,16 @@ def _could_vanish(pool: _core.Handle, parent: int | None) -> bool:
     )
 
 
+def _is_loader_worker() -> bool:
+    """A DataLoader stops its workers only when it wants nothing more from them."""
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and data.get_worker_info() is not None
+
+
 def _wait_at_exit() -> None:
     """Serve out the grace by hand, as a memfd pool ends with its last process."""
     parent = multiprocessing.parent_process()
-    if parent is None:
+    if parent is None or _is_loader_worker():
         return
     deadline = time.monotonic() + _EXIT_SECONDS
     for reference in _memberships.valuerefs():

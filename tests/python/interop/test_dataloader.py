@@ -128,6 +128,27 @@ def test_unread_batches_of_ones_own_collate_come_back_too(pool):
     wait_for(lambda: pool.stats().tickets == 2)
 
 
+@pytest.mark.parametrize("what", ["tensor", "buffer"])
+def test_a_worker_does_not_wait_at_exit_for_batches_in_pools_of_their_own(what, monkeypatch):
+    def collate(_):
+        return pinpool.torch.empty(16) if what == "tensor" else pinpool.alloc(16)
+
+    def could_vanish(*_):
+        waited.value = True
+
+    waited = multiprocessing.RawValue("b")
+    monkeypatch.setattr(pinpool._sender, "_could_vanish", could_vanish)
+    epoch = iter(
+        DataLoader(range(9), num_workers=1, multiprocessing_context="fork", collate_fn=collate)
+    )
+    (worker,) = multiprocessing.active_children()
+    assert len(next(epoch)) == 16
+    wait_for(lambda: not epoch._data_queue.empty())
+    epoch._shutdown_workers()
+    worker.join()
+    assert worker.exitcode == 0 and not waited.value
+
+
 def test_a_killed_worker_is_an_error_and_its_batches_come_back(pool):
     epoch = iter(loader(samples.Numbered(), pool))
     wait_for(lambda: pool.stats().tickets == 4)
