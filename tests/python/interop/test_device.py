@@ -104,6 +104,18 @@ def test_a_strided_tensor_is_held_for_pytorchs_own_copy(cuda, pool, monkeypatch)
     assert (copied, pool.stats().buffers) == ({"non_blocking": True}, 2)
 
 
+@pytest.mark.parametrize("way", ["frombuffer", "dlpack", "numpy", "own"])
+def test_memory_that_no_stream_holds_is_copied_before_the_return(pool, monkeypatch, way):
+    tensor = {
+        "frombuffer": lambda: torch.frombuffer(pool.alloc(64), dtype=torch.uint8),
+        "dlpack": lambda: torch.from_dlpack(pool.alloc(64)),
+        "numpy": lambda: torch.from_numpy(pinpool.torch.empty(4, pool=pool).numpy()),
+        "own": lambda: torch.ones(4),
+    }[way]()
+    monkeypatch.setattr(torch.Tensor, "to", lambda _, device, non_blocking=False: non_blocking)
+    assert pinpool.torch.to_device(tensor[1:]) is (way == "own")
+
+
 def test_weights_go_from_the_pinned_copy_unless_they_were_written_to(cuda, tmp_path, monkeypatch):
     weights = {name: torch.rand(MIB // 4) for name in "abc"}
     save_file(weights, tmp_path / "model")

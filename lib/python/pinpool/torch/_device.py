@@ -18,7 +18,8 @@ def to_device(batch: Batch, device: torch.device | str | int = "cuda") -> Batch:
     """Copy each tensor of a nested batch on the device's current stream, without waiting.
 
     The stream holds pinpool's memory until it is done, so `batch` can be dropped at
-    once. That is not true of Tensor.to(non_blocking=True).
+    once. That is not true of Tensor.to(non_blocking=True). A copy of memory that the
+    stream cannot hold, such as that of torch.frombuffer(), is waited for.
     """
     target = torch.device(device)
     return cast(Batch, _map(lambda tensor: _copy(tensor, target), batch))
@@ -57,9 +58,11 @@ def _is_raw(tensor: torch.Tensor) -> bool:
 def _copy(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     if not tensor.is_cpu or tensor.layout is not torch.strided:
         return tensor.to(device)
-    backing = _storage.backing_of(tensor.untyped_storage())
+    storage = tensor.untyped_storage()
+    backing = _storage.backing_of(storage)
     if backing is None or not tensor.numel():
-        return tensor.to(device, non_blocking=True)
+        # What PyTorch cannot resize it may not own, and that may be a pool's memory.
+        return tensor.to(device, non_blocking=storage.resizable())
     # Only a CUDA stream can hold a buffer, and only the buffer's own bytes.
     if device.type != "cuda" or torch.version.hip or not backing.is_shared():
         return tensor.to(device)
