@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: MIT
+import collections
 import gc
 import multiprocessing
 import os
 import signal
+import types
 
+import numpy
 import pytest
 import samples
 import torch
@@ -12,6 +15,7 @@ from tensors import describe, tensors_of
 from torch.utils.data import DataLoader, default_collate
 
 import pinpool
+from pinpool.torch import _inherited
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -178,12 +182,23 @@ def test_forked_workers_do_not_hold_the_trainers_batches(pool, ours):
 
 
 @pytest.mark.parametrize("persistent", [False, True], ids=["fresh", "persistent"])
-def test_only_persistent_workers_search_all_of_a_large_dataset(pool, persistent):
+def test_workers_keep_batches_rather_than_search_a_large_dataset(pool, persistent, monkeypatch):
+    def warn(message, **_):
+        warned.value += "persistent workers hold 1 " in str(message)
+
+    warned = multiprocessing.RawValue("i")
+    monkeypatch.setattr(_inherited, "warnings", types.SimpleNamespace(warn=warn))
     kept = pinpool.torch.Collate(pool)([1])
-    epoch = iter(loader([0] * 60_000, None, num_workers=1, persistent_workers=persistent))
-    next(epoch)
+    epoch = iter(loader([0] * 60_000, None, persistent_workers=persistent))
+    next(epoch), next(epoch)
     del kept
-    assert pool.stats().buffers == (0 if persistent else 1)
+    assert (pool.stats().buffers, warned.value) == (1, persistent)
+
+
+@pytest.mark.parametrize("kind", [list, type("Rows", (list,), {}), collections.deque, numpy.array])
+def test_the_search_does_not_list_a_container_that_is_past_its_limit(kind, monkeypatch):
+    monkeypatch.setattr(_inherited, "_referents", None)
+    assert _inherited._reachable_storages([kind([None] * 11)], 10) is None
 
 
 SHELF = {}

@@ -6,12 +6,13 @@ frames that refer to the trainer's batches, so it would hold them for as long as
 it lives. It therefore lets go of those that its dataset cannot reach.
 """
 
+import collections
 import gc
 import inspect
-import math
 import multiprocessing.util
 import sys
 import types
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,11 +22,12 @@ from torch.utils.data._utils.worker import _worker_loop
 from .. import _core
 from . import _storage
 
-# A worker that ends with its epoch is not worth delaying for more references than this.
-_EPOCH_SEARCH_LIMIT = 50_000
+# Each reference that is followed takes time, and copies the page of its object.
+_SEARCH_LIMIT = 50_000
 
 _ATOMS = {int, float, str, bytes, bool, type(None), types.ModuleType, types.FrameType}
 _CONTAINERS = {list, tuple, dict, set}
+_SIZED: tuple[Any, ...] = (*_CONTAINERS, frozenset, collections.deque)
 # Their classes and globals hold no batches, and lead to most of the heap.
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "pinpool", "torch"}
 
@@ -64,7 +66,18 @@ def _referents(item: Any) -> list[Any]:
     return gc.get_referents(item)
 
 
-def _reachable_storages(roots: Iterable[object], limit: float) -> set[int] | None:
+def _length(item: Any) -> int:
+    """How many references a container has at least, without touching them."""
+    kind = type(item)
+    for container in _SIZED:
+        if issubclass(kind, container):
+            return int(container.__len__(item))
+    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and item.dtype.hasobject:
+        return int(item.size)
+    return 0
+
+
+def _reachable_storages(roots: Iterable[object], limit: int) -> set[int] | None:
     """The keys of the storages that `roots` lead to, or None past `limit` references."""
     found = set()
     # The values keep the ids from being reused.
@@ -77,7 +90,7 @@ def _reachable_storages(roots: Iterable[object], limit: float) -> set[int] | Non
             continue
         seen[id(item)] = item
         # Checked ahead, as merely listing a container's items copies their pages.
-        if limit < (len(item) if kind in _CONTAINERS else 0):
+        if limit < _length(item):
             return None
         if kind is torch.UntypedStorage:
             found.add(item._cdata)
@@ -93,9 +106,16 @@ def _let_go_in_worker(_: object) -> None:
     if not batches or getattr(process, "_target", None) is not _worker_loop:
         return
     arguments = inspect.signature(_worker_loop).bind(*process._args).arguments
-    limit = math.inf if arguments.get("persistent_workers") else _EPOCH_SEARCH_LIMIT
-    needed = _reachable_storages(arguments.values(), limit)
+    needed = _reachable_storages(arguments.values(), _SEARCH_LIMIT)
     if needed is None:
+        if arguments.get("persistent_workers") and not arguments.get("worker_id"):
+            warnings.warn(
+                f"this DataLoader's persistent workers hold {len(batches)} of the trainer's batch "
+                f"tensors ({sum(batch.size for batch in batches.values())} bytes) until they end, "
+                "as its dataset is too large to search for uses of them; drop batches before its "
+                "first epoch, or use multiprocessing_context='forkserver'",
+                stacklevel=1,
+            )
         return
     for key in batches.keys() - needed:
         _storage.backings.pop(key, None)
