@@ -203,12 +203,17 @@ class Buffer(_core.Exporter):
         if stream not in (None, -1) or dl_device not in (None, _DLPACK_CPU):
             raise BufferError("a pinpool buffer is exported to the CPU only, with no stream")
         if copy:
-            duplicate = alloc(span.size)
-            duplicate[:] = span
-            span = duplicate._span()
+            span = _duplicate(span)._span()
         if span.read_only and not versioned:
             raise BufferError("DLPack before 1.0 cannot mark a buffer as read-only")
         return _core.dlpack(span, versioned)
+
+    def __copy__(self) -> Buffer:
+        """Its bytes, as with a bytearray: writable, and in a pool of their own."""
+        return _duplicate(self._span())
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Buffer:
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle may be loaded often or never, so it must hold nothing.
@@ -235,6 +240,12 @@ class HeldFor:
         except OSError:
             if failure is None:
                 raise
+
+
+def _duplicate(span: _core.Span) -> Buffer:
+    duplicate = alloc(span.size)
+    duplicate[:] = span
+    return duplicate
 
 
 def range_of(span: _core.Span) -> tuple[_core.Handle, int, int]:

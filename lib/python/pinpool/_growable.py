@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import errno
+import functools
 import gc
+import itertools
 import os
 import threading
 import time
@@ -45,6 +47,9 @@ class Growable(Buffer):
     ) -> None:
         limit, ahead = _args.size(max_size, "max_size"), _args.size(prewarm, "prewarm")
         super().__init__(_core.alloc_growable(limit, ahead, _args.opts(options, pages, cuda)))
+        self._blank = functools.partial(
+            Growable, limit, prewarm=ahead, pages=pages, cuda=cuda, **options
+        )
         self._starts: list[int] = []
         self._views = weakref.WeakSet[_core.Span]()
         # Orders cuts against new views. One for each process, as a fork may copy it held.
@@ -115,6 +120,16 @@ class Growable(Buffer):
             self._cut(length, lambda handle: _core.truncate(handle, length))
             while self._starts and self._starts[-1] >= length:
                 self._starts.pop()
+
+    def __copy__(self) -> Growable:
+        """Another with the same options, pieces and bytes."""
+        with self._lock():
+            span = self._span()
+            duplicate = self._blank()
+            for start, end in itertools.pairwise([*self._starts, span.size]):
+                duplicate.extend(end - start)
+            duplicate[:] = span
+        return duplicate
 
     def settle(self) -> None:
         """Wait for the background work, and raise its failure if it had one."""

@@ -157,3 +157,12 @@ def test_a_full_table_is_out_of_memory():
         for number in range(1 << 17):
             buffer.label(str(number))
     assert caught.value.errno == errno.ENOBUFS
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("data", [b"", b"same"])
+def test_a_copy_has_bytes_of_its_own(pool, duplicate, data):
+    buffer = filled(pool, data)
+    twin, of_read_only = duplicate(buffer), duplicate(pinpool.claim(buffer.share(read_only=True)))
+    buffer[:] = bytes(len(data))
+    assert (bytes(twin), bytes(of_read_only), of_read_only.read_only) == (data, data, False)

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+import copy
 import errno
 
 import pytest
@@ -64,3 +65,15 @@ def test_a_forked_child_keeps_the_parent_from_cutting_its_memory():
     assert child.recv() == 9
     child.join()
     host.truncate(0)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_has_the_same_pieces_and_bytes_of_its_own(duplicate):
+    host = pinpool.Growable("8M")
+    assert len(duplicate(host)) == 0
+    host.extend(3), host.extend(2)
+    host[:] = b"abcde"
+    twin = duplicate(host)
+    host[0] = 0
+    host.truncate(0)
+    assert (bytes(twin), twin.replace_last(9)) == (b"abcde", 3)

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+import copy
 import errno
 import io
 
@@ -98,3 +99,12 @@ def test_a_tensor_keeps_a_growable_buffer_from_being_cut():
         host.truncate(99)
     del tensor
     host.truncate(0)
+
+
+def test_copies_of_a_tensor_share_what_pytorchs_own_do(pool):
+    tensor = pinpool.torch.empty(4, pool=pool).fill_(1)
+    shallow, deep = copy.copy(tensor), copy.deepcopy(tensor)
+    tensor.fill_(2)
+    del tensor
+    scribble(pool)
+    assert (shallow.tolist(), deep.tolist()) == ([2] * 4, [1] * 4)
