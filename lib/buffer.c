@@ -164,7 +164,7 @@ static void discard(struct pinpool_buf *buf)
 	struct pinpool *pool = buf->pool;
 
 	free(buf);
-	pinpool_close(pool);
+	pp_pool_put(pool);
 }
 
 PP_HOT void pp_buf_free(struct pinpool_buf *buf)
@@ -208,7 +208,7 @@ static size_t release_run(struct pinpool_buf *const *bufs, size_t count)
 	for (done = 0; done < held; done++)
 		done += pp_batch(pool, PINPOOL_IOC_RELEASE, args + done,
 				 sizeof(args[0]), held - done, &err);
-	pinpool_close(pool);
+	pp_pool_put(pool);
 	return taken;
 }
 

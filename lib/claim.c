@@ -34,7 +34,7 @@ static struct pinpool *pool_of(const struct pp_ticket *ticket,
 		return NULL;
 	if (pp_check_secret(pool, ticket) || pp_pool_ready(pool) ||
 	    ((flags & PINPOOL_CUDA) && pp_pool_use_cuda(pool))) {
-		pinpool_close(pool);
+		pp_pool_put(pool);
 		return NULL;
 	}
 	if (pp_unlikely(pool->guest && !pool->cached))
@@ -133,9 +133,9 @@ PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
 	other = err == -EPERM ? pool_of(&fields, pool, flags) : NULL;
 	if (other) {
 		err = claim_in(other, &fields, flags, buf);
-		pinpool_close(other);
+		pp_pool_put(other);
 	}
-	pinpool_close(pool);
+	pp_pool_put(pool);
 	if (!err)
 		return buf;
 	free(buf);
@@ -196,7 +196,7 @@ static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
 		}
 		free(handles[i]);
 	}
-	pinpool_close(pool);
+	pp_pool_put(pool);
 	return done;
 }
 

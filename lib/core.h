@@ -51,6 +51,9 @@ struct pinpool {
 	 */
 	atomic_size_t refs;
 
+	/* It may have tickets out that the cache knows nothing of. */
+	atomic_bool sent;
+
 	/* Written under the registry's lock. */
 	LIST_ENTRY(pinpool) link;
 	atomic_bool cached;
@@ -127,12 +130,18 @@ struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		 struct pp_conn **conn);
 
-/* Another reference, for pinpool_close() to drop. That keeps errno. */
+/* Another reference, for pp_pool_put() to drop. */
 static inline struct pinpool *pp_pool_get(struct pinpool *pool)
 {
 	atomic_fetch_add_explicit(&pool->refs, 1, memory_order_relaxed);
 	return pool;
 }
+
+/*
+ * If it is the last, a sender stays a member for its tickets. Like
+ * pinpool_close(), it allows NULL and keeps errno.
+ */
+void pp_pool_put(struct pinpool *pool);
 
 static inline int pp_pool_check(const struct pinpool *pool)
 {

@@ -46,6 +46,7 @@ static void inherit_pool(struct pinpool *pool)
 {
 	pthread_mutex_init(&pool->grow_lock, NULL);
 	pthread_mutex_init(&pool->lock, NULL);
+	pool->sent = false;
 	pool->use_cuda = false;
 	pool->ready = pool->mapped;
 	if (pool->cuda)
@@ -53,7 +54,7 @@ static void inherit_pool(struct pinpool *pool)
 	/* The child has claimed nothing, and must not keep the pool alive. */
 	if (pool->cached) {
 		pool->cached = false;
-		pinpool_close(pool);
+		pp_pool_put(pool);
 	}
 }
 

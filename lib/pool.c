@@ -166,7 +166,7 @@ static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 			return pool;
 	}
 	if (pp_check_secret(pool, ticket)) {
-		pinpool_close(pool);
+		pp_pool_put(pool);
 		return NULL;
 	}
 	return pool;
@@ -205,7 +205,7 @@ struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 	pool = find_or_join(ticket, opts, guest);
 	pthread_mutex_unlock(&pp_registry.join_lock);
 	if (pool && finish_join(pool, opts)) {
-		pinpool_close(pool);
+		pp_pool_put(pool);
 		return NULL;
 	}
 	return pool;

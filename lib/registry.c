@@ -48,25 +48,47 @@ struct pinpool *pp_registry_find(const struct pp_ticket *ticket, bool protected,
 	return found;
 }
 
-void pinpool_close(struct pinpool *pool)
+/* False, with the reference kept, if it is the last one of a sender to @stay. */
+static bool drop(struct pinpool *pool, bool stay)
 {
-	size_t refs;
+	size_t refs = atomic_load_explicit(&pool->refs, memory_order_relaxed);
 	bool last;
 
-	if (!pool)
-		return;
-	refs = atomic_load_explicit(&pool->refs, memory_order_relaxed);
 	while (refs > 1)
 		if (atomic_compare_exchange_weak(&pool->refs, &refs, refs - 1))
-			return;
+			return true;
 
 	pthread_mutex_lock(&pp_registry.lock);
-	last = --pool->refs == 0;
+	stay = stay && pool->refs == 1 && atomic_exchange(&pool->sent, false);
+	last = !stay && --pool->refs == 0;
 	if (last)
 		LIST_REMOVE(pool, link);
 	pthread_mutex_unlock(&pp_registry.lock);
 	if (last)
 		pp_pool_destroy(pool);
+	return !stay;
+}
+
+static PP_COLD void stay_for_tickets(struct pinpool *pool)
+{
+	struct pinpool_pool_rec rec;
+	int saved = errno;
+
+	if (!pp_conn_query(pool->conn, pool->id, &rec) && rec.tickets)
+		pp_pool_cache(pool);
+	errno = saved;
+}
+
+void pp_pool_put(struct pinpool *pool)
+{
+	while (pool && !drop(pool, true))
+		stay_for_tickets(pool);
+}
+
+void pinpool_close(struct pinpool *pool)
+{
+	if (pool)
+		drop(pool, false);
 }
 
 static bool should_leave(struct pinpool *pool, bool flush)
@@ -95,7 +117,7 @@ static struct pinpool *next_idle(struct pinpool *pool)
 	if (next)
 		pp_pool_get(next);
 	pthread_mutex_unlock(&pp_registry.lock);
-	pinpool_close(pool);
+	pp_pool_put(pool);
 	return next;
 }
 
@@ -122,9 +144,12 @@ static bool sweep(bool flush)
 	bool left = false;
 
 	pthread_mutex_lock(&pp_registry.join_lock);
-	while ((pool = next_idle(pool)))
+	while ((pool = next_idle(pool))) {
+		/* A send that the next question misses sets it again. */
+		pool->sent = false;
 		if (should_leave(pool, flush) && uncache(pool))
 			left = true;
+	}
 	pthread_mutex_unlock(&pp_registry.join_lock);
 	return left;
 }

@@ -108,9 +108,8 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 		fields.key = args[i].key;
 		pp_ticket_encode(&fields, &tickets[i]);
 	}
-	/* A sender with no handle of the pool must still outlast its tickets. */
-	if (!pool->cached && pool->refs <= count)
-		pp_pool_cache(pool);
+	if (!pool->sent)
+		pool->sent = true;
 	if (!keep) {
 		if (count > 1)
 			pinpool_release_many(bufs, count - 1);
@@ -170,9 +169,9 @@ static int revoke_as_sender(const struct pp_ticket *fields, bool protected)
 	if (err == -EPERM) {
 		second = pp_registry_find(fields, protected, first);
 		err = second ? revoke_id(second, fields->id) : err;
-		pinpool_close(second);
+		pp_pool_put(second);
 	}
-	pinpool_close(first);
+	pp_pool_put(first);
 	return err;
 }
 

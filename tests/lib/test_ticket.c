@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Passing buffers on, the rights that go with them, and the cached mapping. */
+#include <pthread.h>
+
 #include "pools.h"
 
 static int flush(void **state UNUSED)
@@ -300,6 +302,78 @@ static void sender_and_receiver_stay_only_while_there_is_a_use(
 	eventually(count_threads() == threads - 1);
 }
 
+static void a_sender_stays_when_it_releases_its_last_buffer(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB));
+	struct pinpool_buf *bufs[] = { alloc(pool, 1), alloc(pool, 1) };
+	struct pinpool_ticket ticket;
+	unsigned int fds;
+
+	pinpool_close(pool);
+	assert_ok(pinpool_send_many(bufs, 1, 0, PINPOOL_KEEP, &ticket));
+	pinpool_release_many(bufs, 2);
+	pinpool_release(claim(&ticket));
+	pinpool_flush();
+
+	/* With no ticket left it has nothing to stay for. */
+	fds = count_fds();
+	pool = create(OPTS(.size = MIB));
+	bufs[0] = alloc(pool, 1);
+	pinpool_close(pool);
+	assert_ok(pinpool_send_many(bufs, 1, 0, PINPOOL_KEEP, &ticket));
+	assert_ok(pinpool_revoke(&ticket));
+	pinpool_release(bufs[0]);
+	assert_int_equal(count_fds(), fds);
+}
+
+struct sending {
+	pthread_barrier_t *start;
+	struct pinpool_buf *buf;
+	struct pinpool_ticket ticket;
+	int err;
+};
+
+static void *send_at_the_start(void *arg)
+{
+	struct sending *sending = arg;
+
+	pthread_barrier_wait(sending->start);
+	sending->err = pinpool_send(sending->buf, &sending->ticket);
+	return NULL;
+}
+
+static void a_sender_stays_whichever_thread_is_last(void **state UNUSED)
+{
+	pthread_barrier_t start;
+	pthread_t thread;
+	int round;
+
+	pthread_barrier_init(&start, NULL, 2);
+	for (round = 0; round < 50; round++) {
+		struct pinpool *pool = create(OPTS(.size = 8 * KIB));
+		struct sending ours = { .start = &start,
+					.buf = alloc(pool, 1) };
+		struct sending its = { .start = &start, .buf = alloc(pool, 1) };
+
+		pinpool_close(pool);
+		assert_int_equal(pthread_create(&thread, NULL,
+						send_at_the_start, &its),
+				 0);
+		if (round % 2) {
+			send_at_the_start(&ours);
+		} else {
+			pthread_barrier_wait(&start);
+			pinpool_release(ours.buf);
+		}
+		pthread_join(thread, NULL);
+		assert_ok(ours.err || its.err);
+		pinpool_release(claim(&its.ticket));
+		if (round % 2)
+			pinpool_release(claim(&ours.ticket));
+	}
+	pthread_barrier_destroy(&start);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -327,6 +401,10 @@ int main(void)
 		cmocka_unit_test_teardown(
 			sender_and_receiver_stay_only_while_there_is_a_use,
 			flush),
+		cmocka_unit_test_teardown(
+			a_sender_stays_when_it_releases_its_last_buffer, flush),
+		cmocka_unit_test_teardown(
+			a_sender_stays_whichever_thread_is_last, flush),
 	};
 
 	become_tester();
