@@ -176,6 +176,13 @@ static inline bool pp_pool_on_module(const struct pinpool *pool)
 
 /* stats.c */
 
+/*
+ * The one record of a PINPOOL_LIST_* kind with that @id, or -ESTALE. @member is
+ * as in the ioctl. Unworded, and allowed under pool->lock.
+ */
+int pp_pool_record(struct pinpool *pool, uint32_t kind, uint64_t member,
+		   uint64_t id, void *rec, size_t size);
+
 int pp_pool_query(struct pinpool *pool, struct pinpool_pool_rec *rec);
 
 /* The same for any pool that @conn can see. Unworded. */

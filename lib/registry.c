@@ -91,12 +91,24 @@ void pinpool_close(struct pinpool *pool)
 		drop(pool, false);
 }
 
+/* Whether leaving would end a ticket, or start its grace. */
+static bool has_own_tickets(struct pinpool *pool)
+{
+	struct pinpool_member_rec rec;
+
+	return !pp_pool_record(pool, PINPOOL_LIST_MEMBERS, 0, pool->member,
+			       &rec, sizeof(rec)) &&
+	       rec.tickets;
+}
+
 static bool should_leave(struct pinpool *pool, bool flush)
 {
 	struct pinpool_pool_rec rec;
 
-	if (pool->generation != pp_generation || (flush && pool->guest))
+	if (pool->generation != pp_generation)
 		return true;
+	if (flush && pool->guest)
+		return !has_own_tickets(pool);
 	if (pp_conn_query(pool->conn, pool->id, &rec) || rec.tickets)
 		return false;
 	/* A sender stays only for its tickets, a guest for what may yet come. */

@@ -29,6 +29,29 @@ int pp_conn_query(struct pp_conn *conn, uint64_t id,
 	return count ? 0 : -ESTALE;
 }
 
+int pp_pool_record(struct pinpool *pool, uint32_t kind, uint64_t member,
+		   uint64_t id, void *rec, size_t size)
+{
+	struct pinpool_ioc_list arg = {
+		.size = sizeof(arg),
+		.kind = kind,
+		.count = 1,
+		.pool = pool->id,
+		.member = member,
+		.start = id,
+		.records = (uintptr_t)rec,
+		.stride = size,
+	};
+	int count;
+
+	memset(rec, 0, size);
+	count = pool->conn->backend->call(pool->conn, PINPOOL_IOC_LIST, &arg);
+	if (count < 0)
+		return count;
+	/* Every record starts with its id. */
+	return count && !memcmp(rec, &id, sizeof(id)) ? 0 : -ESTALE;
+}
+
 int pp_pool_query(struct pinpool *pool, struct pinpool_pool_rec *rec)
 {
 	int err = pp_pool_ready(pool);

@@ -55,7 +55,10 @@ PINPOOL_API int pinpool_claim_many(const struct pinpool_ticket *tickets,
 				   size_t count, unsigned int flags,
 				   struct pinpool_buf **bufs);
 
-/* Leaves each pool that only a past claim keeps mapped. */
+/*
+ * Leaves each pool that only a past claim keeps mapped, unless an unclaimed
+ * ticket would go with this member.
+ */
 PINPOOL_API void pinpool_flush(void);
 
 PINPOOL_API int pinpool_ticket_format(const struct pinpool_ticket *ticket,

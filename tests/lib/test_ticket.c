@@ -374,6 +374,37 @@ static void a_sender_stays_whichever_thread_is_last(void **state UNUSED)
 	pthread_barrier_destroy(&start);
 }
 
+static void relay(struct child *parent, void *arg UNUSED)
+{
+	unsigned int fds = count_fds();
+	struct pinpool_buf *buf = claim_from(parent);
+	struct pinpool_ticket ticket;
+
+	assert_ok(pinpool_send_many(&buf, 1, 0, PINPOOL_NO_GRACE, &ticket));
+	pinpool_flush();
+	child_write(parent, &ticket, sizeof(ticket));
+	child_await(parent);
+	pinpool_flush();
+	assert_int_equal(count_fds(), fds);
+}
+
+static void a_flush_spares_a_guest_s_own_tickets_only(void **state UNUSED)
+{
+	struct pinpool_ticket other;
+	struct pinpool *pool;
+	struct child child;
+
+	child_start(&child, relay, NULL);
+	pool = create(OPTS(.size = MIB));
+	assert_ok(pinpool_send(alloc(pool, 1), &other));
+	send_to(&child, alloc(pool, 1), 0, 0);
+	pinpool_release(claim_from(&child));
+	child_step(&child);
+	child_finish(&child);
+	assert_ok(pinpool_revoke(&other));
+	pinpool_close(pool);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -405,6 +436,8 @@ int main(void)
 			a_sender_stays_when_it_releases_its_last_buffer, flush),
 		cmocka_unit_test_teardown(
 			a_sender_stays_whichever_thread_is_last, flush),
+		cmocka_unit_test_teardown(
+			a_flush_spares_a_guest_s_own_tickets_only, flush),
 	};
 
 	become_tester();
