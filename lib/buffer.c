@@ -267,7 +267,7 @@ struct pinpool *pinpool_pool_of(const struct pinpool_buf *buf)
 		pp_buf_check(buf);
 		return NULL;
 	}
-	return pp_pool_get(buf->pool);
+	return pp_pool_open(pp_pool_get(buf->pool), NULL);
 }
 
 void *pinpool_translate(const struct pinpool_buf *buf, uint64_t address)

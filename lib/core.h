@@ -57,6 +57,7 @@ struct pinpool {
 	/* Written under the registry's lock. */
 	LIST_ENTRY(pinpool) link;
 	atomic_bool cached;
+	size_t opens; /* opts.progress is set only while there are any */
 
 	/* Lets one thread at a time change the pool's size. */
 	pthread_mutex_t grow_lock;
@@ -107,6 +108,14 @@ struct pinpool_buf {
 int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
 		 unsigned int allowed, const char *call);
 
+static inline void pp_opts_copy_cuda(struct pinpool_opts *to,
+				     const struct pinpool_opts *from)
+{
+	to->cuda_block = from->cuda_block;
+	to->cuda_chunk = from->cuda_chunk;
+	to->cuda_device = from->cuda_device;
+}
+
 /* Copies a caller's struct that starts with its size into ours, of @size. */
 int pp_sized_load(void *to, const void *from, size_t size, const char *call);
 
@@ -118,7 +127,10 @@ int pp_sized_store(void *to, const void *from, size_t size, const char *call);
 /* Opens that back end, or for AUTO the one that a new pool would use. */
 int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn);
 
-/* create.c and pool.c. These take loaded options and ignore foreign flags. */
+/*
+ * create.c and pool.c. These take loaded options and ignore foreign flags. The
+ * pool is for pinpool_close(), or a guest's for pp_pool_put().
+ */
 
 struct pinpool *pp_pool_create(const struct pinpool_opts *opts);
 

@@ -189,7 +189,7 @@ static struct pinpool *try_pages(struct pp_conn *conn,
 		return NULL;
 	}
 	pool = pp_pool_new(conn, opts);
-	if (pool && fill(pool, opts)) {
+	if (pool && fill(pp_pool_open(pool, opts), opts)) {
 		pinpool_close(pool);
 		return NULL;
 	}
@@ -299,8 +299,6 @@ struct pinpool_buf *pinpool_alloc_big(size_t len,
 	pool = pp_pool_create(&loaded);
 	if (!pool)
 		return NULL;
-	/* It is never called again, so its argument may go. */
-	pool->opts.progress = NULL;
 	if (!pinpool_alloc_many(pool, &len, 1, 0,
 				loaded.flags & PINPOOL_INHERIT, 0, &buf))
 		buf->flags |= PP_BUF_WHOLE_PAGES;

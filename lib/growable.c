@@ -39,6 +39,7 @@ static void destroy(struct pinpool_buf *buf)
 	}
 	free(g->starts);
 	free(g);
+	pinpool_close(buf->pool);
 }
 
 static int check_sizes(const struct pinpool_opts *opts, size_t max_size)
@@ -77,7 +78,9 @@ static struct pinpool_buf *alloc_empty(const struct growable *g)
 						 (opts.flags &
 						  PINPOOL_INHERIT));
 	}
-	pinpool_close(pool);
+	/* It stays open with the buffer, whose growths report progress. */
+	if (!buf)
+		pinpool_close(pool);
 	return buf;
 }
 

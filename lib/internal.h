@@ -43,6 +43,13 @@ void pp_registry_add(struct pinpool *pool);
 struct pinpool *pp_registry_find(const struct pp_ticket *ticket, bool protected,
 				 const struct pinpool *skip);
 
+/*
+ * Turns the caller's reference into one for pinpool_close(). If no other is
+ * open, the pool takes the progress callback of @opts, which may be NULL.
+ */
+struct pinpool *pp_pool_open(struct pinpool *pool,
+			     const struct pinpool_opts *opts);
+
 /* Keeps this process a member until pp_sweep() sees no more use for that. */
 void pp_pool_cache(struct pinpool *pool);
 

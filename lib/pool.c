@@ -68,6 +68,7 @@ struct pinpool *pp_pool_new(struct pp_conn *conn,
 	pool->conn = conn;
 	pool->opts = *opts;
 	pool->opts.title = NULL;
+	pool->opts.progress = NULL;
 	atomic_init(&pool->refs, 1);
 	atomic_init(&pool->generation, pp_generation);
 	pthread_mutex_init(&pool->grow_lock, NULL);
@@ -208,7 +209,7 @@ struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 		pp_pool_put(pool);
 		return NULL;
 	}
-	return pool;
+	return pool && !guest ? pp_pool_open(pool, opts) : pool;
 }
 
 struct pinpool *pinpool_join(const struct pinpool_ticket *ticket,

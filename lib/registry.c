@@ -85,10 +85,28 @@ void pp_pool_put(struct pinpool *pool)
 		stay_for_tickets(pool);
 }
 
+struct pinpool *pp_pool_open(struct pinpool *pool,
+			     const struct pinpool_opts *opts)
+{
+	pthread_mutex_lock(&pp_registry.lock);
+	if (!pool->opens++ && opts) {
+		pool->opts.progress = opts->progress;
+		pool->opts.progress_arg = opts->progress_arg;
+	}
+	pthread_mutex_unlock(&pp_registry.lock);
+	return pool;
+}
+
 void pinpool_close(struct pinpool *pool)
 {
-	if (pool)
-		drop(pool, false);
+	if (!pool)
+		return;
+	/* Buffers and the cache can keep the pool after the argument has gone. */
+	pthread_mutex_lock(&pp_registry.lock);
+	if (!--pool->opens)
+		pool->opts.progress = NULL;
+	pthread_mutex_unlock(&pp_registry.lock);
+	drop(pool, false);
 }
 
 /* Whether leaving would end a ticket, or start its grace. */

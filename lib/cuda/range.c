@@ -111,7 +111,7 @@ int pinpool_register(struct pinpool_buf *buf, size_t offset, size_t len,
 		return err;
 	if (!from) {
 		pthread_mutex_lock(&buf->pool->lock);
-		opts = buf->pool->opts;
+		pp_opts_copy_cuda(&opts, &buf->pool->opts);
 		pthread_mutex_unlock(&buf->pool->lock);
 	}
 	return pp_range_register(buf, offset, len, &opts);

@@ -246,6 +246,42 @@ static void threads_and_processes_can_all_grow_one_pool(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+static int count_calls(uint64_t done UNUSED, uint64_t total UNUSED, void *calls)
+{
+	++*(unsigned int *)calls;
+	return 0;
+}
+
+static void progress_ends_when_its_handle_is_closed(void **state UNUSED)
+{
+	unsigned int first = 0, second = 0;
+	struct pinpool *pool = create(OPTS(.size = 2 * MIB, .max_size = GIB,
+					   .progress = count_calls,
+					   .progress_arg = &first));
+	struct pinpool_buf *buf = alloc(pool, 1);
+	struct pinpool_ticket ticket;
+
+	pinpool_close(pinpool_pool_of(buf));
+	first = 0;
+	assert_ok(pinpool_grow(pool, 4 * MIB));
+	assert_true(first);
+	pinpool_close(pool);
+
+	first = 0;
+	pool = pinpool_pool_of(buf);
+	assert_ok(pinpool_grow(pool, 6 * MIB));
+	pinpool_close(pool);
+	assert_ok(pinpool_send(buf, &ticket));
+	pool = pinpool_join(&ticket, OPTS(.progress = count_calls,
+					  .progress_arg = &second));
+	assert_ok(pinpool_grow(pool, 8 * MIB));
+	assert_int_equal(first, 0);
+	assert_true(second);
+	assert_ok(pinpool_revoke(&ticket));
+	pinpool_close(pool);
+	pinpool_flush();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -263,6 +299,7 @@ int main(void)
 		cmocka_unit_test(
 			a_kernel_that_cannot_populate_still_gets_prefaulted),
 		cmocka_unit_test(threads_and_processes_can_all_grow_one_pool),
+		cmocka_unit_test(progress_ends_when_its_handle_is_closed),
 	};
 
 	become_tester();
