@@ -126,24 +126,25 @@ static bool try_less(struct pp_cuda_plan *plan, unsigned int result,
 	return true;
 }
 
-int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
-		uint64_t end)
+int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
+		uint64_t start, uint64_t end)
 {
 	struct pp_chunk next = { .start = start,
 				 .context = plan->context,
 				 .owner = plan->owner };
 	struct pp_cuda *cuda = pool->cuda;
 	size_t first = pp_cuda_search(cuda, start), i = first;
-	uint64_t wanted = plan->chunk;
+	/* A refusal may pass, so it shortens the chunks of this range only. */
+	struct pp_cuda_plan now = *plan;
 	unsigned int result = 0;
 
 	while (next.start < end) {
 		if (!pp_array_reserve(&cuda->chunks, &cuda->capacity,
 				      cuda->count, sizeof(next)))
 			break;
-		next.end = pp_min(pp_cuda_next_cut(plan, next.start), end);
+		next.end = pp_min(pp_cuda_next_cut(&now, next.start), end);
 		result = register_chunk(pool, &next);
-		if (result && try_less(plan, result, next.end - next.start))
+		if (result && try_less(&now, result, next.end - next.start))
 			continue;
 		if (result)
 			break;
@@ -159,7 +160,6 @@ int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
 		return 0;
 
 	pp_cuda_remove(pool, first, i);
-	plan->chunk = wanted;
 	if (!result)
 		return fail_memory();
 	return pp_cuda_fail(result, "register %s with CUDA, even %s at a time",

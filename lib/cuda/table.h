@@ -23,7 +23,7 @@ struct pp_cuda_plan {
 	const struct pinpool_buf *owner;
 	uint64_t origin; /* cuts lie whole blocks from here */
 	uint64_t block;
-	uint64_t chunk; /* falls when the driver refuses that much */
+	uint64_t chunk; /* the longest registration to try */
 };
 
 /* What pool->cuda points to. */
@@ -51,8 +51,8 @@ int pp_cuda_make_plan(struct pp_cuda_plan *plan, const struct pinpool *pool,
 uint64_t pp_cuda_next_cut(const struct pp_cuda_plan *plan, uint64_t start);
 
 /* Registers a range that has no chunk in it: all of it, or none. */
-int pp_cuda_add(struct pinpool *pool, struct pp_cuda_plan *plan, uint64_t start,
-		uint64_t end);
+int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
+		uint64_t start, uint64_t end);
 
 /* Unregisters the chunks from index @first up to, but not, @last. */
 void pp_cuda_remove(struct pinpool *pool, size_t first, size_t last);

@@ -395,6 +395,23 @@ static void the_node_is_the_gpus_or_any_if_it_has_none(void **state)
 	}
 }
 
+static void a_passing_refusal_does_not_cut_later_segments(void **state)
+{
+	struct pinpool_buf *buf;
+	struct pinpool *pool;
+
+	(void)state;
+	control("max_register", MIB);
+	pool = pinpool_create(
+		OPTS(.flags = CUDA, .size = 2 * MIB, .max_size = 64 * MIB));
+	assert_int_equal(counter("registrations"), 2);
+	control("max_register", GIB);
+	buf = pinpool_alloc(pool, 4 * MIB);
+	assert_blocks_are_whole(buf, 4 * MIB);
+	pinpool_release(buf);
+	pinpool_close(pool);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -415,6 +432,7 @@ int main(void)
 		gpu_test(the_device_pointer_is_the_drivers),
 		gpu_test(a_pool_can_lie_on_its_gpus_node),
 		gpu_test(the_node_is_the_gpus_or_any_if_it_has_none),
+		gpu_test(a_passing_refusal_does_not_cut_later_segments),
 	};
 
 	return cmocka_run_group_tests(tests, gpu_setup, NULL);
