@@ -16,6 +16,14 @@ static struct pinpool *join_as_guest(const struct pp_ticket *ticket)
 	return pp_pool_join(ticket, &opts, true);
 }
 
+/* What is registered by hand puts the pool's turn off until a later claim. */
+static int use_cuda(struct pinpool *pool)
+{
+	int err = pp_pool_use_cuda(pool, NULL);
+
+	return err == -EEXIST ? 0 : err;
+}
+
 /* Does all that can fail before a ticket is used up. */
 static struct pinpool *pool_of(const struct pp_ticket *ticket,
 			       const struct pinpool *skip, unsigned int flags)
@@ -33,7 +41,7 @@ static struct pinpool *pool_of(const struct pp_ticket *ticket,
 	if (!pool)
 		return NULL;
 	if (pp_check_secret(pool, ticket) || pp_pool_ready(pool) ||
-	    ((flags & PINPOOL_CUDA) && pp_pool_use_cuda(pool))) {
+	    ((flags & PINPOOL_CUDA) && use_cuda(pool))) {
 		pp_pool_put(pool);
 		return NULL;
 	}

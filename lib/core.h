@@ -71,7 +71,9 @@ struct pinpool {
 	atomic_bool use_cuda;
 	atomic_bool write_protected;
 
-	void *_Atomic cuda; /* belongs to lib/cuda/ */
+	/* These belong to lib/cuda/. */
+	void *_Atomic cuda;
+	atomic_size_t ranges; /* registrations that belong to buffers */
 };
 
 /* Beside READ_ONLY and INHERIT in a handle's flags: it has a pool of its own. */
@@ -216,8 +218,11 @@ void pp_member_stats(const struct pinpool_member_rec *rec,
 /* Maps, faults in and, with use_cuda, registers the pool below offset @end. */
 int pp_pool_map(struct pinpool *pool, uint64_t end);
 
-/* Registers the pool with CUDA, now and as it grows. Again, it does nothing. */
-int pp_pool_use_cuda(struct pinpool *pool);
+/*
+ * Registers the pool with CUDA, now and as it grows. Again, it does nothing.
+ * On success the cuda_* fields of @opts, unless that is NULL, become the pool's.
+ */
+int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts);
 
 /*
  * Takes write access from a PP_PROTECTED handle's mapping, for good. Its

@@ -164,7 +164,7 @@ static int fill(struct pinpool *pool, const struct pinpool_opts *opts)
 	int err = 0;
 
 	if (opts->flags & PINPOOL_CUDA)
-		err = pp_pool_use_cuda(pool);
+		err = pp_pool_use_cuda(pool, NULL);
 	if (err || !opts->size)
 		return err;
 	pthread_mutex_lock(&pool->grow_lock);

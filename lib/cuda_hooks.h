@@ -6,11 +6,11 @@
 #ifndef PP_CUDA_HOOKS_H
 #define PP_CUDA_HOOKS_H
 
-#include <pinpool/base.h>
+#include <pinpool/pool.h>
 #include <stdbool.h>
 
-/* Gets ready to register @pool, as its opts say. Registers nothing yet. */
-int pp_cuda_enable(struct pinpool *pool);
+/* Gets ready to register @pool, as @opts say. Registers nothing yet. */
+int pp_cuda_enable(struct pinpool *pool, const struct pinpool_opts *opts);
 
 /*
  * Registers what is not yet registered below offset @end. While a growth is

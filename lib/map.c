@@ -209,7 +209,7 @@ int pp_pool_map(struct pinpool *pool, uint64_t end)
 	return err;
 }
 
-int pp_pool_use_cuda(struct pinpool *pool)
+int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts)
 {
 	int err = pp_pool_ready(pool);
 
@@ -217,9 +217,11 @@ int pp_pool_use_cuda(struct pinpool *pool)
 		return err;
 	pthread_mutex_lock(&pool->lock);
 	if (!pool->use_cuda) {
-		err = pp_cuda_enable(pool);
+		err = pp_cuda_enable(pool, opts ? opts : &pool->opts);
 		if (!err && pool->mapped)
 			err = register_mapped(pool);
+		if (!err && opts)
+			pp_opts_copy_cuda(&pool->opts, opts);
 		pool->use_cuda = !err;
 	}
 	pthread_mutex_unlock(&pool->lock);

@@ -187,7 +187,7 @@ static int finish_join(struct pinpool *pool, const struct pinpool_opts *opts)
 	if (!err)
 		err = pp_pool_map(pool, rec.size);
 	if (!err && (opts->flags & PINPOOL_CUDA))
-		err = pp_pool_use_cuda(pool);
+		err = pp_pool_use_cuda(pool, NULL);
 	return err;
 }
 

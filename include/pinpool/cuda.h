@@ -34,7 +34,8 @@ PINPOOL_API int pinpool_cuda_node(unsigned int device);
 
 /*
  * Registers the pool, now and as it grows, like joining it with CUDA. Of @opts
- * it takes the cuda_* fields. Again, it does nothing.
+ * it takes the cuda_* fields. Again, it does nothing. EEXIST while ranges in
+ * it are registered by hand.
  */
 PINPOOL_API int pinpool_register_pool(struct pinpool *pool,
 				      const struct pinpool_opts *opts);

@@ -70,6 +70,11 @@ static int add_by_hand(struct pinpool *pool, struct pp_cuda_plan *plan,
 			cuda->chunks[i].owner ?
 				"some of it is registered already; unregister that first" :
 				"the whole pool is registered already");
+	if (pool->use_cuda && !cuda->by_hand)
+		return pp_fail(
+			EEXIST,
+			"cannot register %s with CUDA: the whole pool is to be registered, and the driver has refused this part so far",
+			PP_BYTES(len));
 	if (pool->write_protected && !pool->read_only)
 		return pp_fail(
 			EROFS,

@@ -153,6 +153,7 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 			(cuda->count - i) * sizeof(next));
 		cuda->chunks[i++] = next;
 		cuda->count++;
+		pool->ranges += !!next.owner;
 		next.start = next.end;
 		next.continues = true;
 	}
@@ -177,6 +178,7 @@ void pp_cuda_remove(struct pinpool *pool, size_t first, size_t last)
 		return;
 	/* This fails only once the context, and so the registration, is gone. */
 	for (i = first; i < last; i++) {
+		pool->ranges -= !!cuda->chunks[i].owner;
 		if (pp_cuda_enter(&scope, cuda->chunks[i].context))
 			continue;
 		pp_cu.MemHostUnregister(pool->base + cuda->chunks[i].start);

@@ -195,24 +195,6 @@ static void a_handle_takes_only_its_own_registrations_along(void **state)
 	pinpool_close(pool);
 }
 
-static void a_pool_adopts_what_was_registered_by_hand(void **state)
-{
-	struct pinpool *pool = pinpool_create(OPTS(.size = MIB));
-	struct pinpool_buf *buf = pinpool_alloc(pool, MIB);
-	char *data = pinpool_data(buf);
-
-	(void)state;
-	assert_int_equal(pinpool_register(buf, 256 * KIB, 256 * KIB, NULL), 0);
-	assert_int_equal(pinpool_register_pool(pool, NULL), 0);
-	assert_true(pinpool_flags(buf) & CUDA);
-	assert_refused(pinpool_unregister(buf, 0, MIB), ENOENT, "by hand");
-	assert_refused(pinpool_register(buf, 0, 1, NULL), EEXIST, "whole pool");
-	pinpool_release(buf);
-	assert_true(is_registered(data) && is_registered(data + 384 * KIB) &&
-		    is_registered(data + MIB - 1));
-	pinpool_close(pool);
-}
-
 /* The driver itself copies each block, which it would not across two chunks. */
 static void assert_blocks_are_whole(struct pinpool_buf *buf, size_t block)
 {
@@ -412,6 +394,53 @@ static void a_passing_refusal_does_not_cut_later_segments(void **state)
 	pinpool_close(pool);
 }
 
+static void a_pool_is_registered_whole_or_by_hand_never_both(void **state)
+{
+	struct pinpool *pool = pinpool_create(OPTS(.size = MIB));
+	struct pinpool_buf *buf = pinpool_alloc(pool, 4 * KIB), *claimed;
+	struct pinpool_ticket ticket;
+
+	(void)state;
+	assert_int_equal(pinpool_register(buf, 0, 4 * KIB, NULL), 0);
+	assert_refused(pinpool_register_pool(pool, OPTS(.cuda_chunk = 4 * KIB)),
+		       EEXIST, "by hand");
+	assert_int_equal(pinpool_send(pinpool_alloc(pool, 64 * KIB), &ticket),
+			 0);
+	claimed = pinpool_claim(&ticket, CUDA);
+	assert_non_null(claimed);
+	assert_false(pinpool_flags(claimed) & CUDA);
+	assert_int_equal(pinpool_unregister(buf, 0, 4 * KIB), 0);
+	pinpool_release(claimed);
+	pinpool_release(buf);
+
+	assert_int_equal(pinpool_send(pinpool_alloc(pool, MIB), &ticket), 0);
+	buf = pinpool_claim(&ticket, CUDA);
+	assert_blocks_are_whole(buf, MIB);
+	assert_refused(pinpool_unregister(buf, 0, MIB), ENOENT, "by hand");
+	assert_refused(pinpool_register(buf, 0, 1, NULL), EEXIST, "whole pool");
+	pinpool_release(buf);
+	pinpool_close(pool);
+}
+
+static void a_pool_that_the_driver_refuses_keeps_its_options(void **state)
+{
+	struct pinpool_buf *buf;
+	struct pinpool *pool;
+
+	(void)state;
+	control("registers_left", 0);
+	pool = pinpool_create(OPTS(.size = MIB));
+	assert_refused(pinpool_register_pool(pool,
+					     OPTS(.cuda_chunk = 64 * KIB)),
+		       ENOMEM, "CUDA_ERROR_OUT_OF_MEMORY");
+	control("registers_left", -1);
+	assert_int_equal(pinpool_register_pool(pool, NULL), 0);
+	buf = pinpool_alloc(pool, MIB);
+	assert_blocks_are_whole(buf, MIB);
+	pinpool_release(buf);
+	pinpool_close(pool);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -423,7 +452,6 @@ int main(void)
 		gpu_test(a_range_is_registered_and_unregistered_by_hand),
 		gpu_test(bad_ranges_are_refused_and_change_nothing),
 		gpu_test(a_handle_takes_only_its_own_registrations_along),
-		gpu_test(a_pool_adopts_what_was_registered_by_hand),
 		gpu_test(chunks_are_cut_between_blocks),
 		gpu_test(smaller_chunks_are_tried_where_the_driver_refuses),
 		gpu_test(a_registration_that_fails_at_any_chunk_is_rolled_back),
@@ -433,6 +461,8 @@ int main(void)
 		gpu_test(a_pool_can_lie_on_its_gpus_node),
 		gpu_test(the_node_is_the_gpus_or_any_if_it_has_none),
 		gpu_test(a_passing_refusal_does_not_cut_later_segments),
+		gpu_test(a_pool_is_registered_whole_or_by_hand_never_both),
+		gpu_test(a_pool_that_the_driver_refuses_keeps_its_options),
 	};
 
 	return cmocka_run_group_tests(tests, gpu_setup, NULL);
