@@ -41,6 +41,12 @@ int pp_hold_id(struct pinpool *pool, uint64_t id, struct pinpool_extent *extent)
 	return err;
 }
 
+void pp_released(struct pinpool *pool)
+{
+	if (pp_unlikely(pool->ranges))
+		pp_cuda_reap(pool);
+}
+
 void pp_release_id(struct pinpool *pool, uint64_t id)
 {
 	struct pinpool_ioc_release arg = { .size = sizeof(arg), .buffer = id };
@@ -48,6 +54,7 @@ void pp_release_id(struct pinpool *pool, uint64_t id)
 
 	if (pp_call(pool, PINPOOL_IOC_RELEASE, &arg))
 		errno = saved;
+	pp_released(pool);
 }
 
 void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,
@@ -143,13 +150,10 @@ struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
 /* All that has to be done before the kernel's reference goes. */
 static void detach(struct pinpool_buf *buf)
 {
-	if (pp_unlikely(buf->registered || buf->on_release)) {
+	if (pp_unlikely(buf->on_release)) {
 		int saved = errno;
 
-		if (buf->registered)
-			pp_cuda_release(buf);
-		if (buf->on_release)
-			buf->on_release(buf);
+		buf->on_release(buf);
 		errno = saved;
 	}
 	if (buf->flags & PINPOOL_INHERIT) {
@@ -178,8 +182,12 @@ PP_HOT void pinpool_release(struct pinpool_buf *buf)
 	if (!buf)
 		return;
 	detach(buf);
-	if (buf->generation == pp_generation)
-		pp_release_id(buf->pool, buf->id);
+	if (buf->generation == pp_generation) {
+		if (pp_unlikely(buf->pool->ranges))
+			pp_cuda_release(buf);
+		else
+			pp_release_id(buf->pool, buf->id);
+	}
 	discard(buf);
 }
 
@@ -197,6 +205,10 @@ static size_t release_run(struct pinpool_buf *const *bufs, size_t count)
 
 		if (!buf || buf->pool != pool)
 			break;
+		if (pp_unlikely(pool->ranges)) {
+			pinpool_release(buf);
+			continue;
+		}
 		if (buf->generation == pp_generation)
 			args[held++] = (struct pinpool_ioc_release){
 				.size = sizeof(args[0]),
@@ -208,6 +220,8 @@ static size_t release_run(struct pinpool_buf *const *bufs, size_t count)
 	for (done = 0; done < held; done++)
 		done += pp_batch(pool, PINPOOL_IOC_RELEASE, args + done,
 				 sizeof(args[0]), held - done, &err);
+	if (held)
+		pp_released(pool);
 	pp_pool_put(pool);
 	return taken;
 }

@@ -88,7 +88,6 @@ struct pinpool_buf {
 	uint64_t origin; /* its address in the maker of its ticket, or here */
 	unsigned int flags;
 	unsigned int generation; /* of the process that has the reference */
-	atomic_bool registered; /* by hand; set by lib/cuda/ */
 
 	LIST_ENTRY(pinpool_buf) link; /* with INHERIT; the registry's lock */
 

@@ -29,10 +29,15 @@ void pp_cuda_drop(struct pinpool *pool, uint64_t offset);
 void pp_cuda_close(struct pinpool *pool, int forked);
 
 /*
- * These two are called with no lock held: the first before on_release if
- * buf->registered is set, the second only if pool->cuda is.
+ * These two are called with no lock held, once pool->ranges has been seen set,
+ * and keep errno. The first drops the kernel reference of @buf, and before that
+ * the buffer's registrations if this process has no other. The second drops the
+ * registrations of each buffer that it no longer holds.
  */
 void pp_cuda_release(struct pinpool_buf *buf);
+void pp_cuda_reap(struct pinpool *pool);
+
+/* Called with no lock held, and only if pool->cuda is set. */
 bool pp_cuda_covers(struct pinpool *pool, uint64_t offset, uint64_t len);
 
 /* The GPU's NUMA node in @node, or -1 there if it has none. */

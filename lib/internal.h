@@ -173,6 +173,12 @@ int pp_hold_id(struct pinpool *pool, uint64_t id,
 	       struct pinpool_extent *extent);
 void pp_release_id(struct pinpool *pool, uint64_t id);
 
+/*
+ * Follows any drop of a kernel reference that pp_cuda_release() did not make:
+ * another thread may have left the buffer's registrations to that reference.
+ */
+void pp_released(struct pinpool *pool);
+
 size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
 		     size_t stride, size_t count, int *err);
 

@@ -76,9 +76,10 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 		    unsigned int flags, struct pinpool_ioc_send *args,
 		    struct pinpool_ticket *tickets)
 {
-	/* A move cannot be undone, so only the last buffer's is one. */
-	bool keep = flags & PINPOOL_KEEP;
 	struct pinpool *pool = bufs[0]->pool;
+	bool keep = flags & PINPOOL_KEEP;
+	/* Registrations must end while the buffer is still held. */
+	bool move = !keep && !pool->ranges;
 	struct pp_ticket fields;
 	size_t i, sent;
 	int err;
@@ -92,7 +93,8 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 			.buffer = bufs[i]->id,
 			.to = to,
 		};
-	if (!keep)
+	/* A move cannot be undone, so only the last buffer's is one. */
+	if (move)
 		args[count - 1].flags |= PINPOOL_SEND_MOVE;
 	sent = pp_batch(pool, PINPOOL_IOC_SEND, args, sizeof(*args), count,
 			&err);
@@ -110,10 +112,13 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 	}
 	if (!pool->sent)
 		pool->sent = true;
-	if (!keep) {
+	if (move) {
+		pp_released(pool);
 		if (count > 1)
 			pinpool_release_many(bufs, count - 1);
 		pp_buf_free(bufs[count - 1]);
+	} else if (!keep) {
+		pinpool_release_many(bufs, count);
 	}
 	return 0;
 }

@@ -41,10 +41,10 @@ PINPOOL_API int pinpool_register_pool(struct pinpool *pool,
 				      const struct pinpool_opts *opts);
 
 /*
- * Registers exactly this range of a buffer, until it is unregistered or @buf is
- * released. Of @opts it takes the cuda_* fields; blocks count from @offset.
- * EEXIST if any of it is registered, EOPNOTSUPP if it is read-only and the GPU
- * cannot register that.
+ * Registers exactly this range of a buffer, until it is unregistered or this
+ * process's last handle of the buffer goes. Of @opts it takes the cuda_* fields;
+ * blocks count from @offset. EEXIST if any of it is registered, EOPNOTSUPP if it
+ * is read-only and the GPU cannot register that.
  */
 PINPOOL_API int pinpool_register(struct pinpool_buf *buf, size_t offset,
 				 size_t len, const struct pinpool_opts *opts);

@@ -36,7 +36,7 @@ static size_t remove_owned(struct pinpool_buf *buf, uint64_t start,
 
 	while (i < cuda->count && cuda->chunks[i].start < end) {
 		for (last = i; last < cuda->count; last++)
-			if (cuda->chunks[last].owner != buf ||
+			if (cuda->chunks[last].owner != buf->id ||
 			    cuda->chunks[last].start >= end)
 				break;
 		pp_cuda_remove(buf->pool, i, last);
@@ -45,12 +45,62 @@ static size_t remove_owned(struct pinpool_buf *buf, uint64_t start,
 	return before - cuda->count;
 }
 
+/* The back end counts this process's handles, so that nothing else has to. */
+static uint32_t handles(struct pinpool *pool, uint64_t id)
+{
+	struct pinpool_buffer_rec rec;
+
+	if (pp_pool_record(pool, PINPOOL_LIST_BUFFERS, pool->member, id, &rec,
+			   sizeof(rec)))
+		return 0;
+	return rec.held;
+}
+
+/* The index after the chunks from @i on that belong to the buffer @id. */
+static size_t skip_owned(const struct pp_cuda *cuda, size_t i, uint64_t id)
+{
+	while (i < cuda->count && cuda->chunks[i].owner == id)
+		i++;
+	return i;
+}
+
 void pp_cuda_release(struct pinpool_buf *buf)
 {
-	pthread_mutex_lock(&buf->pool->lock);
-	if (buf->pool->cuda)
-		remove_owned(buf, buf->offset, UINT64_MAX);
-	pthread_mutex_unlock(&buf->pool->lock);
+	struct pinpool_ioc_release arg = { .size = sizeof(arg),
+					   .buffer = buf->id };
+	struct pinpool *pool = buf->pool;
+	size_t first, last;
+	int saved = errno;
+
+	/* Counting and releasing are one step, so that one handle is the last. */
+	pthread_mutex_lock(&pool->lock);
+	first = pp_cuda_search(pool->cuda, buf->offset);
+	last = skip_owned(pool->cuda, first, buf->id);
+	if (first < last && handles(pool, buf->id) <= 1)
+		pp_cuda_remove(pool, first, last);
+	pool->conn->backend->call(pool->conn, PINPOOL_IOC_RELEASE, &arg);
+	pthread_mutex_unlock(&pool->lock);
+	errno = saved;
+}
+
+void pp_cuda_reap(struct pinpool *pool)
+{
+	struct pp_cuda *cuda = pool->cuda;
+	size_t first = 0, last;
+	int saved = errno;
+
+	pthread_mutex_lock(&pool->lock);
+	while (first < cuda->count) {
+		uint64_t id = cuda->chunks[first].owner;
+
+		last = skip_owned(cuda, first, id);
+		if (id && !handles(pool, id))
+			pp_cuda_remove(pool, first, last);
+		else
+			first = last;
+	}
+	pthread_mutex_unlock(&pool->lock);
+	errno = saved;
 }
 
 static int add_by_hand(struct pinpool *pool, struct pp_cuda_plan *plan,
@@ -92,13 +142,11 @@ int pp_range_register(struct pinpool_buf *buf, uint64_t offset, uint64_t len,
 	err = pp_cuda_make_plan(&plan, pool, opts);
 	if (err || !len)
 		return err;
-	plan.owner = buf;
+	plan.owner = buf->id;
 	plan.origin = buf->offset + offset;
 
 	pthread_mutex_lock(&pool->lock);
 	err = add_by_hand(pool, &plan, len);
-	if (!err)
-		buf->registered = true;
 	pthread_mutex_unlock(&pool->lock);
 	return err;
 }
@@ -132,11 +180,12 @@ static bool crosses(const struct pinpool_buf *buf, uint64_t offset)
 	if (i == cuda->count)
 		return false;
 	chunk = &cuda->chunks[i];
-	/* What a truncation has cut off is only waiting to be dropped. */
-	if (chunk->owner != buf || offset >= buf->offset + buf->length)
+	if (chunk->owner != buf->id)
 		return false;
+	/* What a truncation has cut off is only waiting to be dropped. */
 	return chunk->start < offset ||
-	       (chunk->start == offset && chunk->continues);
+	       (chunk->start == offset && chunk->continues &&
+		offset < buf->offset + buf->length);
 }
 
 int pinpool_unregister(struct pinpool_buf *buf, size_t offset, size_t len)
@@ -159,7 +208,7 @@ int pinpool_unregister(struct pinpool_buf *buf, size_t offset, size_t len)
 	else if (!pool->cuda || !remove_owned(buf, start, start + len))
 		err = pp_fail(
 			ENOENT,
-			"cannot unregister %zu bytes at offset %zu: none of them was registered by hand through this handle",
+			"cannot unregister %zu bytes at offset %zu: none of them was registered by hand",
 			len, offset);
 	pthread_mutex_unlock(&pool->lock);
 	return err;

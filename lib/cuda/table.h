@@ -13,14 +13,14 @@
 struct pp_chunk {
 	uint64_t start, end;
 	struct CUctx_st *context;
-	const struct pinpool_buf *owner; /* NULL if it is the pool's own */
+	uint64_t owner; /* a buffer's id, or 0 if it is the pool's own */
 	bool continues; /* the same request as the chunk before it */
 };
 
 /* How a range is to be registered. */
 struct pp_cuda_plan {
 	struct CUctx_st *context;
-	const struct pinpool_buf *owner;
+	uint64_t owner;
 	uint64_t origin; /* cuts lie whole blocks from here */
 	uint64_t block;
 	uint64_t chunk; /* the longest registration to try */

@@ -174,7 +174,7 @@ static void bad_ranges_are_refused_and_change_nothing(void **state)
 	pinpool_release(buf);
 }
 
-static void a_handle_takes_only_its_own_registrations_along(void **state)
+static void a_buffer_takes_only_its_own_registrations_along(void **state)
 {
 	struct pinpool *pool = pinpool_create(OPTS(.size = MIB));
 	struct pinpool_buf *sent = pinpool_alloc(pool, 256 * KIB);
@@ -441,6 +441,45 @@ static void a_pool_that_the_driver_refuses_keeps_its_options(void **state)
 	pinpool_close(pool);
 }
 
+static void a_range_lasts_until_the_last_handle_of_its_buffer(void **state)
+{
+	struct pinpool *pool = pinpool_create(OPTS(.size = MIB));
+	struct pinpool_buf *bufs[5] = { pinpool_alloc(pool, MIB) };
+	char *data = pinpool_data(bufs[0]);
+	struct pinpool_ticket ticket;
+	size_t i;
+
+	(void)state;
+	for (i = 1; i < ARRAY_SIZE(bufs); i++)
+		bufs[i] = pinpool_hold(pool, pinpool_id(bufs[0]), 0);
+	assert_int_equal(pinpool_register(bufs[0], 0, 256 * KIB, NULL), 0);
+	assert_int_equal(pinpool_register(bufs[1], MIB / 2, MIB / 2, NULL), 0);
+	pinpool_release(bufs[0]);
+	assert_int_equal(pinpool_send(bufs[1], &ticket), 0);
+	assert_true(is_registered(data) && is_registered(data + MIB / 2));
+	assert_int_equal(pinpool_unregister(bufs[2], MIB / 2, MIB / 2), 0);
+	pinpool_release_many(bufs + 2, 3);
+	assert_false(is_registered(data));
+	assert_int_equal(pinpool_revoke(&ticket), 0);
+	pinpool_close(pool);
+}
+
+static void a_piece_lasts_until_the_last_handle_of_its_buffer(void **state)
+{
+	struct pinpool_buf *buf = pinpool_alloc_growable(GIB, 0, NULL), *held;
+	struct pinpool *pool = pinpool_pool_of(buf);
+	char *first = pinpool_extend(buf, MIB, CUDA), *later;
+
+	(void)state;
+	held = pinpool_hold(pool, pinpool_id(buf), 0);
+	later = pinpool_extend(buf, MIB, CUDA);
+	pinpool_release(buf);
+	assert_blocks_are_whole(held, MIB);
+	pinpool_release(held);
+	assert_false(is_registered(first) || is_registered(later));
+	pinpool_close(pool);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -451,7 +490,7 @@ int main(void)
 		gpu_test(the_memory_takes_a_long_term_pin),
 		gpu_test(a_range_is_registered_and_unregistered_by_hand),
 		gpu_test(bad_ranges_are_refused_and_change_nothing),
-		gpu_test(a_handle_takes_only_its_own_registrations_along),
+		gpu_test(a_buffer_takes_only_its_own_registrations_along),
 		gpu_test(chunks_are_cut_between_blocks),
 		gpu_test(smaller_chunks_are_tried_where_the_driver_refuses),
 		gpu_test(a_registration_that_fails_at_any_chunk_is_rolled_back),
@@ -463,6 +502,8 @@ int main(void)
 		gpu_test(a_passing_refusal_does_not_cut_later_segments),
 		gpu_test(a_pool_is_registered_whole_or_by_hand_never_both),
 		gpu_test(a_pool_that_the_driver_refuses_keeps_its_options),
+		gpu_test(a_range_lasts_until_the_last_handle_of_its_buffer),
+		gpu_test(a_piece_lasts_until_the_last_handle_of_its_buffer),
 	};
 
 	return cmocka_run_group_tests(tests, gpu_setup, NULL);
