@@ -147,6 +147,16 @@ struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
 	return pp_buf_new(pool, &extent, flags);
 }
 
+void pp_buf_disinherit(struct pinpool_buf *buf)
+{
+	if (buf->flags & PINPOOL_INHERIT) {
+		pthread_mutex_lock(&pp_registry.lock);
+		LIST_REMOVE(buf, link);
+		buf->flags &= ~PINPOOL_INHERIT;
+		pthread_mutex_unlock(&pp_registry.lock);
+	}
+}
+
 /* All that has to be done before the kernel's reference goes. */
 static void detach(struct pinpool_buf *buf)
 {
@@ -156,11 +166,7 @@ static void detach(struct pinpool_buf *buf)
 		buf->on_release(buf);
 		errno = saved;
 	}
-	if (buf->flags & PINPOOL_INHERIT) {
-		pthread_mutex_lock(&pp_registry.lock);
-		LIST_REMOVE(buf, link);
-		pthread_mutex_unlock(&pp_registry.lock);
-	}
+	pp_buf_disinherit(buf);
 }
 
 static void discard(struct pinpool_buf *buf)

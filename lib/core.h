@@ -253,6 +253,9 @@ struct pinpool_buf *pp_buf_new(struct pinpool *pool,
 			       const struct pinpool_extent *extent,
 			       unsigned int flags);
 
+/* Takes INHERIT from a handle that its caller has given up. */
+void pp_buf_disinherit(struct pinpool_buf *buf);
+
 int pp_fail_buf(const struct pinpool_buf *buf);
 
 /* EINVAL for NULL, ENOTCONN for a handle that a fork left without its buffer. */

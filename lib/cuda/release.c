@@ -121,6 +121,8 @@ static int enqueue(struct pending *pending, const struct pp_stream *stream)
 	if (!lane->running)
 		err = start(lane);
 	if (!err) {
+		/* A forked child has no lane, and would hold it for good. */
+		pp_buf_disinherit(pending->buf);
 		if (!lane->count++)
 			lane->stream = *stream;
 		STAILQ_INSERT_TAIL(&lane->queue, pending, link);

@@ -390,6 +390,39 @@ static void threads_that_reuse_a_small_pool_corrupt_no_copy(void **state)
 	pinpool_close(pool);
 }
 
+static void idle(struct child *parent, void *arg)
+{
+	(void)arg;
+	child_await(parent);
+}
+
+static void a_child_inherits_no_buffer_that_awaits_its_release(void **state)
+{
+	struct pinpool *pool = pinpool_create(OPTS(.size = SIZE));
+	struct pinpool_stats stats = { .sz = sizeof(stats) };
+	struct CUstream_st *stream = new_stream();
+	struct pinpool_buf *buf;
+	struct child child;
+	size_t len = SIZE;
+	struct gate gate;
+
+	(void)state;
+	assert_int_equal(pinpool_alloc_many(pool, &len, 1, 0, PINPOOL_INHERIT,
+					    0, &buf),
+			 0);
+	gate_shut(&gate, stream);
+	assert_int_equal(pinpool_release_after(buf, stream), 0);
+	child_start(&child, idle, NULL);
+	gate_open(&gate);
+	gate_finish(&gate);
+	assert_int_equal(pinpool_get_stats(pool, &stats), 0);
+	assert_int_equal(stats.members, 1);
+	eventually(!pinpool_get_stats(pool, &stats) && !stats.buffers);
+	child_step(&child);
+	child_finish(&child);
+	pinpool_close(pool);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -409,6 +442,7 @@ int main(void)
 		gpu_test(a_failed_release_leaves_the_caller_its_buffer),
 		gpu_test(a_capture_from_another_stream_is_not_disturbed),
 		gpu_test(threads_that_reuse_a_small_pool_corrupt_no_copy),
+		gpu_test(a_child_inherits_no_buffer_that_awaits_its_release),
 	};
 
 	return cmocka_run_group_tests(tests, gpu_setup, NULL);
