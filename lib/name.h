@@ -45,6 +45,12 @@ int pp_name_locate(struct pp_name *name, const char *text, const char *suffix);
 /* The same for a file of the library's own, whose name starts with a dot. */
 int pp_name_locate_hidden(struct pp_name *name, const char *base);
 
+/*
+ * Makes the path absolute, for a name that is used after the program may have
+ * changed its folder. It stays relative if it cannot be reached that way.
+ */
+void pp_name_anchor(struct pp_name *name);
+
 /* The file in the folder of @of that is called @base and then @suffix. */
 int pp_name_sibling(struct pp_name *name, const struct pp_name *of,
 		    const char *base, const char *suffix);
@@ -79,6 +85,9 @@ void pp_name_unlock(struct pp_name *name);
 
 /* Returns 1, or 0 if the file was unlinked in the meantime. */
 int pp_name_relock(struct pp_name *name, unsigned int how);
+
+/* Whether the path still leads to the acquired file. Unworded. */
+bool pp_name_is_linked(const struct pp_name *name);
 
 /* These need the lock. pp_name_discard() keeps errno and the sentence. */
 int pp_name_write(struct pp_name *name);

@@ -242,11 +242,21 @@ int pp_name_unlink(struct pp_name *name)
 	return 0;
 }
 
+bool pp_name_is_linked(const struct pp_name *name)
+{
+	struct stat linked;
+
+	return name->file && name->file->fd >= 0 &&
+	       !lstat(name->path, &linked) &&
+	       linked.st_dev == name->st.st_dev &&
+	       linked.st_ino == name->st.st_ino;
+}
+
 void pp_name_discard(struct pp_name *name)
 {
 	int saved = errno;
 
-	if (name->file->fd >= 0)
+	if (pp_name_is_linked(name))
 		unlink(name->path);
 	errno = saved;
 }

@@ -152,6 +152,24 @@ int pp_name_locate_hidden(struct pp_name *name, const char *base)
 	return locate_bare(name, base, "");
 }
 
+void pp_name_anchor(struct pp_name *name)
+{
+	size_t len = strlen(name->path) + 1, lead;
+	char folder[PATH_MAX];
+
+	if (*name->path == '/' || !getcwd(folder, sizeof(folder)) ||
+	    !may(folder, X_OK))
+		return;
+	lead = strlen(folder) + 1;
+	/* The names of its siblings must fit too. */
+	if (lead + len + NAME_MAX > sizeof(name->path))
+		return;
+	memmove(name->path + lead, name->path, len);
+	memcpy(name->path, folder, lead - 1);
+	name->path[lead - 1] = '/';
+	name->base += lead;
+}
+
 int pp_name_sibling(struct pp_name *name, const struct pp_name *of,
 		    const char *base, const char *suffix)
 {

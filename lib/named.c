@@ -196,6 +196,7 @@ struct pinpool *pp_open_named(struct pp_opener *opener)
 {
 	int ret = 0, tries;
 
+	pp_name_anchor(&opener->name);
 	for (tries = 0; !ret && tries < PP_NAME_TRIES; tries++) {
 		struct pinpool *pool = NULL;
 

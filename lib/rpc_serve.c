@@ -140,9 +140,15 @@ static int start(struct pinpool_server *server, const char *text, mode_t mode)
 	int type = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
 	int err;
 
-	err = pp_name_locate(&server->socket, text, PP_RPC_SUFFIX) ?:
-	      pp_name_sibling(&server->claim, &server->socket, server->socket.path + server->socket.base, ".lock") ?:
-	      claim_name(server);
+	err = pp_name_locate(&server->socket, text, PP_RPC_SUFFIX);
+	if (err)
+		return err;
+	pp_name_anchor(&server->socket);
+	err = pp_name_sibling(&server->claim, &server->socket,
+			      server->socket.path + server->socket.base,
+			      ".lock");
+	if (!err)
+		err = claim_name(server);
 	if (err)
 		return err;
 	server->listener = pp_clofork(socket(AF_UNIX, type, 0));
@@ -223,7 +229,7 @@ void pinpool_server_close(struct pinpool_server *server)
 		return;
 	/* In a forked child the name is the parent's, and the list may be torn. */
 	if (server->claim.file && server->claim.file->fd >= 0) {
-		if (server->published)
+		if (server->published && pp_name_is_linked(&server->claim))
 			unlink(server->socket.path);
 		pp_name_discard(&server->claim);
 		while (server->silent_count)

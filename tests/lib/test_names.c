@@ -493,6 +493,28 @@ static void a_label_is_checked_and_needs_the_right_to_write(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+static int wander_off(uint64_t done UNUSED, uint64_t total UNUSED,
+		      void *arg UNUSED)
+{
+	assert_return_code(chdir("/"), errno);
+	return 1;
+}
+
+static void create_and_wander(struct child *parent UNUSED, void *arg UNUSED)
+{
+	assert_return_code(chdir(names_path("")), errno);
+	assert_null(pinpool_open("./cache",
+				 OPTS(.flags = PINPOOL_CREATE, .size = MIB,
+				      .progress = wander_off)));
+	assert_int_equal(errno, ECANCELED);
+	assert_int_equal(names_count("cache"), 0);
+}
+
+static void a_failed_creation_deletes_its_name_after_a_chdir(void **state UNUSED)
+{
+	run_in_child(create_and_wander, NULL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -515,6 +537,7 @@ int main(void)
 		names_test(keeping_on_memfd_says_how_to_get_the_module),
 		names_test(a_label_holds_its_buffer_until_replaced_or_removed),
 		names_test(a_label_is_checked_and_needs_the_right_to_write),
+		names_test(a_failed_creation_deletes_its_name_after_a_chdir),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -479,6 +479,40 @@ static void a_successor_replaces_a_daemon_killed_at_any_step(void **state UNUSED
 	child_kill(&caller);
 }
 
+static void serve_in_two_folders(struct child *parent UNUSED, void *arg UNUSED)
+{
+	struct pinpool_server *first, *second;
+
+	assert_return_code(chdir(names_path("")), errno);
+	assert_return_code(mkdir("sub", 0700), errno);
+	first = must(pinpool_serve("./gpu", 0));
+	assert_return_code(chdir("sub"), errno);
+	second = must(pinpool_serve("./gpu", 0));
+	pinpool_server_close(first);
+	assert_int_equal(names_count("gpu"), 0);
+	assert_int_equal(access("gpu.sock", F_OK) |
+				 access("gpu.sock.lock", F_OK),
+			 0);
+
+	/* Its folder moves away, and another daemon's takes the place. */
+	assert_return_code(chdir(".."), errno);
+	assert_return_code(rename("sub", "moved"), errno);
+	assert_return_code(mkdir("sub", 0700), errno);
+	first = must(pinpool_serve("sub/gpu", 0));
+	pinpool_server_close(second);
+	assert_int_equal(access("sub/gpu.sock", F_OK) |
+				 access("sub/gpu.sock.lock", F_OK),
+			 0);
+	pinpool_server_close(first);
+	pinpool_server_close(must(pinpool_serve("moved/gpu", 0)));
+	assert_int_equal(rmdir("sub") | rmdir("moved"), 0);
+}
+
+static void a_daemon_deletes_its_own_files_wherever_it_goes(void **state UNUSED)
+{
+	run_in_child(serve_in_two_folders, NULL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -496,6 +530,7 @@ int main(void)
 		names_test(another_users_daemon_is_called_only_knowingly),
 		names_test(a_daemon_survives_a_caller_killed_at_any_step),
 		names_test(a_successor_replaces_a_daemon_killed_at_any_step),
+		names_test(a_daemon_deletes_its_own_files_wherever_it_goes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
