@@ -82,6 +82,13 @@ def test_a_refused_registration_is_one_warning(cuda, pool):
     assert sum("not pinned" in str(warning.message) for warning in caught) == 1
 
 
+def test_a_range_registered_by_hand_only_puts_the_pools_turn_off(cuda, pool):
+    with pool.alloc(4096) as by_hand:
+        by_hand.register()
+        assert not cuda.is_registered(pinpool.torch.empty(9, pool=pool).data_ptr())
+    assert cuda.is_registered(pinpool.torch.empty(9, pool=pool).data_ptr())
+
+
 def test_a_batch_can_be_dropped_as_soon_as_its_copy_is_queued(cuda, pool):
     batch = pinpool.torch.Collate(pool)([{"x": torch.rand(1000), "id": "a"}] * 3)
     batch["x"] = batch["x"][1:]

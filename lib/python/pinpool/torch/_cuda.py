@@ -30,6 +30,8 @@ def register(buffer: _core.Handle, opts: _args.Opts | None = None) -> None:
     opts["cuda_device"] = opts.get("cuda_device") or torch.cuda.current_device()
     try:
         _core.register_pool(_core.pool_of(buffer), opts)
+    except FileExistsError:
+        pass  # Ranges in it are registered by hand; a later tensor tries again.
     except OSError as error:
         _refused = True
         warnings.warn(f"pinpool's tensors are not pinned for CUDA: {error}", stacklevel=3)
