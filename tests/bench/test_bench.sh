@@ -48,7 +48,7 @@ released_flags_and_names_are_accepted() {
 	"$bench" -l -s 4M -b 1000 -r 1 -d . -J >"$scratch/names"
 	"$bench" --list -m >>"$scratch/names"
 	for name in ready{,-tuned,-many,-scale} attach batch-{1m,32m,limit} \
-		op{,-scale,-many} lock load restart gpu-{ready,copy} \
+		op{,-scale,-many} lock{,-mutex} load restart gpu-{ready,copy} \
 		{pool,buffer}-overhead fill{,-worst}; do
 		grep "^$name " "$scratch/names"
 	done

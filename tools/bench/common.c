@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "bench.h"
+#include "util.h"
 
 #define FILL_BYTE 0x5a
 
@@ -105,16 +106,18 @@ void wait_until_freed(uint64_t bytes)
  * A hypervisor may take back pages that have been free for a second or two, and
  * the first touch of those costs ten times what the kernel spends. So before a
  * sample of either side, as much is used and freed again: once as ordinary
- * memory, and once as pinned memory, which has free lists of its own.
+ * memory, and once as pinned memory, which has free lists of its own. Up to half
+ * as much again covers what is taken during the sample.
  */
 static void warm_memory(size_t len)
 {
-	uint64_t pinned = system_now().user_bytes;
+	struct pinpool_system system = system_now();
 	char *data;
 	size_t at;
 
+	len += pp_min(len, pp_excess(system.free_bytes, len)) / 2;
 	pinpool_release(checked(pinpool_alloc_big(len, NULL)));
-	wait_until_freed(pinned);
+	wait_until_freed(system.user_bytes);
 
 	data = mmap(NULL, len, PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
