@@ -14,7 +14,7 @@ fill_debug() {
 	local dir=$1 src=$1/src line
 
 	need gcc make flex bison bc libelf-dev
-	say "building the debug kernel, once: about 30 CPU-minutes"
+	say "building the debug kernel, once: about 25 CPU-minutes"
 	cd "$dir" || return
 	mkdir "$src"
 	unpack_linux "$src" --exclude='*/drivers/gpu/drm/amd/include' \
