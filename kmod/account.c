@@ -352,6 +352,7 @@ struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
 	kuid_t uid = paying_uid();
 	int ret;
 
+	lockdep_assert_held(&pool->lock);
 	if (takes_free_memory(pool))
 		memcg = get_mem_cgroup_from_mm(current->mm);
 
