@@ -11,31 +11,15 @@ static int check_lock(const struct pinpool *pool, unsigned int lock)
 	return pp_pool_check(pool);
 }
 
-/* Reads the record of one PINPOOL_LIST_* kind with that @id, its first field. */
-static bool find(struct pinpool *pool, uint32_t kind, uint64_t id, void *rec,
-		 size_t size)
-{
-	struct pinpool_ioc_list arg = {
-		.size = sizeof(arg),
-		.kind = kind,
-		.count = 1,
-		.start = id,
-		.records = (uintptr_t)rec,
-		.stride = size,
-	};
-
-	return pp_call(pool, PINPOOL_IOC_LIST, &arg) == 1 &&
-	       *(uint64_t *)rec == id;
-}
-
 static int fail_held(int err, struct pinpool *pool, unsigned int lock)
 {
-	struct pinpool_member_rec holder = { 0 };
-	struct pinpool_lock_rec rec = { 0 };
+	struct pinpool_member_rec holder;
+	struct pinpool_lock_rec rec;
 
-	if (!find(pool, PINPOOL_LIST_LOCKS, lock, &rec, sizeof(rec)) ||
-	    !find(pool, PINPOOL_LIST_MEMBERS, rec.holder, &holder,
-		  sizeof(holder)))
+	if (pp_pool_record(pool, PINPOOL_LIST_LOCKS, 0, lock, &rec,
+			   sizeof(rec)) ||
+	    pp_pool_record(pool, PINPOOL_LIST_MEMBERS, 0, rec.holder, &holder,
+			   sizeof(holder)))
 		return pp_fail_call(err, "take lock %u", lock);
 	return pp_fail(
 		err,

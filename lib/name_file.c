@@ -98,6 +98,11 @@ static int open_file(struct pp_name *name, unsigned int how, mode_t mode)
 	return pp_name_check_file(name, &name->st, S_IFREG, how) ?: 1;
 }
 
+static bool is_own_file(const struct pp_name *name, const struct stat *st)
+{
+	return st->st_dev == name->st.st_dev && st->st_ino == name->st.st_ino;
+}
+
 int pp_name_relock(struct pp_name *name, unsigned int how)
 {
 	struct stat linked;
@@ -115,8 +120,7 @@ int pp_name_relock(struct pp_name *name, unsigned int how)
 		return fail_to_open(name, false);
 	if (lstat(name->path, &linked))
 		return errno == ENOENT ? 0 : fail_to_open(name, false);
-	return linked.st_dev == name->st.st_dev &&
-	       linked.st_ino == name->st.st_ino;
+	return is_own_file(name, &linked);
 }
 
 static int read_record(struct pp_name *name, unsigned int how)
@@ -247,9 +251,7 @@ bool pp_name_is_linked(const struct pp_name *name)
 	struct stat linked;
 
 	return name->file && name->file->fd >= 0 &&
-	       !lstat(name->path, &linked) &&
-	       linked.st_dev == name->st.st_dev &&
-	       linked.st_ino == name->st.st_ino;
+	       !lstat(name->path, &linked) && is_own_file(name, &linked);
 }
 
 void pp_name_discard(struct pp_name *name)
