@@ -68,6 +68,7 @@ struct pinpool_stats stats_of(struct pinpool_buf *buf);
 struct pinpool_system system_now(void);
 const char *need_memory(uint64_t bytes);
 void wait_until_freed(uint64_t bytes);
+void warm_memory(size_t len);
 double start_warm(size_t len);
 void fill(void *data, size_t len);
 void consume(const void *data, size_t len);

@@ -109,7 +109,7 @@ void wait_until_freed(uint64_t bytes)
  * memory, and once as pinned memory, which has free lists of its own. Up to half
  * as much again covers what is taken during the sample.
  */
-static void warm_memory(size_t len)
+void warm_memory(size_t len)
 {
 	struct pinpool_system system = system_now();
 	char *data;

@@ -109,7 +109,7 @@ static double restart_fresh(void)
 	uint64_t pinned = system_now().user_bytes;
 	double time;
 
-	start_warm(file_size);
+	warm_memory(file_size);
 	time = load_in_new_process(fresh_path, 0);
 	wait_until_freed(pinned);
 	return time;
