@@ -40,6 +40,39 @@ a_c_program_links_statically() {
 	"$scratch/program" | grep hello
 }
 
+# The linker takes from an archive only the objects that a program refers to,
+# and no program refers to the fork handlers by name.
+a_static_program_has_its_fork_handlers() {
+	cat >"$scratch/fork.c" <<-'END'
+		#include <assert.h>
+		#include <errno.h>
+		#include <pinpool.h>
+		#include <sys/wait.h>
+		#include <unistd.h>
+
+		int main(void)
+		{
+			struct pinpool_opts opts = { .sz = sizeof(opts), .size = 4096 };
+			struct pinpool *pool = pinpool_create(&opts);
+			struct pinpool_buf *plain = pinpool_alloc(pool, 64), *marked;
+			size_t len = 64;
+			int status;
+
+			assert(plain);
+			assert(!pinpool_alloc_many(pool, &len, 1, 0, PINPOOL_INHERIT, 0, &marked));
+			if (!fork()) {
+				assert(!pinpool_data(plain) && errno == ENOTCONN);
+				assert(pinpool_data(marked));
+				assert(pinpool_alloc(pool, 64));
+				return 0;
+			}
+			return wait(&status) < 0 || status;
+		}
+	END
+	static=--static build cc -static "$scratch/fork.c"
+	"$scratch/program"
+}
+
 a_c_plus_plus_program_can_use_it() {
 	cat >"$scratch/main.cc" <<-'END'
 		#include <pinpool.h>
@@ -84,6 +117,7 @@ the_manual_s_program_compiles_and_runs() {
 run_cases the_library_installs_with_its_pkg_config_file \
 	a_c_program_links_with_the_shared_library \
 	a_c_program_links_statically \
+	a_static_program_has_its_fork_handlers \
 	a_c_plus_plus_program_can_use_it \
 	each_header_stands_alone_in_c99 \
 	the_library_needs_only_libc \
