@@ -26,14 +26,22 @@ $(BUILD)/python/%.stamp: $(wildcard lib/python/ext/*) $(LIB_OBJECTS) | $(PYTHON_
 		$(filter %.c %.o,$^) $(LIB_LDLIBS)
 	$(Q)touch $@
 
+# The CUDA runtime that lets PyTorch's CUDA build run on the stand-in driver. Its
+# calls have NVIDIA's parameters, whether it needs them or not.
+STANDIN_RUNTIME := $(BUILD)/tests/cuda/libstandin_runtime.so
+$(BUILD)/obj/tests/cuda/torch/%.o: ALL_CFLAGS += -Wno-unused-parameter
+$(STANDIN_RUNTIME): $(call objects,$(wildcard tests/cuda/torch/*.c)) $(STANDIN)
+	$(link_libcuda) $^ -ldl
+
 TEST_PACKAGES += python3-dev python3-pytest
 TEST_DEPS += $(BUILD)/python/system.stamp $(PYTHON_PACKAGE)
 DEEP_TESTS += test-python
 LINT_STEPS += lint-python
 
-.PHONY: python-torch test-python lint-python bench-dataloader
+.PHONY: python-torch python-cuda-torch test-python lint-python bench-dataloader
 
 python-torch: $(BUILD)/python/torch.stamp $(PYTHON_PACKAGE)
+python-cuda-torch: python-torch $(STANDIN_RUNTIME)
 
 test-python: export PINPOOL_TEST_TIMEOUT ?= 900
 test-python:
