@@ -57,7 +57,7 @@ WORDS = [
     ("tools/stat/view_pools.c", r"placements\[\] = .*?}", "any prefer require interleave"),
     ("tools/stat/view_members.c", STATE_OF, "member guest exiting inherited"),
     ("lib/**/*.c", r"struct pp_backend \w+ = {.*?}", "module memfd"),
-    ("tools/stat/check.c", r"words\[\] = .*?}", "ok warn fail"),
+    ("tools/stat/finding.c", r"words\[\] = .*?}", "ok warn fail"),
     (
         "tools/stat/check*.c",
         r"checkup->check = .*?;",

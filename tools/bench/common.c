@@ -12,6 +12,12 @@
 
 #define FILL_BYTE 0x5a
 
+struct config config = {
+	.size = 2 * GIB,
+	.buffers = 1000000,
+	.rounds = 9,
+};
+
 double now(void)
 {
 	struct timespec time;

@@ -12,12 +12,6 @@
 #include "cli.h"
 #include "run.h"
 
-struct config config = {
-	.size = 2 * GIB,
-	.buffers = 1000000,
-	.rounds = 9,
-};
-
 static const struct row *const groups[] = {
 	ready_rows, attach_rows, batch_rows, iceoryx_rows,
 	op_rows,    lock_rows,	 load_rows,  gpu_rows,

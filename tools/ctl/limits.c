@@ -8,6 +8,7 @@
 
 #include "ctl.h"
 #include "limit.h"
+#include "module.h"
 
 #define PARAMETER MODULE_DIR "/parameters/%s"
 
@@ -94,6 +95,19 @@ static const char *show(char *buf, enum limit limit, uint64_t value)
 }
 
 #define SHOW(limit, value) show((char[HUMAN_SIZE_MAX]){ 0 }, limit, value)
+
+struct records need_module(struct pinpool_ioc_info *info)
+{
+	struct records pools = module_pools(info);
+
+	if (!pools.error)
+		return pools;
+	if (!module_is_loaded())
+		die("this needs the module, which is not loaded; run '%spinpool-ctl load-module'",
+		    sudo());
+	die("cannot open " DEVICE_PATH ": %s; see pinpool-stat --check",
+	    strerror(pools.error));
+}
 
 static void read_uses(struct limit_use uses[LIMIT_COUNT])
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Loading and unloading the module, and what to say when it is not there. */
+/* Loading and unloading the module. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -13,19 +13,6 @@
 /* The module's last reference goes a moment after its last pool. */
 #define UNLOAD_WAIT_MS 2000
 #define UNLOAD_POLL_MS 20
-
-struct records need_module(struct pinpool_ioc_info *info)
-{
-	struct records pools = module_pools(info);
-
-	if (!pools.error)
-		return pools;
-	if (!module_is_loaded())
-		die("this needs the module, which is not loaded; run '%spinpool-ctl load-module'",
-		    sudo());
-	die("cannot open " DEVICE_PATH ": %s; see pinpool-stat --check",
-	    strerror(pools.error));
-}
 
 static const char *load_error(int error)
 {

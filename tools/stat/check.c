@@ -1,64 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "check.h"
 
-#include <assert.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include <pinpool/cuda.h>
 
 #include "host.h"
 #include "text.h"
-
-enum {
-	CHECK,
-	STATUS,
-	DETAIL,
-	FIX
-};
-
-static const struct column columns[] = {
-	[CHECK] = { "CHECK", "check", 0, "what was checked", NULL },
-	[STATUS] = { "STATUS", "status", 0, "ok, warn or fail", NULL },
-	[DETAIL] = { "DETAIL", "detail", 0, "what was found", NULL },
-	[FIX] = { "FIX", "fix", 0, "the command that fixes it", NULL },
-};
-
-void remedy(struct checkup *checkup, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(checkup->remedy, sizeof(checkup->remedy), format, args);
-	va_end(args);
-}
-
-void remedy_write(struct checkup *checkup, const char *value, const char *path)
-{
-	char *word = shell_word(path);
-
-	remedy(checkup, "echo %s | %stee %s", value, sudo(), word);
-	free(word);
-}
-
-void finding(struct checkup *checkup, enum verdict verdict, const char *format,
-	     ...)
-{
-	static const char *const words[] = { "ok", "warn", "fail" };
-	char detail[REMEDY_MAX];
-	va_list args;
-
-	assert(verdict == VERDICT_OK || *checkup->remedy);
-	va_start(args, format);
-	vsnprintf(detail, sizeof(detail), format, args);
-	va_end(args);
-	TABLE_ADD(&checkup->table, columns, TEXT(checkup->check),
-		  TEXT(words[verdict]), TEXT(detail),
-		  cell_if(verdict != VERDICT_OK, TEXT(checkup->remedy)));
-	checkup->counts[verdict]++;
-	*checkup->remedy = '\0';
-}
 
 static void check_cuda(struct checkup *checkup)
 {
@@ -82,36 +31,12 @@ static void check_cuda(struct checkup *checkup)
 	finding(checkup, VERDICT_WARN, "%s", pinpool_last_error());
 }
 
-static void print_findings(const struct checkup *checkup)
-{
-	unsigned int failed = checkup->counts[VERDICT_FAIL];
-	unsigned int warned = checkup->counts[VERDICT_WARN];
-	size_t i;
-
-	for (i = 0; i < checkup->table.rows; i++) {
-		const struct cell *row = table_row(&checkup->table, i);
-
-		say("%-4s  %-11s  %s", row[STATUS].text, row[CHECK].text,
-		    row[DETAIL].text);
-		if (row[FIX].type != CELL_NONE)
-			say("%17s  %s", "fix:", row[FIX].text);
-	}
-	if (failed)
-		printf("\nNot ready: %u failure%s. Fix the first, then check again.\n",
-		       failed, plural(failed));
-	else if (warned)
-		printf("\nReady, with %u warning%s.\n", warned, plural(warned));
-	else
-		puts("\nReady.");
-}
-
 int check_host(bool json)
 {
-	const struct layout *layout = LAYOUT("checks", columns);
 	struct checkup checkup = { 0 };
 	bool ready;
 
-	table_init(&checkup.table, layout, true, false);
+	table_init(&checkup.table, findings_layout, true, false);
 	check_module(&checkup);
 	check_access(&checkup);
 	check_memory(&checkup);

@@ -25,6 +25,8 @@ struct checkup {
 	unsigned int counts[VERDICT_FAIL + 1];
 };
 
+extern const struct layout *const findings_layout;
+
 /* Sets the shell command for the next finding, which is not VERDICT_OK. */
 PRINTF_LIKE(2) void remedy(struct checkup *checkup, const char *format, ...);
 
@@ -34,6 +36,8 @@ void remedy_write(struct checkup *checkup, const char *value, const char *path);
 PRINTF_LIKE(3)
 void finding(struct checkup *checkup, enum verdict verdict, const char *format,
 	     ...);
+
+void print_findings(const struct checkup *checkup);
 
 void check_module(struct checkup *checkup);
 void check_access(struct checkup *checkup);

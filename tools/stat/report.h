@@ -87,7 +87,19 @@ struct report {
 void report_fill(struct report *report);
 void report_clear(struct report *report);
 
-/* For the views. A list that fails is noted, unless its subject has gone. */
+/* visit.c */
+
+/* These add a note to the report, which then owns @text. */
+void note(struct findings *found, char *text);
+void note_failure(struct findings *found, char *text);
+
+/* Explains the errno of a list that failed. */
+const char *list_error(int error);
+
+/* Whether @value is among a filter's @values, or the filter has none. */
+bool passes(const uint32_t *values, size_t count, uint32_t value);
+
+/* A list that fails is noted, unless its subject has gone. */
 struct records pool_records(const struct pool *pool,
 			    enum pinpool_list_kind kind, uint64_t member);
 
