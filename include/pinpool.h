@@ -2,19 +2,29 @@
 /*
  * libpinpool: huge-paged, pinned, shared and counted host memory.
  *
- * A call that fails returns NULL or a negative errno, sets errno, and leaves a
- * sentence for pinpool_last_error(). It changes nothing, unless it says so,
- * except that a pool may have grown.
+ * A pool is a region of shared memory, and the processes that have joined it
+ * are its members. A buffer is a reference-counted range of a pool. A ticket is
+ * 64 bytes that let another process join the pool or take a buffer.
+ * pinpool(7) explains this model with a whole program. The comments in these
+ * headers are the reference, and the section 3 manual pages are made from them.
  *
- * Structs that start with @sz grow over time: zero them, and set @sz to their
- * sizeof. In options, zero always means the default, and so does NULL.
+ * These rules apply to every call, so its comment does not repeat them:
  *
- * A timeout is in milliseconds: 0 does not wait, PINPOOL_FOREVER has no end.
- * A signal handler without SA_RESTART ends a wait with EINTR.
+ * A call that fails returns NULL or a negative errno value, sets errno, and
+ * stores a message for pinpool_last_error(). Unless its comment says otherwise,
+ * it changes nothing, except that a pool may have grown. Besides the errors
+ * that it lists, it can fail with ENOMEM, EMFILE or ENFILE when the process
+ * runs out of memory or descriptors. A forked child joins a pool when it first
+ * uses it, so that first call can also fail as pinpool_join() does.
  *
- * Every call is thread-safe, but a handle must not be used once it has been
- * released or closed. The library never prints, exits, or changes limits or
- * signal handlers.
+ * A struct whose first field is sz may gain fields in later versions. Zero it,
+ * and set sz to its sizeof. A call fails with EINVAL if sz is not plausible,
+ * and with E2BIG if an input that this library does not know is nonzero.
+ *
+ * Every call is thread-safe, and none may be used in a signal handler. A handle
+ * must not be used once it has been released, sent or closed. A call that "does
+ * not block" waits for no I/O and no event, but may take short internal locks.
+ * The library never prints, exits, or changes limits or signal handlers.
  */
 #ifndef PINPOOL_H
 #define PINPOOL_H

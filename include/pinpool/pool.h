@@ -5,17 +5,43 @@
 
 #include <pinpool/ticket.h>
 
+/**
+ * enum pinpool_pages - the kind of pages that a pool is made of
+ * @PINPOOL_PAGES_AUTO: Try reserved (hugetlb) pages if the pool cannot grow and
+ *     enough of them are free, then transparent huge pages, then base pages.
+ *     Huge pages are passed over if rounding up to them would double the pool,
+ *     and 1 GiB pages if it would add more than an eighth.
+ * @PINPOOL_PAGES_THP: Try transparent huge pages, then base pages.
+ * @PINPOOL_PAGES_HUGETLB: Try reserved pages of the requested size, then
+ *     smaller reserved pages, then transparent huge pages, then base pages.
+ * @PINPOOL_PAGES_BASE: Use base pages, which are 4 KiB on most systems.
+ *
+ * With PINPOOL_REQUIRE_PAGES the library fails instead of falling back to
+ * smaller pages, and PINPOOL_PAGES_AUTO then means huge pages of either kind.
+ *
+ * The kind is settled when the pool is made, so a pool on reserved pages cannot
+ * grow once they have run out. pinpool_get_stats() reports what a pool got.
+ */
 enum pinpool_pages {
-	/*
-	 * Reserved huge pages for a pool of fixed size, then transparent ones;
-	 * base pages where rounding up would double the size.
-	 */
 	PINPOOL_PAGES_AUTO,
 	PINPOOL_PAGES_THP,
-	PINPOOL_PAGES_HUGETLB, /* unless required, falls back to smaller ones */
+	PINPOOL_PAGES_HUGETLB,
 	PINPOOL_PAGES_BASE,
 };
 
+/**
+ * enum pinpool_placement - the NUMA nodes that a pool's pages come from
+ * @PINPOOL_PLACE_ANY: Follow the memory policy of the process that grows the
+ *     pool.
+ * @PINPOOL_PLACE_PREFER: Use the chosen node while it has room, then others.
+ * @PINPOOL_PLACE_REQUIRE: Use only the chosen node, and fail if it is full.
+ * @PINPOOL_PLACE_INTERLEAVE: Spread the pages over all nodes that the process
+ *     may use.
+ *
+ * The node is chosen in &struct pinpool_opts. Where a container forbids
+ * mbind(2), the library commits memory from the CPUs of the chosen node
+ * instead, and does not interleave.
+ */
 enum pinpool_placement {
 	PINPOOL_PLACE_ANY,
 	PINPOOL_PLACE_PREFER,
@@ -23,100 +49,375 @@ enum pinpool_placement {
 	PINPOOL_PLACE_INTERLEAVE,
 };
 
+/**
+ * struct pinpool_opts - options for making, joining and registering a pool
+ * @sz: Set by the caller to the size of this struct.
+ * @flags: PINPOOL_* flags. Each call lists those that it accepts, and refuses
+ *     the others.
+ * @backend: An &enum pinpool_backend.
+ * @size: How many bytes to commit at once, rounded up to whole pages.
+ * @max_size: The size up to which the pool grows on demand, at most 64 TiB.
+ *     Until it is used, it costs only address space. The default is @size.
+ * @page_size: The size of the reserved pages, only with PINPOOL_PAGES_HUGETLB.
+ *     The default is the system's default huge page size.
+ * @pages: An &enum pinpool_pages.
+ * @placement: An &enum pinpool_placement.
+ * @node: The NUMA node for PINPOOL_PLACE_PREFER and PINPOOL_PLACE_REQUIRE, at
+ *     most 1023.
+ * @grace_ms: How long an unclaimed ticket stays valid after its sender has left
+ *     the pool. The default is 10 seconds, and the limit is one hour.
+ * @title: The text that pinpool-stat(1) shows for the pool, at most 255 bytes.
+ *     It is copied. The default is the pool's name or its file's path, if it
+ *     has one.
+ * @idle_limit_ms: With PINPOOL_PERSISTENT, the pool is removed once it has had
+ *     no member for this long, at most 366 days. The default is never.
+ * @mode: The permissions of a named pool's file, which decide who may join.
+ *     They must let the owner read and write. The default is 0600.
+ * @threads: How many threads commit memory, at most 1024. The default is the
+ *     number of CPUs that the caller's affinity mask and cgroup allow.
+ * @address: Where to map the pool, as a multiple of its page size. By default
+ *     the library picks an address, aligned to 1 GiB if there is room.
+ * @progress: An optional callback that follows each growth of the pool, and the
+ *     reading of a file by pinpool_load(). It gets the bytes done, the total
+ *     and @progress_arg. If it returns nonzero, the work is cancelled and the
+ *     call fails with ECANCELED.
+ * @progress_arg: Passed to @progress.
+ * @cuda_block: A CUDA registration is split only at multiples of this many
+ *     bytes. CUDA refuses a copy that spans two registrations, so give the size
+ *     of what you copy in one call. The default is the base page size.
+ * @cuda_chunk: The greatest length of one CUDA registration, at least
+ *     @cuda_block. The default is 1 GiB if @cuda_block is set, and otherwise
+ *     256 GiB.
+ * @cuda_device: The GPU in whose primary context memory is registered, and to
+ *     which PINPOOL_NEAR_GPU refers. If it is 0 and the calling thread has a
+ *     current device, memory is registered in that device's context.
+ * @reserved: Must be 0.
+ *
+ * Zero the struct, set @sz, and then set the fields that you need. Zero selects
+ * a field's default, and passing NULL for the whole struct selects all the
+ * defaults. A call fails with EINVAL if a field is out of range or contradicts
+ * another, and with ENAMETOOLONG if @title is too long.
+ *
+ * The fields from @size to @title describe a new pool, and joining ignores
+ * them. The fields from @threads on apply only to the calling process.
+ *
+ * @progress runs on the thread that asked for the memory: at the start, about
+ * every 10 ms, and at the end. It also follows later growths on demand, so
+ * @progress_arg must stay valid until this process has closed all its handles
+ * of the pool, or has released its growable buffer. The library then forgets
+ * the callback. The callback may release buffers, but must not allocate from
+ * its own pool or grow it.
+ */
 struct pinpool_opts {
 	size_t sz;
-	uint32_t flags; /* each call says which */
-	uint32_t backend; /* enum pinpool_backend */
+	uint32_t flags;
+	uint32_t backend;
 
-	/* What a new pool is made of. */
-	uint64_t size; /* committed at once */
-	uint64_t max_size; /* it grows on demand up to this; default @size */
-	uint64_t page_size; /* for PINPOOL_PAGES_HUGETLB; default the system's */
-	uint32_t pages; /* enum pinpool_pages */
-	uint32_t placement; /* enum pinpool_placement */
+	uint64_t size;
+	uint64_t max_size;
+	uint64_t page_size;
+	uint32_t pages;
+	uint32_t placement;
 	uint32_t node;
-	uint32_t grace_ms; /* how long a ticket outlives its sender; 10 s */
-	const char *title; /* pinpool-stat's TITLE; at most 255 bytes */
+	uint32_t grace_ms;
+	const char *title;
 
-	/* For named pools. */
-	uint64_t idle_limit_ms; /* PERSISTENT ends after so long unjoined */
-	uint32_t mode; /* of the name file; default 0600 */
+	uint64_t idle_limit_ms;
+	uint32_t mode;
 
-	/* How this process maps, commits and registers it. */
-	uint32_t threads; /* default: the CPUs that the caller may use */
-	void *address; /* map it exactly here, or fail with EEXIST */
-	/*
-	 * Called on the caller's thread while memory is committed or a file is
-	 * loaded. Nonzero cancels that, with ECANCELED.
-	 */
+	uint32_t threads;
+	void *address;
 	int (*progress)(uint64_t done, uint64_t total, void *arg);
 	void *progress_arg;
-	uint64_t cuda_block; /* registrations are cut on multiples of this */
-	uint64_t cuda_chunk; /* and are at most this long */
+	uint64_t cuda_block;
+	uint64_t cuda_chunk;
 	uint32_t cuda_device;
-	uint32_t reserved; /* zero */
-};
-
-struct pinpool_stats {
-	size_t sz;
-	uint64_t id;
-	uint64_t member; /* this process's id in the pool */
-	uint64_t size, max_size;
-	uint64_t used, largest_free;
-	uint64_t page_size;
-	uint64_t huge_bytes; /* what really lies on huge pages */
-	uint32_t backend; /* enum pinpool_backend */
-	uint32_t pages; /* enum pinpool_pages, never AUTO */
-	uint32_t flags; /* READ_ONLY, CUDA, PERSISTENT, REQUIRE_PAGES */
-	uint32_t pinned; /* 0 if memfd could not lock the pages */
-	uint32_t members, buffers, tickets, labels;
-};
-
-struct pinpool_member_stats {
-	uint64_t id;
-	uint64_t bytes; /* of the buffers that it holds */
-	uint64_t heartbeat_ms; /* since its last one, or since it joined */
-	uint32_t pid; /* 0 if it is in another PID namespace */
-	uint32_t uid;
-	uint32_t flags; /* READ_ONLY */
-	uint32_t buffers, tickets, locks;
-	char command[16];
-	uint32_t has_heartbeat; /* whether it has stamped one */
 	uint32_t reserved;
 };
 
-/* Flags: CUDA, REQUIRE_PAGES, NEAR_GPU. */
+/**
+ * struct pinpool_stats - a snapshot of one pool
+ * @sz: Set by the caller to the size of this struct.
+ * @id: The pool's id, as pinpool-stat(1) shows it.
+ * @member: This process's member id in the pool. Another process can pass it to
+ *     pinpool_send_many() to address tickets to this one.
+ * @size: The bytes that are committed.
+ * @max_size: The size up to which the pool can grow.
+ * @used: The bytes in buffers, with each buffer rounded up to 64.
+ * @largest_free: The length of the largest free range.
+ * @page_size: The size of the pool's pages.
+ * @huge_bytes: The bytes that really lie on huge pages. With transparent huge
+ *     pages this can be less than @size.
+ * @backend: The pool's &enum pinpool_backend.
+ * @pages: The &enum pinpool_pages that the pool got. It is never
+ *     PINPOOL_PAGES_AUTO.
+ * @flags: PINPOOL_PERSISTENT and PINPOOL_REQUIRE_PAGES if the pool has them,
+ *     PINPOOL_READ_ONLY if this handle cannot write, and PINPOOL_CUDA if this
+ *     process has registered the pool.
+ * @pinned: 1 if all the pages are pinned or locked. It is 0 if the memfd back
+ *     end could not lock some of them.
+ * @members: How many members the pool has.
+ * @buffers: How many buffers are live.
+ * @tickets: How many sent tickets are unclaimed.
+ * @labels: How many labels are set.
+ *
+ * pinpool_get_stats() fills it.
+ */
+struct pinpool_stats {
+	size_t sz;
+	uint64_t id;
+	uint64_t member;
+	uint64_t size, max_size;
+	uint64_t used, largest_free;
+	uint64_t page_size;
+	uint64_t huge_bytes;
+	uint32_t backend;
+	uint32_t pages;
+	uint32_t flags;
+	uint32_t pinned;
+	uint32_t members, buffers, tickets, labels;
+};
+
+/**
+ * struct pinpool_member_stats - a snapshot of one member of a pool
+ * @id: The member's id in the pool.
+ * @bytes: The total length of the buffers that it holds.
+ * @heartbeat_ms: The time since it last called pinpool_heartbeat(), or since it
+ *     joined if it never has.
+ * @pid: Its process id, or 0 if that is not visible in the caller's PID
+ *     namespace.
+ * @uid: Its user id.
+ * @flags: PINPOOL_READ_ONLY if it joined read-only, otherwise 0.
+ * @buffers: How many buffers it holds.
+ * @tickets: How many unclaimed tickets depend on it: those that it sent to
+ *     nobody in particular, and those that are addressed to it.
+ * @locks: How many locks it holds.
+ * @command: The name of its process, ending in a NUL.
+ * @has_heartbeat: 1 if it has ever called pinpool_heartbeat(), otherwise 0.
+ * @reserved: Always 0.
+ *
+ * pinpool_get_members() and pinpool_remove() fill arrays of it. Later versions
+ * may append fields, which is why those calls take the size of a record.
+ */
+struct pinpool_member_stats {
+	uint64_t id;
+	uint64_t bytes;
+	uint64_t heartbeat_ms;
+	uint32_t pid;
+	uint32_t uid;
+	uint32_t flags;
+	uint32_t buffers, tickets, locks;
+	char command[16];
+	uint32_t has_heartbeat;
+	uint32_t reserved;
+};
+
+/**
+ * pinpool_create() - make a pool and join it
+ * @opts: A &struct pinpool_opts that gives a size, a max_size or both.
+ *
+ * Makes a new pool, maps it, and commits its initial size as zeroed memory. The
+ * caller is its first member, and may read and write. Other processes join with
+ * a ticket from pinpool_invite(), or by claiming a buffer. The memory is freed
+ * when the last member has gone and, on the module, the last unclaimed ticket
+ * has expired.
+ *
+ * The flags in @opts may include:
+ * * %PINPOOL_CUDA - Register the pool with CUDA, now and whenever it grows.
+ * * %PINPOOL_REQUIRE_PAGES - Fail instead of using smaller pages than were
+ *   asked for.
+ * * %PINPOOL_NEAR_GPU - Prefer the NUMA node of the GPU @cuda_device, if it has
+ *   one. With PINPOOL_PLACE_REQUIRE, require that node.
+ *
+ * Context: Blocks while the memory is committed, as pinpool_grow() does. A
+ * forked child may call it.
+ * Return: A handle that the caller closes with pinpool_close(), or NULL with
+ * errno set.
+ * Errors: Those of pinpool_grow() while committing, those of
+ * pinpool_get_system() if the back end cannot be opened, and those of
+ * pinpool_cuda_devices() if a flag needs CUDA. Also:
+ * * %EINVAL - No size is given, @size is above @max_size, or another option is
+ *   invalid.
+ * * %EFBIG - A size is above 64 TiB.
+ * * %ENAMETOOLONG - The title is longer than 255 bytes.
+ * * %ENODEV - There is no such NUMA node with memory, or no such GPU.
+ * * %EOPNOTSUPP - The system does not have the required kind of pages.
+ * * %ENOBUFS - This user has as many pools as the module allows.
+ * * %EEXIST - The requested address range is in use.
+ * * %ENOMEM - The process has too little address space for @max_size.
+ */
 PINPOOL_API struct pinpool *pinpool_create(const struct pinpool_opts *opts);
 
-/*
- * Joins the pool of any ticket, without claiming it. A process that is a
- * member already gets the same handle, to be closed once more.
- * Flags: CUDA, READ_ONLY.
+/**
+ * pinpool_join() - join the pool that a ticket belongs to
+ * @ticket: A ticket of any kind. It is not claimed, and stays valid.
+ * @opts: A &struct pinpool_opts, or NULL for the defaults.
+ *
+ * Makes this process a member of the pool and maps it. A read-only ticket gives
+ * a read-only membership.
+ *
+ * A process that is already a member gets the same handle again, with the
+ * rights and options that it had, and must close it once more. The exception is
+ * a read-only member that joins with a read-write ticket, which gets a second,
+ * writable handle.
+ *
+ * The flags in @opts may include:
+ * * %PINPOOL_CUDA - Register the pool with CUDA, now and whenever it grows.
+ * * %PINPOOL_READ_ONLY - Join read-only even if the ticket allows writing.
+ *
+ * Context: Blocks while the pool is mapped, faulted in and registered. A forked
+ * child may call it.
+ * Return: A handle that the caller closes with pinpool_close(), or NULL with
+ * errno set.
+ * Errors: With PINPOOL_CUDA, those of pinpool_register_pool(). Also:
+ * * %EINVAL - @ticket is NULL or damaged, an option is invalid, or @opts asks
+ *   for another back end than the ticket's.
+ * * %EPROTONOSUPPORT - The ticket has a format that is newer than this library.
+ * * %ESTALE - The pool no longer exists. On memfd, a pool in another PID
+ *   namespace looks the same.
+ * * %EKEYREJECTED - The secret in the ticket is wrong.
+ * * %ENOBUFS - The pool has as many members as it may.
+ * * %EEXIST - The requested address range is in use, or this process already
+ *   maps the pool elsewhere.
+ * * %ENOMEM - The process has too little address space for the pool.
+ * * %ENOENT - The pool is on the module and /dev/pinpool is missing, or it is
+ *   on memfd and /proc is not mounted.
+ * * %EACCES - This user may not open /dev/pinpool. On memfd, the pool's members
+ *   belong to another user or are not dumpable.
+ * * %EPERM - This container or service may not open /dev/pinpool.
+ * * %EPROTO - The pool is on memfd, and was made by a library with another
+ *   table layout or word size.
  */
 PINPOOL_API struct pinpool *pinpool_join(const struct pinpool_ticket *ticket,
 					 const struct pinpool_opts *opts);
 
-/* The process leaves once its buffers are released too. NULL is allowed. */
+/**
+ * pinpool_close() - close a handle of a pool
+ * @pool: The handle, which the caller must not use again. NULL is a no-op.
+ *
+ * Buffers from the pool stay valid. The process leaves the pool, and unmaps it,
+ * once it has closed every handle and released every buffer. Its locks are then
+ * released, and the grace period of its unclaimed tickets begins.
+ *
+ * Context: Blocks while the last handle's memory is unregistered and unmapped.
+ * A forked child may close a handle that it inherited, which does not affect
+ * its parent.
+ */
 PINPOOL_API void pinpool_close(struct pinpool *pool);
 
-/* Makes the pool at least @size bytes now, rather than on demand. */
+/**
+ * pinpool_grow() - commit more of a pool now
+ * @pool: The pool.
+ * @size: The size that the pool is to have at least, in bytes. It is rounded up
+ *     to whole pages.
+ *
+ * Allocation grows a pool on demand, so this call is needed only to pay that
+ * cost early, or to make room for one large buffer. It does nothing if the pool
+ * is already large enough. A growth is all or nothing, and the new memory is
+ * zeroed.
+ *
+ * Each growth adds one segment, and an allocated buffer never spans two
+ * segments. A pool that has grown in small steps can therefore be too divided
+ * for a large buffer even when it is empty.
+ *
+ * Context: Blocks while the memory is committed, and while another member grows
+ * the pool. A signal does not interrupt it, but the progress callback of
+ * &struct pinpool_opts can cancel it. A forked child may use a pool handle that
+ * it inherited.
+ * Return: 0, or a negative errno.
+ * Errors: If the pool is registered with CUDA, those of
+ * pinpool_register_pool(), after which the pool stays grown. Also:
+ * * %EINVAL - @pool is NULL.
+ * * %EFBIG - @size is above the pool's max_size or, on memfd, above
+ *   RLIMIT_FSIZE.
+ * * %EROFS - This process joined the pool read-only.
+ * * %ENOMEM - The system, the cgroup, the required NUMA node or the supply of
+ *   huge pages has too little memory.
+ * * %EDQUOT - The growth would exceed one of the module's limits on pinned
+ *   memory.
+ * * %ENOBUFS - The pool has as many segments as it may.
+ * * %ENODEV - This process's cpuset excludes the pool's required NUMA node.
+ * * %ECANCELED - The progress callback cancelled the growth.
+ */
 PINPOOL_API int pinpool_grow(struct pinpool *pool, uint64_t size);
 
-/* Where this process maps offset 0. It never moves. */
+/**
+ * pinpool_base() - get the address at which a pool is mapped
+ * @pool: The pool.
+ *
+ * The address stays the same for as long as this process is a member, even when
+ * the pool grows. Other processes usually map the pool elsewhere.
+ *
+ * Context: Does not block. A forked child may use a pool handle that it
+ * inherited.
+ * Return: The address of the pool's first byte, or NULL with errno set.
+ * Errors:
+ * * %EINVAL - @pool is NULL.
+ */
 PINPOOL_API void *pinpool_base(const struct pinpool *pool);
 
+/**
+ * pinpool_get_stats() - get a pool's sizes and counts
+ * @pool: The pool.
+ * @stats: The &struct pinpool_stats to fill. Set its @sz first.
+ *
+ * Context: Does not block. A forked child may use a pool handle that it
+ * inherited.
+ * Return: 0, or a negative errno.
+ * Errors:
+ * * %EINVAL - An argument is NULL.
+ */
 PINPOOL_API int pinpool_get_stats(struct pinpool *pool,
 				  struct pinpool_stats *stats);
 
-/* The bytes of the pool on a NUMA node, and on pages of one size. */
+/**
+ * pinpool_bytes_on_node() - count a pool's bytes on one NUMA node
+ * @pool: The pool.
+ * @node: The number of the node.
+ *
+ * Context: Does not wait for other processes, but on memfd it may have to look
+ * up every page. A forked child may use a pool handle that it inherited.
+ * Return: The number of bytes, which is 0 for a node that does not exist, or a
+ * negative errno.
+ * Errors: On memfd, those of reading /proc/thread-self/numa_maps. Also:
+ * * %EINVAL - @pool is NULL.
+ */
 PINPOOL_API int64_t pinpool_bytes_on_node(struct pinpool *pool,
 					  unsigned int node);
+
+/**
+ * pinpool_bytes_on_pages() - count a pool's bytes on pages of one size
+ * @pool: The pool.
+ * @page_size: The size of a page in bytes, such as 2097152.
+ *
+ * Context: Does not block. A forked child may use a pool handle that it
+ * inherited.
+ * Return: The number of bytes, which is 0 if the pool has no such pages, or a
+ * negative errno.
+ * Errors:
+ * * %EINVAL - @pool is NULL, or @page_size is not a power of two.
+ */
 PINPOOL_API int64_t pinpool_bytes_on_pages(struct pinpool *pool,
 					   uint64_t page_size);
 
-/*
- * Fills up to @count records of @stride bytes each. Returns how many members
- * there are, which may be more.
+/**
+ * pinpool_get_members() - list the members of a pool
+ * @pool: The pool.
+ * @members: The caller's array of &struct pinpool_member_stats to fill. It may
+ *     be NULL if @count is 0.
+ * @count: How many records the array has room for.
+ * @stride: The size of one record: pass sizeof(*members).
+ *
+ * The list includes the caller. To learn how large an array is needed, pass a
+ * @count of 0.
+ *
+ * Context: Does not block. A forked child may use a pool handle that it
+ * inherited.
+ * Return: How many members the pool has, or a negative errno. If that is more
+ * than @count, only the first @count were stored.
+ * Errors:
+ * * %EINVAL - @pool is NULL, or @count is not 0 and either @members is NULL or
+ *   @stride is outside 8 to 4096.
  */
 PINPOOL_API int pinpool_get_members(struct pinpool *pool,
 				    struct pinpool_member_stats *members,
