@@ -1,16 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
- * The ioctl contract of /dev/pinpool.
+ * The ioctl interface of /dev/pinpool.
  *
- * Every argument starts with its size and its flags. Fields are only ever
- * appended, and zero in a new field means the old behaviour. Fields marked
- * "out" are ignored on the way in, and one that is newer than the module stays
- * zero. A call that fails changes nothing, except perhaps those fields. Structs
- * that are embedded in arguments never grow.
+ * A pool is a region of pinned memory. An open descriptor of the device becomes
+ * a member of one pool, by creating or joining it. A buffer is a
+ * reference-counted range of a pool. A member "holds" a buffer while it has a
+ * reference on it, and a ticket carries a reference from one member to another.
  *
- * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds. Zero means
- * "do not wait" and PINPOOL_NO_DEADLINE "wait for ever". With zero, ALLOC and
- * LOCK name what is in their way, as ENOSPC and EBUSY.
+ * Every argument starts with @size, which the caller sets to the struct's
+ * sizeof, and @flags, which is 0 unless flags are defined for the command.
+ * Later versions only append fields, and zero in a new field selects the old
+ * behaviour. Structs that are embedded in arguments never grow.
+ *
+ * The module ignores the incoming value of a field that is marked "out". If the
+ * module is too old to know such a field, the field stays zero. A call that
+ * fails changes nothing, except perhaps its "out" fields.
+ *
+ * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds. Zero means "do
+ * not wait" and PINPOOL_NO_DEADLINE means "wait for ever". With a deadline of
+ * zero, ALLOC fails with ENOSPC and LOCK with EBUSY, instead of ETIMEDOUT.
  *
  * Errors:
  *   E2BIG         the argument has nonzero bytes that this module does not know
@@ -46,9 +54,9 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define PINPOOL_SIZE_MAX (1ULL << 46) /* of a pool or a buffer: 64 TiB */
-#define PINPOOL_MIN_ALIGN 64 /* buffers start and end on such a boundary */
-#define PINPOOL_NAME_SIZE 256 /* of a name or a label, with its NUL */
+#define PINPOOL_SIZE_MAX (1ULL << 46) /* the largest pool or buffer: 64 TiB */
+#define PINPOOL_MIN_ALIGN 64 /* buffers are aligned and padded to this */
+#define PINPOOL_NAME_SIZE 256 /* room for a name or a label, with its NUL */
 #define PINPOOL_SECRET_SIZE 16
 #define PINPOOL_BATCH_MAX 1024
 #define PINPOOL_LOCKS_MAX 4096
@@ -58,42 +66,43 @@
 #define PINPOOL_IDLE_MAX_MS (366ULL * 24 * 3600 * 1000)
 #define PINPOOL_NO_DEADLINE (~0ULL)
 
-/* The argument of the calls that need nothing else. */
+/* The argument of the commands that take only a size and flags. */
 struct pinpool_ioc_plain {
 	__u32 size;
 	__u32 flags;
 };
 
+/* The bits of pinpool_ioc_info.features. */
 #define PINPOOL_FEATURE_PINNED (1ULL << 0) /* pages hold long-term pins */
 #define PINPOOL_FEATURE_LIMITS (1ULL << 1)
 #define PINPOOL_FEATURE_PERSIST (1ULL << 2)
 #define PINPOOL_FEATURE_LOCKS (1ULL << 3)
-#define PINPOOL_FEATURE_EVENTS (1ULL << 4) /* and heartbeats */
+#define PINPOOL_FEATURE_EVENTS (1ULL << 4) /* events and heartbeats */
 #define PINPOOL_FEATURE_LIST_ALL (1ULL << 5) /* pools can be listed unjoined */
 
 /*
- * PINPOOL_IOC_INFO: what the module can do, its limits and their use. Works on
- * any descriptor. All fields are out.
+ * PINPOOL_IOC_INFO: report what the module can do, its limits, and how much of
+ * each is in use. It works on any descriptor. All fields after @flags are out.
  */
 struct pinpool_ioc_info {
 	__u32 size;
 	__u32 flags;
 	__u64 features;
 	__u64 hugetlb_shifts; /* bit N: hugetlb pages of 2^N bytes exist */
-	__u32 base_shift;
-	__u32 thp_shift; /* 0 without transparent huge pages */
+	__u32 base_shift; /* base pages have 2^base_shift bytes */
+	__u32 thp_shift; /* likewise for transparent huge pages; 0 if none */
 	__u64 bytes; /* pinned, being pinned or being freed */
 	__u64 max_bytes;
 	__u64 user_bytes; /* the part charged to the caller */
 	__u64 max_user_bytes;
 	__u64 persistent_bytes;
 	__u64 max_persistent_bytes;
-	__u64 free_bytes; /* what those limits and free memory leave the caller */
-	__u64 pools; /* these four count the whole system */
+	__u64 free_bytes; /* how much more the caller could commit now */
+	__u64 pools; /* this and the next three count the whole system */
 	__u64 members;
 	__u64 buffers;
 	__u64 tickets;
-	__u32 max_pools; /* for each user; the rest for each pool */
+	__u32 max_pools; /* per user; the limits below are per pool */
 	__u32 max_members;
 	__u32 max_buffers;
 	__u32 max_tickets;
@@ -101,6 +110,7 @@ struct pinpool_ioc_info {
 	__u32 max_segments;
 };
 
+/* The kind of pages that a pool is made of. */
 enum pinpool_backing {
 	PINPOOL_BACKING_THP = 0,
 	PINPOOL_BACKING_HUGETLB = 1,
@@ -108,9 +118,10 @@ enum pinpool_backing {
 };
 
 /*
- * Pages are placed by the memory policy of whoever grows the pool, so a grower
- * applies the pool's placement to its mapping with mbind(2). The module
- * remembers the placement, and enforces PINPOOL_NUMA_REQUIRE.
+ * The NUMA placement of a pool. Pages follow the memory policy of the process
+ * that grows the pool, so that process applies the placement to its own mapping
+ * with mbind(2) first. The module records the placement, and enforces only
+ * PINPOOL_NUMA_REQUIRE.
  */
 enum pinpool_numa {
 	PINPOOL_NUMA_ANY = 0,
@@ -128,30 +139,32 @@ struct pinpool_ioc_create {
 	__u32 flags;
 	__u64 max_size; /* rounded up to whole pages */
 	__u32 backing; /* enum pinpool_backing */
-	__u32 page_shift; /* 0: the backing's own; hugetlb has none */
+	__u32 page_shift; /* log2 of the page size; only hugetlb needs it */
 	__u32 numa; /* enum pinpool_numa */
 	__u32 node; /* for PREFER and REQUIRE, otherwise 0 */
 	__u64 grace_ms; /* how long a ticket outlives its sender; 0: default */
 	char name[PINPOOL_NAME_SIZE]; /* for display only; may be empty */
 };
 
-/* Be read-only, whichever secret is given. */
+/* Join read-only, even if the read-write secret is given. */
 #define PINPOOL_JOIN_READ_ONLY (1U << 0)
 /*
- * The member is there only to receive buffers. Guests are counted so that
- * they can tell when nobody is left to send them any.
+ * Join as a guest, which is a member that only wants to receive buffers. The
+ * module counts guests, so that a guest can see when all the remaining members
+ * are guests, and leave.
  */
 #define PINPOOL_JOIN_GUEST (1U << 1)
 
 /*
- * PINPOOL_IOC_JOIN: become a member, with the rights that the secret gives.
- * The member leaves when its process closes its last descriptor of it, and
- * dies when its process has ended.
+ * PINPOOL_IOC_JOIN: become a member of a pool, with the rights that the secret
+ * gives. A member "leaves" when its process closes its last descriptor of that
+ * member, and "dies" if the process ends first. Either way, its references and
+ * locks are released.
  *
- * PINPOOL_IOC_REJOIN (struct pinpool_ioc_plain, with these flags): returns a
- * new descriptor that is a new member of the same pool, with the same rights,
- * owned by the caller. It is all that an inherited descriptor can do in the
- * pool.
+ * PINPOOL_IOC_REJOIN (struct pinpool_ioc_plain, with the flags above): return a
+ * new descriptor that is a new member of the same pool, has the same rights,
+ * and belongs to the calling process. A forked child needs this, because it
+ * cannot act as a member through the descriptor that it inherited.
  */
 struct pinpool_ioc_join {
 	__u32 size;
@@ -160,7 +173,10 @@ struct pinpool_ioc_join {
 	__u8 secret[PINPOOL_SECRET_SIZE];
 };
 
-/* PINPOOL_IOC_SELF: who this member is. All fields are out. */
+/*
+ * PINPOOL_IOC_SELF: report the ids of this member and its pool, and the secrets
+ * with which others can join. All fields after @flags are out.
+ */
 struct pinpool_ioc_self {
 	__u32 size;
 	__u32 flags;
@@ -172,9 +188,10 @@ struct pinpool_ioc_self {
 };
 
 /*
- * PINPOOL_IOC_OPEN (struct pinpool_ioc_plain): returns a descriptor of the
- * backing file. Map it with MAP_SHARED | MAP_NORESERVE at an address aligned
- * to the pool's page size.
+ * PINPOOL_IOC_OPEN (struct pinpool_ioc_plain): return a descriptor of the file
+ * that backs the pool. It is read-only unless PINPOOL_OPEN_WRITE is given. Map
+ * it with MAP_SHARED | MAP_NORESERVE, at an address that is aligned to the
+ * pool's page size.
  */
 #define PINPOOL_OPEN_WRITE (1U << 0)
 
@@ -189,24 +206,32 @@ enum pinpool_cause {
 	PINPOOL_CAUSE_NODE = 7,
 };
 
-/* What ran out. Written even though the call fails, with EDQUOT or ENOMEM. */
+/*
+ * Which limit stopped a call. The module fills this in when the call fails with
+ * EDQUOT or ENOMEM.
+ */
 struct pinpool_shortage {
 	__u64 cause; /* enum pinpool_cause */
-	__u64 available; /* the bytes that could be had */
-	__u64 limit; /* 0 where there is no such figure */
+	__u64 available; /* how many bytes that limit still allows */
+	__u64 limit; /* the limit in bytes, or 0 if it has no figure */
 };
 
-/* End this member's growth towards @target, which then rolls back. */
+/*
+ * Do not grow, but cancel the growth towards @target that other threads of this
+ * member are running. That growth rolls back, and fails with ECANCELED.
+ */
 #define PINPOOL_GROW_CANCEL (1U << 0)
 
 /*
- * PINPOOL_IOC_GROW: make the pool at least @target bytes, by one new segment,
- * or fail and leave it as it was. Threads of one member that ask for the same
- * target share the work and its result. Other growths wait their turn.
+ * PINPOOL_IOC_GROW: make the pool at least @target bytes large by adding one
+ * segment, or fail and leave it as it was. Threads of one member that ask for
+ * the same target share the work, and get the same result. Any other growth of
+ * the pool waits until this one has ended.
  *
- * A growth that ran short in a race with others gives its pages back and starts
- * over. If @restarts is not 0, pages that were pinned or registered elsewhere
- * before it returned may no longer be the pool's.
+ * If a growth runs out of memory because it raced with growths of other pools,
+ * it gives its pages back and starts again. @restarts counts how often. If it
+ * is not 0, any new pages that the caller pinned or registered during the call
+ * may no longer belong to the pool.
  */
 struct pinpool_ioc_grow {
 	__u32 size;
@@ -218,8 +243,8 @@ struct pinpool_ioc_grow {
 };
 
 /*
- * PINPOOL_IOC_SHRINK: give back all memory past @target. Only the pool's sole
- * member may, and no buffer may lie there.
+ * PINPOOL_IOC_SHRINK: free all of the pool's memory past @target. It fails with
+ * EBUSY unless the caller is the only member and no buffer lies there.
  */
 struct pinpool_ioc_shrink {
 	__u32 size;
@@ -232,8 +257,8 @@ struct pinpool_extent {
 	__u64 buffer; /* its id, never reused within the pool and never 0 */
 	__u64 offset;
 	__u64 length;
-	__u64 segment_start; /* the segments that it lies in: one unless resized */
-	__u64 segment_end;
+	__u64 segment_start; /* the start of the segment that it lies in */
+	__u64 segment_end; /* its end; after RESIZE, that of the last segment */
 };
 
 /* PINPOOL_IOC_ALLOC: make a buffer and hold it. Never grows the pool. */
@@ -262,8 +287,9 @@ struct pinpool_ioc_release {
 };
 
 /*
- * PINPOOL_IOC_RESIZE: change a held buffer's length in place, across segments
- * if need be. To shorten it the caller must have its only reference.
+ * PINPOOL_IOC_RESIZE: change the length of a held buffer without moving it. The
+ * buffer may come to span several segments. Shortening fails with EBUSY unless
+ * the caller has the only reference.
  */
 struct pinpool_ioc_resize {
 	__u32 size;
@@ -273,9 +299,14 @@ struct pinpool_ioc_resize {
 	struct pinpool_extent extent; /* out */
 };
 
-/* The ticket takes over one of the sender's references instead of a new one. */
+/*
+ * Move one of the sender's references into the ticket, instead of adding one.
+ */
 #define PINPOOL_SEND_MOVE (1U << 0)
-/* Without an addressee, it goes with its sender at once. */
+/*
+ * A ticket with no addressee expires as soon as its sender leaves or dies,
+ * instead of after the pool's grace period.
+ */
 #define PINPOOL_SEND_NO_GRACE (1U << 1)
 
 /* PINPOOL_IOC_SEND: make a ticket that carries a reference on a held buffer. */
@@ -285,10 +316,10 @@ struct pinpool_ioc_send {
 	__u64 buffer;
 	__u64 to; /* the only member that may claim it, or 0 */
 	__u64 ticket; /* out */
-	__u64 key; /* out: no member can guess it from the others */
+	__u64 key; /* out: needed to claim the ticket, and not guessable */
 };
 
-/* PINPOOL_IOC_CLAIM: turn a ticket's reference into the caller's. */
+/* PINPOOL_IOC_CLAIM: use a ticket up, and move its reference to the caller. */
 struct pinpool_ioc_claim {
 	__u32 size;
 	__u32 flags;
@@ -312,7 +343,7 @@ struct pinpool_ioc_revoke {
 struct pinpool_ioc_batch {
 	__u32 size;
 	__u32 flags;
-	__u64 args;
+	__u64 args; /* the address of the array */
 	__u32 command;
 	__u32 count; /* 1 to PINPOOL_BATCH_MAX */
 	__u64 stride; /* at least each argument's size, at most 4096 */
@@ -321,11 +352,14 @@ struct pinpool_ioc_batch {
 /* For PINPOOL_IOC_LABEL: fail if the label exists. */
 #define PINPOOL_LABEL_EXCLUSIVE (1U << 0)
 
-/* PINPOOL_IOC_LABEL: point a label at a held buffer, or remove it. */
+/*
+ * PINPOOL_IOC_LABEL: point a label at a held buffer, or remove the label. A
+ * label has a reference of its own on its buffer.
+ */
 struct pinpool_ioc_label {
 	__u32 size;
 	__u32 flags;
-	__u64 buffer; /* 0 removes */
+	__u64 buffer; /* 0 removes the label */
 	char name[PINPOOL_NAME_SIZE];
 };
 
@@ -338,20 +372,22 @@ struct pinpool_ioc_lookup {
 };
 
 /*
- * PINPOOL_IOC_PERSIST: keep the pool without members. For a read-write member
- * that is the pool's owner or has CAP_SYS_ADMIN. Again, it sets a new idle time.
+ * PINPOOL_IOC_PERSIST: keep the pool even while it has no members. The caller
+ * must be a read-write member, and own the pool or have CAP_SYS_ADMIN. Calling
+ * it on a pool that is already persistent only changes @idle_limit_ms.
  */
 struct pinpool_ioc_persist {
 	__u32 size;
 	__u32 flags;
-	__u64 idle_limit_ms; /* it goes after so long unjoined; 0: never */
+	__u64 idle_limit_ms; /* how long it lasts with no member; 0: for ever */
 	struct pinpool_shortage shortage; /* out */
 };
 
 /*
- * PINPOOL_IOC_REMOVE: end a pool's persistence and its tickets' grace, so that
- * it goes with its last descriptor. For its owner or CAP_SYS_ADMIN, on any
- * descriptor but a read-only member's.
+ * PINPOOL_IOC_REMOVE: end a pool's persistence and the grace period of its
+ * tickets, so that the pool is freed when its last descriptor is closed. The
+ * caller must own the pool or have CAP_SYS_ADMIN. The descriptor need not have
+ * joined the pool, but must not be a read-only member.
  */
 struct pinpool_ioc_remove {
 	__u32 size;
@@ -364,8 +400,8 @@ struct pinpool_ioc_remove {
 #define PINPOOL_LOCKED_HOLDER_DIED (1U << 2) /* the last holder died with it */
 
 /*
- * PINPOOL_IOC_LOCK: take a numbered lock for this member, first come first
- * served. A wait that is interrupted loses its place.
+ * PINPOOL_IOC_LOCK: take a numbered lock for this member. Waiters get it in the
+ * order in which they asked. A waiter that is interrupted loses its place.
  */
 struct pinpool_ioc_lock {
 	__u32 size;
@@ -377,7 +413,7 @@ struct pinpool_ioc_lock {
 	__u64 sequence; /* out: rises by one each time the lock is taken */
 };
 
-/* PINPOOL_IOC_UNLOCK */
+/* PINPOOL_IOC_UNLOCK: release a lock that this member holds. */
 struct pinpool_ioc_unlock {
 	__u32 size;
 	__u32 flags;
@@ -385,13 +421,15 @@ struct pinpool_ioc_unlock {
 };
 
 /*
- * PINPOOL_IOC_HEARTBEAT (struct pinpool_ioc_plain): stamp this member. One that
- * waits for a lock, and holds none, counts as stamping all the while.
+ * PINPOOL_IOC_HEARTBEAT (struct pinpool_ioc_plain): reset this member's
+ * heartbeat_ms to 0, to show that it has not stalled. While a member waits for
+ * a lock and holds none, its heartbeat_ms stays 0 without this call.
  */
 
 /*
- * PINPOOL_IOC_SUBSCRIBE (struct pinpool_ioc_plain): from now on queue events
- * about the other members. The descriptor polls readable while one waits.
+ * PINPOOL_IOC_SUBSCRIBE (struct pinpool_ioc_plain): from now on, queue an event
+ * whenever another member joins, leaves or dies. The descriptor polls as
+ * readable while an event is waiting.
  */
 
 enum pinpool_event_type {
@@ -402,18 +440,18 @@ enum pinpool_event_type {
 };
 
 /*
- * PINPOOL_IOC_EVENT: take the oldest event. ETIMEDOUT if there is none, EINVAL
- * if the member has not subscribed.
+ * PINPOOL_IOC_EVENT: take the oldest event. It fails with ETIMEDOUT if none
+ * comes by the deadline, and with EINVAL if the member has not subscribed.
  */
 struct pinpool_ioc_event {
 	__u32 size;
 	__u32 flags;
 	__u64 deadline;
-	__u64 member; /* out, like the rest */
+	__u64 member; /* out, as are the fields below */
 	__u32 type; /* enum pinpool_event_type */
 	__u32 pid; /* in the caller's namespace, or 0 */
-	__u32 status; /* DIED: as wait(2) gives it */
-	__u32 lost; /* OVERFLOW: how many */
+	__u32 status; /* for DIED: the exit status, as wait(2) gives it */
+	__u32 lost; /* for OVERFLOW: how many events were dropped */
 };
 
 enum pinpool_list_kind {
@@ -430,20 +468,22 @@ enum pinpool_list_kind {
 };
 
 /*
- * PINPOOL_IOC_LIST: write records in the order of their ids, from @start, and
- * return how many. That may be fewer than @count: go on from the last id plus
- * one, until it returns 0. Records are cut or padded with zeros to @stride.
+ * PINPOOL_IOC_LIST: write up to @count records to the array at @records, in the
+ * order of their ids and beginning at the id @start. It returns how many it
+ * wrote, which may be fewer than @count even if more exist. To get them all,
+ * repeat with @start set to the last id plus one, until it returns 0. Each
+ * record is cut or padded with zeros to @stride bytes.
  *
- * A caller sees the pool that its descriptor is a member of and the pools that
- * it owns; with CAP_SYS_ADMIN, all of them. No record holds a secret.
+ * A caller sees the pool that its descriptor is a member of, and the pools that
+ * it owns. With CAP_SYS_ADMIN it sees every pool. No record contains a secret.
  */
 struct pinpool_ioc_list {
 	__u32 size;
 	__u32 flags;
 	__u32 kind; /* enum pinpool_list_kind */
 	__u32 count;
-	__u64 pool; /* 0: for POOLS every pool, otherwise the descriptor's */
-	__u64 member; /* for BUFFERS, only those that it holds; otherwise 0 */
+	__u64 pool; /* 0: all pools for POOLS, else the descriptor's pool */
+	__u64 member; /* 0, or for BUFFERS list only what this member holds */
 	__u64 start;
 	__u64 records;
 	__u64 stride; /* 8 to 4096 */
@@ -461,7 +501,7 @@ struct pinpool_pool_rec {
 	__u64 used; /* by buffers, each rounded up to PINPOOL_MIN_ALIGN */
 	__u64 largest_free;
 	__u64 free_ranges;
-	__u64 huge_bytes; /* on pages of the size of a PMD or of the pool's */
+	__u64 huge_bytes; /* the part of @size that is on huge pages */
 	__u64 growth_target; /* 0 unless it is growing */
 	__u64 growth_done; /* the offset below which that growth has committed */
 	__u64 age_ms;
@@ -475,7 +515,7 @@ struct pinpool_pool_rec {
 	__u32 numa;
 	__u32 node;
 	__u32 members;
-	__u32 guests; /* among the members */
+	__u32 guests; /* how many of the members are guests */
 	__u32 buffers;
 	__u32 tickets;
 	__u32 labels;
@@ -485,8 +525,8 @@ struct pinpool_pool_rec {
 
 #define PINPOOL_MEMBER_READ_ONLY (1U << 0)
 #define PINPOOL_MEMBER_GUEST (1U << 1)
-#define PINPOOL_MEMBER_EXITING (1U << 2) /* its process has not quite ended */
-#define PINPOOL_MEMBER_HEARTBEAT (1U << 3) /* it has stamped one */
+#define PINPOOL_MEMBER_EXITING (1U << 2) /* its process is still exiting */
+#define PINPOOL_MEMBER_HEARTBEAT (1U << 3) /* it has called HEARTBEAT */
 
 struct pinpool_member_rec {
 	__u64 id;
@@ -497,7 +537,7 @@ struct pinpool_member_rec {
 	__u32 pid; /* in the caller's namespace, or 0 */
 	__u32 uid;
 	__u32 buffers;
-	__u32 tickets; /* unclaimed ones that last as long as it does */
+	__u32 tickets; /* unclaimed: addressed to it, or sent by it to anyone */
 	__u32 locks;
 	char comm[16];
 };
@@ -506,8 +546,8 @@ struct pinpool_buffer_rec {
 	__u64 id;
 	__u64 offset;
 	__u64 length;
-	__u32 refs; /* holding members, tickets and labels */
-	__u32 held; /* how often the member asked about holds it */
+	__u32 refs; /* how many members, tickets and labels refer to it */
+	__u32 held; /* how many references pinpool_ioc_list.member has on it */
 };
 
 struct pinpool_ticket_rec {
@@ -528,15 +568,15 @@ struct pinpool_label_rec {
 
 struct pinpool_lock_rec {
 	__u64 id;
-	__u64 holder; /* or 0 */
+	__u64 holder; /* a member, or 0 if the lock is free */
 	__u64 previous;
 	__u64 sequence;
 	__u64 held_ms;
 	__u32 waiters;
-	__u32 state; /* PINPOOL_LOCKED_HOLDER_DIED, of @previous */
+	__u32 state; /* PINPOOL_LOCKED_HOLDER_DIED if @previous died with it */
 };
 
-/* The order of the ids is the order of service. */
+/* A thread that waits for a lock. Lower ids get the lock first. */
 struct pinpool_waiter_rec {
 	__u64 id;
 	__u64 lock;
@@ -544,6 +584,7 @@ struct pinpool_waiter_rec {
 	__u64 waited_ms;
 };
 
+/* A count of bytes. enum pinpool_list_kind says what @id means. */
 struct pinpool_bytes_rec {
 	__u64 id;
 	__u64 bytes;
