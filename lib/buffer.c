@@ -275,8 +275,7 @@ unsigned int pinpool_flags(const struct pinpool_buf *buf)
 	flags = buf->flags & (PINPOOL_READ_ONLY | PINPOOL_INHERIT);
 	if (buf->pool->write_protected)
 		flags |= PINPOOL_READ_ONLY;
-	if (buf->pool->cuda &&
-	    pp_cuda_covers(buf->pool, buf->offset, buf->length))
+	if (buf->pool->cuda && pp_cuda_is_pinned(buf))
 		flags |= PINPOOL_CUDA;
 	return flags;
 }

@@ -102,6 +102,7 @@ static void end_overlap(struct growth *growth)
 		return;
 	growth->handed = 0;
 	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, growth->start, UINT64_MAX);
 	pool->ready = pp_min(pool->ready, growth->start);
 	pp_cuda_drop(pool, growth->start);
 	pthread_mutex_unlock(&pool->lock);
@@ -121,6 +122,7 @@ static void hand_to_cuda(struct growth *growth,
 		return;
 	growth->handed = rec->growth_done;
 	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, 0, UINT64_MAX);
 	growth->overlap = !pp_cuda_register(pool, growth->handed,
 					    growth->target);
 	pthread_mutex_unlock(&pool->lock);

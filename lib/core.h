@@ -109,13 +109,9 @@ struct pinpool_buf {
 int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
 		 unsigned int allowed, const char *call);
 
-static inline void pp_opts_copy_cuda(struct pinpool_opts *to,
-				     const struct pinpool_opts *from)
-{
-	to->cuda_block = from->cuda_block;
-	to->cuda_chunk = from->cuda_chunk;
-	to->cuda_device = from->cuda_device;
-}
+/* Gives each cuda_* field that is 0 in @opts the value that the @pool has. */
+void pp_opts_inherit_cuda(struct pinpool_opts *opts,
+			  const struct pinpool_opts *pool);
 
 /* Copies a caller's struct that starts with its size into ours, of @size. */
 int pp_sized_load(void *to, const void *from, size_t size, const char *call);
@@ -219,7 +215,7 @@ int pp_pool_map(struct pinpool *pool, uint64_t end);
 
 /*
  * Registers the pool with CUDA, now and as it grows. Again, it does nothing.
- * On success the cuda_* fields of @opts, unless that is NULL, become the pool's.
+ * On success the cuda_* fields that are set in @opts, if any, become the pool's.
  */
 int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts);
 

@@ -6,7 +6,7 @@
 #ifndef PP_CUDA_HOOKS_H
 #define PP_CUDA_HOOKS_H
 
-#include <pinpool/pool.h>
+#include <pinpool/buffer.h>
 #include <stdbool.h>
 
 /* Gets ready to register @pool, as @opts say. Registers nothing yet. */
@@ -21,8 +21,9 @@ int pp_cuda_register(struct pinpool *pool, uint64_t ready, uint64_t end);
 
 /*
  * These two are called whenever pool->cuda is set. The first drops every
- * registration from @offset on, for a rollback or a shrink. The second drops
- * them all, and frees and clears pool->cuda. It is also called in the fork
+ * registration from @offset on, for a rollback or a shrink, and lets go of the
+ * lock while the driver works. The second drops them all, and frees and clears
+ * pool->cuda. It is called with no lock held. It is also called in the fork
  * handler of a child, with @forked, and must then leave the driver alone.
  */
 void pp_cuda_drop(struct pinpool *pool, uint64_t offset);
@@ -37,8 +38,19 @@ void pp_cuda_close(struct pinpool *pool, int forked);
 void pp_cuda_release(struct pinpool_buf *buf);
 void pp_cuda_reap(struct pinpool *pool);
 
-/* Called with no lock held, and only if pool->cuda is set. */
+/*
+ * Waits, without the lock, until no other thread is unregistering a part of the
+ * range. Call it before looking at what is to be registered there.
+ */
+void pp_cuda_await(struct pinpool *pool, uint64_t start, uint64_t end);
+
+/*
+ * These two are called with no lock held. The first says whether every byte of
+ * the range is registered. The second says so of a buffer only if the driver
+ * has forced no cut into it, across which a program's own copy would fail.
+ */
 bool pp_cuda_covers(struct pinpool *pool, uint64_t offset, uint64_t len);
+bool pp_cuda_is_pinned(const struct pinpool_buf *buf);
 
 /* The GPU's NUMA node in @node, or -1 there if it has none. */
 int pp_cuda_node(unsigned int device, int *node);

@@ -149,6 +149,7 @@ static int shrink_locked(struct pinpool *pool, uint64_t target)
 		return pp_fail_call(EBUSY, "shrink the pool");
 
 	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, target, UINT64_MAX);
 	pool->ready = pp_min(pool->ready, target);
 	if (pool->cuda)
 		pp_cuda_drop(pool, target);

@@ -203,7 +203,7 @@ struct pinpool_buf *pinpool_load(const char *path,
 	if (!pool)
 		return NULL;
 
-	if ((!(flags & PINPOOL_CUDA) || !pp_pool_use_cuda(pool, NULL)) &&
+	if ((!(flags & PINPOOL_CUDA) || !pp_pool_use_cuda(pool, opts)) &&
 	    ((flags & PINPOOL_WRITABLE) || !pp_pool_protect(pool)))
 		buf = pp_lookup(pool, LABEL,
 				PP_BUF_WHOLE_PAGES | (flags & PINPOOL_INHERIT));

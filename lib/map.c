@@ -172,6 +172,8 @@ static int map_locked(struct pinpool *pool, uint64_t end)
 	struct pinpool_pool_rec rec;
 	int err;
 
+	if (pool->use_cuda)
+		pp_cuda_await(pool, 0, UINT64_MAX);
 	/* Another thread may have shrunk the pool since @end was learnt. */
 	if (end > pool->mapped && !pp_conn_query(pool->conn, pool->id, &rec))
 		end = pp_min(end, rec.size & ~(pool->page_size - 1));
@@ -209,20 +211,27 @@ int pp_pool_map(struct pinpool *pool, uint64_t end)
 	return err;
 }
 
-int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts)
+int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *from)
 {
 	int err = pp_pool_ready(pool);
+	struct pinpool_opts opts;
 
 	if (err || pool->use_cuda)
 		return err;
 	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, 0, UINT64_MAX);
 	if (!pool->use_cuda) {
-		err = pp_cuda_enable(pool, opts ? opts : &pool->opts);
+		opts = from ? *from : (struct pinpool_opts){ 0 };
+		pp_opts_inherit_cuda(&opts, &pool->opts);
+		err = pp_cuda_enable(pool, &opts);
 		if (!err && pool->mapped)
 			err = register_mapped(pool);
-		if (!err && opts)
-			pp_opts_copy_cuda(&pool->opts, opts);
-		pool->use_cuda = !err;
+		if (!err) {
+			pool->opts.cuda_device = opts.cuda_device;
+			pool->opts.cuda_block = opts.cuda_block;
+			pool->opts.cuda_chunk = opts.cuda_chunk;
+			pool->use_cuda = true;
+		}
 	}
 	pthread_mutex_unlock(&pool->lock);
 	return err;

@@ -133,3 +133,18 @@ int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
 		err = check_ranges(opts);
 	return err ? err : check_combination(opts);
 }
+
+void pp_opts_inherit_cuda(struct pinpool_opts *opts,
+			  const struct pinpool_opts *pool)
+{
+	if (!opts->cuda_device)
+		opts->cuda_device = pool->cuda_device;
+	/* Where a block would not fit in a chunk, the caller's value wins. */
+	if (!opts->cuda_chunk &&
+	    (!opts->cuda_block || opts->cuda_block <= pool->cuda_chunk))
+		opts->cuda_chunk = pool->cuda_chunk;
+	else if (opts->cuda_chunk < pool->cuda_block)
+		return;
+	if (!opts->cuda_block)
+		opts->cuda_block = pool->cuda_block;
+}

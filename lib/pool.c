@@ -137,9 +137,13 @@ int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket)
 	return 0;
 }
 
-/* Called with the join lock held. */
+/*
+ * Called with the join lock held. If the secret is wrong, it sets *@refused to
+ * a reference that the caller drops once it has let go of that lock.
+ */
 static struct pinpool *find_or_join(const struct pp_ticket *ticket,
-				    const struct pinpool_opts *opts, bool guest)
+				    const struct pinpool_opts *opts, bool guest,
+				    struct pinpool **refused)
 {
 	bool demote = (opts->flags & PINPOOL_READ_ONLY) && !ticket->read_only;
 	bool protected = opts->flags & PP_PROTECTED;
@@ -167,7 +171,7 @@ static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 			return pool;
 	}
 	if (pp_check_secret(pool, ticket)) {
-		pp_pool_put(pool);
+		*refused = pool;
 		return NULL;
 	}
 	return pool;
@@ -187,14 +191,14 @@ static int finish_join(struct pinpool *pool, const struct pinpool_opts *opts)
 	if (!err)
 		err = pp_pool_map(pool, rec.size);
 	if (!err && (opts->flags & PINPOOL_CUDA))
-		err = pp_pool_use_cuda(pool, NULL);
+		err = pp_pool_use_cuda(pool, opts);
 	return err;
 }
 
 struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 			     const struct pinpool_opts *opts, bool guest)
 {
-	struct pinpool *pool;
+	struct pinpool *pool, *refused = NULL;
 
 	if (opts->backend && opts->backend != ticket->backend) {
 		pp_fail(EINVAL,
@@ -203,8 +207,9 @@ struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 	}
 	pp_sweep();
 	pthread_mutex_lock(&pp_registry.join_lock);
-	pool = find_or_join(ticket, opts, guest);
+	pool = find_or_join(ticket, opts, guest, &refused);
 	pthread_mutex_unlock(&pp_registry.join_lock);
+	pp_pool_put(refused);
 	if (pool && finish_join(pool, opts)) {
 		pp_pool_put(pool);
 		return NULL;

@@ -177,8 +177,16 @@ static bool sweep(bool flush)
 	while ((pool = next_idle(pool))) {
 		/* A send that the next question misses sets it again. */
 		pool->sent = false;
-		if (should_leave(pool, flush) && uncache(pool))
-			left = true;
+		if (!should_leave(pool, flush) || !uncache(pool))
+			continue;
+		left = true;
+		if (!pool->cuda)
+			continue;
+		/* Unregistering waits for the GPU; joins and forks must not. */
+		pthread_mutex_unlock(&pp_registry.join_lock);
+		pp_pool_put(pool);
+		pthread_mutex_lock(&pp_registry.join_lock);
+		pool = NULL;
 	}
 	pthread_mutex_unlock(&pp_registry.join_lock);
 	return left;

@@ -56,6 +56,14 @@ PINPOOL_API int pinpool_register(struct pinpool_buf *buf, size_t offset,
 PINPOOL_API int pinpool_unregister(struct pinpool_buf *buf, size_t offset,
 				   size_t len);
 
+/*
+ * Finds the cuts in a range of a buffer: the offsets in the buffer at which a
+ * registration starts or ends. A program's own CUDA copy fails across one.
+ * Returns how many there are, and stores the first @capacity in @cuts, in order.
+ */
+PINPOOL_API int pinpool_cuts(struct pinpool_buf *buf, size_t offset, size_t len,
+			     size_t *cuts, size_t capacity);
+
 /* Where kernels on @device see the byte at @offset. ENOENT if unregistered. */
 PINPOOL_API int pinpool_device_pointer(struct pinpool_buf *buf, size_t offset,
 				       unsigned int device, uint64_t *pointer);

@@ -34,6 +34,7 @@ static uint64_t next_part(struct pinpool *pool, uint64_t start, uint64_t len,
 
 	*registered = false;
 	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, start, start + len);
 	cuda = pool->cuda;
 	i = cuda ? pp_cuda_search(cuda, start) : 0;
 	if (cuda && i < cuda->count) {

@@ -99,28 +99,52 @@ static int load(void)
 	return 0;
 }
 
+/* The common failures of cuInit(), each with what the user can do about it. */
+static const struct {
+	unsigned int result;
+	int err;
+	const char *advice;
+} start_failures[] = {
+	{ PP_CU_STUB_LIBRARY, ELIBBAD,
+	  PP_CU_SONAME
+	  " is the toolkit's stub; take its folder out of LD_LIBRARY_PATH, and install NVIDIA's driver" },
+	{ PP_CU_NO_DEVICE, ENODEV,
+	  "the driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES" },
+	{ PP_CU_INVALID_DEVICE, ENODEV,
+	  "the list of GPUs is not valid; check that CUDA_VISIBLE_DEVICES names no GPU twice" },
+	{ PP_CU_OUT_OF_MEMORY, ENOMEM,
+	  "the driver cannot reserve its address space; lift ulimit -v, and under AddressSanitizer set protect_shadow_gap=0" },
+	{ PP_CU_OPERATING_SYSTEM, EIO,
+	  "the system refused one of the driver's calls; let the sandbox or container use /dev/nvidia* and /proc" },
+	{ PP_CU_SYSTEM_NOT_READY, EIO,
+	  "the GPUs' fabric is not ready; start nvidia-fabricmanager, in the same version as the driver" },
+	{ PP_CU_DRIVER_MISMATCH, EIO,
+	  PP_CU_SONAME
+	  " and the kernel's driver are of different versions; reboot after an upgrade, or take the other library out of LD_LIBRARY_PATH" },
+	{ PP_CU_COMPAT_NOT_SUPPORTED, EIO,
+	  "this GPU cannot use the forward compatibility library; remove the cuda-compat package, or upgrade the host's driver" },
+	{ PP_CU_MPS_CONNECTION_FAILED, EIO,
+	  "the MPS server does not answer; start nvidia-cuda-mps-control, or correct CUDA_MPS_PIPE_DIRECTORY" },
+	{ PP_CU_UNKNOWN, EIO,
+	  "the driver gives no reason, which usually means nvidia-uvm; check that /dev/nvidia-uvm can be opened, and reload that module after a suspend" },
+};
+
 static int initialize(void)
 {
 	unsigned int result = pp_cu.Init(0);
+	size_t i;
 
-	switch (result) {
-	case 0:
+	if (!result)
 		return 0;
-	case PP_CU_NOT_INITIALIZED:
-		/* Something else, such as PyTorch, started it in the parent. */
+	/* Something else, such as PyTorch, started it in the parent. */
+	if (result == PP_CU_NOT_INITIALIZED)
 		return fail_forked();
-	case PP_CU_STUB_LIBRARY:
-		return pp_fail(
-			ELIBBAD,
-			"cannot use CUDA: %s is the toolkit's stub; take its folder out of LD_LIBRARY_PATH, and install NVIDIA's driver",
-			PP_CU_SONAME);
-	case PP_CU_NO_DEVICE:
-		return pp_fail(
-			ENODEV,
-			"cannot use CUDA: the driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
-	default:
-		return pp_cuda_fail(result, "start CUDA");
-	}
+	for (i = 0; i < PP_ARRAY_SIZE(start_failures); i++)
+		if (start_failures[i].result == result)
+			return pp_fail(start_failures[i].err,
+				       "cannot use CUDA (error %u): %s", result,
+				       start_failures[i].advice);
+	return pp_cuda_fail(result, "start CUDA");
 }
 
 int pp_cuda_start(void)
@@ -198,16 +222,35 @@ int pp_cuda_primary(unsigned int ordinal, struct CUctx_st **context)
 	return 0;
 }
 
+/*
+ * The GPU that this process already uses: the thread's current one, or else the
+ * first that has a context, or else GPU 0. A context on another rank's GPU
+ * would take hundreds of megabytes of its memory.
+ */
+static unsigned int device_in_use(void)
+{
+	int device, count = 0, active;
+	unsigned int flags;
+
+	/* A CUdevice is its ordinal, as the runtime API relies on too. */
+	if (!pp_cu.CtxGetDevice(&device))
+		return device;
+	pp_cu.DeviceGetCount(&count);
+	for (device = 0; device < count; device++)
+		if (!pp_cu.DevicePrimaryCtxGetState(device, &flags, &active) &&
+		    active)
+			return device;
+	return 0;
+}
+
 int pp_cuda_home(unsigned int cuda_device, struct CUctx_st **context)
 {
-	int current, err = pp_cuda_start();
+	int err = pp_cuda_start();
 
 	if (err)
 		return err;
-	/* A CUdevice is its ordinal, as the runtime API relies on too. */
-	if (!cuda_device && !pp_cu.CtxGetDevice(&current))
-		cuda_device = current;
-	return pp_cuda_primary(cuda_device, context);
+	return pp_cuda_primary(cuda_device ? cuda_device : device_in_use(),
+			       context);
 }
 
 int pp_stream_find(struct pp_stream *stream, void *handle,

@@ -64,15 +64,19 @@ void pp_cuda_drop(struct pinpool *pool, uint64_t offset)
 	if (first < cuda->count)
 		offset = pp_min(offset, cuda->chunks[first].start);
 	cuda->done = pp_min(cuda->done, offset);
-	pp_cuda_remove(pool, first, cuda->count);
+	pp_cuda_remove(pool, offset, UINT64_MAX, PP_ANY_OWNER);
 }
 
 void pp_cuda_close(struct pinpool *pool, int forked)
 {
 	struct pp_cuda *cuda = pool->cuda;
 
-	if (!forked)
+	if (!forked) {
+		pthread_mutex_lock(&pool->lock);
 		pp_cuda_drop(pool, 0);
+		pthread_mutex_unlock(&pool->lock);
+		pthread_cond_destroy(&cuda->left);
+	}
 	pool->ranges = 0;
 	pool->cuda = NULL;
 	free(cuda->chunks);
@@ -99,5 +103,5 @@ int pinpool_register_pool(struct pinpool *pool, const struct pinpool_opts *from)
 	if (!pool)
 		return pp_fail(EINVAL, "cannot register a pool: it is NULL");
 	err = pp_opts_load(&opts, from, PINPOOL_CUDA, __func__);
-	return err ? err : pp_pool_use_cuda(pool, from ? &opts : NULL);
+	return err ? err : pp_pool_use_cuda(pool, &opts);
 }

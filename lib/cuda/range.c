@@ -27,24 +27,6 @@ int pp_range_check(const struct pinpool_buf *buf, size_t offset, size_t len,
 	return 0;
 }
 
-/* Unregisters the chunks of @buf's that reach into the range. How many? */
-static size_t remove_owned(struct pinpool_buf *buf, uint64_t start,
-			   uint64_t end)
-{
-	struct pp_cuda *cuda = buf->pool->cuda;
-	size_t i = pp_cuda_search(cuda, start), before = cuda->count, last;
-
-	while (i < cuda->count && cuda->chunks[i].start < end) {
-		for (last = i; last < cuda->count; last++)
-			if (cuda->chunks[last].owner != buf->id ||
-			    cuda->chunks[last].start >= end)
-				break;
-		pp_cuda_remove(buf->pool, i, last);
-		i++;
-	}
-	return before - cuda->count;
-}
-
 /* The back end counts this process's handles, so that nothing else has to. */
 static uint32_t handles(struct pinpool *pool, uint64_t id)
 {
@@ -56,12 +38,23 @@ static uint32_t handles(struct pinpool *pool, uint64_t id)
 	return rec.held;
 }
 
-/* The index after the chunks from @i on that belong to the buffer @id. */
-static size_t skip_owned(const struct pp_cuda *cuda, size_t i, uint64_t id)
+/*
+ * Where the last chunk that belongs to @buf ends, or 0 if it has none. After a
+ * truncation, that can be past the end of the buffer.
+ */
+static uint64_t owned_end(const struct pinpool_buf *buf)
 {
-	while (i < cuda->count && cuda->chunks[i].owner == id)
-		i++;
-	return i;
+	const struct pp_cuda *cuda = buf->pool->cuda;
+	uint64_t end = 0;
+	size_t i;
+
+	for (i = pp_cuda_search(cuda, buf->offset); i < cuda->count; i++) {
+		if (cuda->chunks[i].owner == buf->id)
+			end = cuda->chunks[i].end;
+		else if (cuda->chunks[i].start >= buf->offset + buf->length)
+			break;
+	}
+	return end;
 }
 
 void pp_cuda_release(struct pinpool_buf *buf)
@@ -69,15 +62,16 @@ void pp_cuda_release(struct pinpool_buf *buf)
 	struct pinpool_ioc_release arg = { .size = sizeof(arg),
 					   .buffer = buf->id };
 	struct pinpool *pool = buf->pool;
-	size_t first, last;
 	int saved = errno;
+	uint64_t end;
 
-	/* Counting and releasing are one step, so that one handle is the last. */
+	/*
+	 * The last count and the release are one step under the lock, so that
+	 * of two threads that release at once, one sees the last handle.
+	 */
 	pthread_mutex_lock(&pool->lock);
-	first = pp_cuda_search(pool->cuda, buf->offset);
-	last = skip_owned(pool->cuda, first, buf->id);
-	if (first < last && handles(pool, buf->id) <= 1)
-		pp_cuda_remove(pool, first, last);
+	while ((end = owned_end(buf)) && handles(pool, buf->id) <= 1)
+		pp_cuda_remove(pool, buf->offset, end, buf->id);
 	pool->conn->backend->call(pool->conn, PINPOOL_IOC_RELEASE, &arg);
 	pthread_mutex_unlock(&pool->lock);
 	errno = saved;
@@ -86,18 +80,19 @@ void pp_cuda_release(struct pinpool_buf *buf)
 void pp_cuda_reap(struct pinpool *pool)
 {
 	struct pp_cuda *cuda = pool->cuda;
-	size_t first = 0, last;
+	struct pp_chunk first;
 	int saved = errno;
+	uint64_t end = 0;
+	size_t i;
 
 	pthread_mutex_lock(&pool->lock);
-	while (first < cuda->count) {
-		uint64_t id = cuda->chunks[first].owner;
-
-		last = skip_owned(cuda, first, id);
-		if (id && !handles(pool, id))
-			pp_cuda_remove(pool, first, last);
-		else
-			first = last;
+	while ((i = pp_cuda_search(cuda, end)) < cuda->count) {
+		first = cuda->chunks[i];
+		while (i < cuda->count && cuda->chunks[i].owner == first.owner)
+			end = cuda->chunks[i++].end;
+		if (first.owner && !first.leaving &&
+		    !handles(pool, first.owner))
+			pp_cuda_remove(pool, first.start, end, first.owner);
 	}
 	pthread_mutex_unlock(&pool->lock);
 	errno = saved;
@@ -112,6 +107,7 @@ static int add_by_hand(struct pinpool *pool, struct pp_cuda_plan *plan,
 
 	if (!cuda)
 		return -ENOMEM;
+	pp_cuda_await(pool, start, start + len);
 	i = pp_cuda_search(cuda, start);
 	if (i < cuda->count && cuda->chunks[i].start < start + len)
 		return pp_fail(
@@ -162,11 +158,9 @@ int pinpool_register(struct pinpool_buf *buf, size_t offset, size_t len,
 		err = pp_opts_load(&opts, from, PINPOOL_CUDA, __func__);
 	if (err)
 		return err;
-	if (!from) {
-		pthread_mutex_lock(&buf->pool->lock);
-		pp_opts_copy_cuda(&opts, &buf->pool->opts);
-		pthread_mutex_unlock(&buf->pool->lock);
-	}
+	pthread_mutex_lock(&buf->pool->lock);
+	pp_opts_inherit_cuda(&opts, &buf->pool->opts);
+	pthread_mutex_unlock(&buf->pool->lock);
 	return pp_range_register(buf, offset, len, &opts);
 }
 
@@ -205,7 +199,8 @@ int pinpool_unregister(struct pinpool_buf *buf, size_t offset, size_t len)
 			EINVAL,
 			"cannot unregister %zu bytes at offset %zu: that is only part of a registration; give all of it",
 			len, offset);
-	else if (!pool->cuda || !remove_owned(buf, start, start + len))
+	else if (!pool->cuda ||
+		 !pp_cuda_remove(pool, start, start + len, buf->id))
 		err = pp_fail(
 			ENOENT,
 			"cannot unregister %zu bytes at offset %zu: none of them was registered by hand",
@@ -227,11 +222,14 @@ static int add_again(struct pinpool *pool, const struct pp_chunk *chunk,
 		.chunk = end - chunk->start,
 	};
 	int err = pp_cuda_add(pool, &plan, chunk->start, end);
+	struct pp_chunk *added;
 
-	if (!err)
-		cuda->chunks[pp_cuda_search(cuda, chunk->start)].continues =
-			chunk->continues;
-	return err;
+	if (err)
+		return err;
+	added = &cuda->chunks[pp_cuda_search(cuda, chunk->start)];
+	added->continues = chunk->continues;
+	added->forced = chunk->forced;
+	return 0;
 }
 
 int pp_range_cut(struct pinpool_buf *buf, uint64_t offset)
@@ -246,10 +244,11 @@ int pp_range_cut(struct pinpool_buf *buf, uint64_t offset)
 	offset += buf->offset;
 	pthread_mutex_lock(&pool->lock);
 	cuda = pool->cuda;
+	pp_cuda_await(pool, offset, offset);
 	i = pp_cuda_search(cuda, offset);
 	if (i < cuda->count && cuda->chunks[i].start < offset) {
 		chunk = cuda->chunks[i];
-		pp_cuda_remove(pool, i, i + 1);
+		pp_cuda_remove(pool, chunk.start, chunk.end, chunk.owner);
 		err = add_again(pool, &chunk, offset);
 	}
 	if (err) {
@@ -266,26 +265,4 @@ void pp_range_drop(struct pinpool_buf *buf, uint64_t offset)
 	pthread_mutex_lock(&buf->pool->lock);
 	pp_cuda_drop(buf->pool, buf->offset + offset);
 	pthread_mutex_unlock(&buf->pool->lock);
-}
-
-bool pp_cuda_covers(struct pinpool *pool, uint64_t offset, uint64_t len)
-{
-	uint64_t end = offset + len;
-	const struct pp_cuda *cuda;
-	bool covered = false;
-	size_t i;
-
-	pthread_mutex_lock(&pool->lock);
-	cuda = pool->cuda;
-	if (cuda) {
-		for (i = pp_cuda_search(cuda, offset);
-		     i < cuda->count && offset < end &&
-		     cuda->chunks[i].start <= offset;
-		     i++)
-			offset = cuda->chunks[i].end;
-		covered = len ? offset >= end :
-				pool->use_cuda && !cuda->by_hand;
-	}
-	pthread_mutex_unlock(&pool->lock);
-	return covered;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../cuda_hooks.h"
 #include "array.h"
 
 /*
@@ -21,11 +22,17 @@ static int fail_memory(void)
 
 struct pp_cuda *pp_cuda_table(struct pinpool *pool)
 {
-	if (!pool->cuda)
-		pool->cuda = calloc(1, sizeof(struct pp_cuda));
-	if (!pool->cuda)
+	struct pp_cuda *cuda = pool->cuda;
+
+	if (cuda)
+		return cuda;
+	cuda = calloc(1, sizeof(*cuda));
+	if (cuda)
+		pthread_cond_init(&cuda->left, NULL);
+	else
 		fail_memory();
-	return pool->cuda;
+	pool->cuda = cuda;
+	return cuda;
 }
 
 size_t pp_cuda_search(const struct pp_cuda *cuda, uint64_t offset)
@@ -40,6 +47,19 @@ size_t pp_cuda_search(const struct pp_cuda *cuda, uint64_t offset)
 			low = middle + 1;
 	}
 	return low;
+}
+
+void pp_cuda_await(struct pinpool *pool, uint64_t start, uint64_t end)
+{
+	struct pp_cuda *cuda = pool->cuda;
+	size_t i = cuda ? pp_cuda_search(cuda, start) : 0;
+
+	while (cuda && i < cuda->count && cuda->chunks[i].start < end) {
+		if (!cuda->chunks[i++].leaving)
+			continue;
+		pthread_cond_wait(&cuda->left, &pool->lock);
+		i = pp_cuda_search(cuda, start);
+	}
 }
 
 static int check_read_only(struct CUctx_st *context)
@@ -70,6 +90,7 @@ int pp_cuda_make_plan(struct pp_cuda_plan *plan, const struct pinpool *pool,
 	*plan = (struct pp_cuda_plan){
 		.block = opts->cuda_block,
 		.chunk = opts->cuda_chunk,
+		.cuts_allowed = opts->cuda_block,
 	};
 	if (!plan->chunk)
 		plan->chunk = plan->block ? pp_max(plan->block, BLOCK_CHUNK) :
@@ -133,7 +154,7 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 				 .context = plan->context,
 				 .owner = plan->owner };
 	struct pp_cuda *cuda = pool->cuda;
-	size_t first = pp_cuda_search(cuda, start), i = first;
+	size_t i = pp_cuda_search(cuda, start);
 	/* A refusal may pass, so it shortens the chunks of this range only. */
 	struct pp_cuda_plan now = *plan;
 	unsigned int result = 0;
@@ -156,11 +177,12 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 		pool->ranges += !!next.owner;
 		next.start = next.end;
 		next.continues = true;
+		next.forced = now.chunk != plan->chunk && !plan->cuts_allowed;
 	}
 	if (next.start >= end)
 		return 0;
 
-	pp_cuda_remove(pool, first, i);
+	pp_cuda_remove(pool, start, next.start, plan->owner);
 	if (!result)
 		return fail_memory();
 	return pp_cuda_fail(result, "register %s with CUDA, even %s at a time",
@@ -168,23 +190,54 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 			    PP_BYTES(next.end - next.start));
 }
 
-void pp_cuda_remove(struct pinpool *pool, size_t first, size_t last)
+static void unregister_chunk(struct pinpool *pool, struct pp_chunk chunk)
 {
-	struct pp_cuda *cuda = pool->cuda;
 	struct pp_cuda_scope scope;
-	size_t i;
 
-	if (first == last)
-		return;
+	pthread_mutex_unlock(&pool->lock);
 	/* This fails only once the context, and so the registration, is gone. */
-	for (i = first; i < last; i++) {
-		pool->ranges -= !!cuda->chunks[i].owner;
-		if (pp_cuda_enter(&scope, cuda->chunks[i].context))
-			continue;
-		pp_cu.MemHostUnregister(pool->base + cuda->chunks[i].start);
+	if (!pp_cuda_enter(&scope, chunk.context)) {
+		pp_cu.MemHostUnregister(pool->base + chunk.start);
 		pp_cuda_leave(&scope);
 	}
-	memmove(&cuda->chunks[first], &cuda->chunks[last],
-		(cuda->count - last) * sizeof(cuda->chunks[0]));
-	cuda->count -= last - first;
+	pthread_mutex_lock(&pool->lock);
+}
+
+size_t pp_cuda_remove(struct pinpool *pool, uint64_t start, uint64_t end,
+		      uint64_t owner)
+{
+	struct pp_cuda *cuda = pool->cuda;
+	size_t marked = 0, done, kept, i;
+	uint64_t at = start;
+
+	pp_cuda_await(pool, start, end);
+	for (i = pp_cuda_search(cuda, start);
+	     i < cuda->count && cuda->chunks[i].start < end; i++) {
+		if (owner != PP_ANY_OWNER && owner != cuda->chunks[i].owner)
+			continue;
+		cuda->chunks[i].leaving = &marked;
+		marked++;
+	}
+	if (!marked)
+		return 0;
+
+	/* Other threads may move the chunks, so each is found by its offset. */
+	for (done = 0; done < marked; done++) {
+		i = pp_cuda_search(cuda, at);
+		while (cuda->chunks[i].leaving != &marked)
+			i++;
+		at = cuda->chunks[i].end;
+		unregister_chunk(pool, cuda->chunks[i]);
+	}
+
+	kept = pp_cuda_search(cuda, start);
+	for (i = kept; i < cuda->count; i++) {
+		if (cuda->chunks[i].leaving == &marked)
+			pool->ranges -= !!cuda->chunks[i].owner;
+		else
+			cuda->chunks[kept++] = cuda->chunks[i];
+	}
+	cuda->count = kept;
+	pthread_cond_broadcast(&cuda->left);
+	return marked;
 }

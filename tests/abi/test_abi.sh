@@ -80,7 +80,7 @@ unexported() {
 every_declared_function_is_exported_by_name() {
 	dump | unexported >"$scratch/unexported"
 	diff /dev/null "$scratch/unexported"
-	sed -n '/global:/,/local:/p' "$top/lib/libpinpool.map" >"$scratch/globals"
+	sed -n '/global:/,/local:\|^}/p' "$top/lib/libpinpool.map" >"$scratch/globals"
 	fails 1 '^0$' grep -c '[*?[]' "$scratch/globals"
 }
 

@@ -24,7 +24,6 @@
 
 #define TEST_CU_FUNCTIONS(X)                                               \
 	X(DevicePrimaryCtxRelease, _v2, int)                               \
-	X(DevicePrimaryCtxGetState, , int, unsigned int *, int *)          \
 	X(CtxSetCurrent, , struct CUctx_st *)                              \
 	X(CtxSynchronize, , void)                                          \
 	X(MemAlloc, _v2, unsigned long long *, size_t)                     \
@@ -59,14 +58,15 @@ enum {
 	X(capturing, 0) /* the stream that a graph is being captured from */
 
 /* What standin_get() reads besides. */
-#define STANDIN_COUNTERS(X)                                           \
-	X(registrations, 0) /* these three are of now */              \
-	X(registered_bytes, 0)                                        \
-	X(pinned_bytes, 0) /* the part that io_uring could pin */     \
-	X(events, 0)                                                  \
-	X(register_calls, 0) /* these are totals */                   \
-	X(stale_unregisters, 0) /* of memory that was already gone */ \
-	X(copies, 0)                                                  \
+#define STANDIN_COUNTERS(X)                                             \
+	X(registrations, 0) /* these three are of now */                \
+	X(registered_bytes, 0)                                          \
+	X(pinned_bytes, 0) /* the part that io_uring could pin */       \
+	X(unregistering, 0) /* threads that wait for the GPU in that */ \
+	X(events, 0)                                                    \
+	X(register_calls, 0) /* these are totals */                     \
+	X(stale_unregisters, 0) /* of memory that was already gone */   \
+	X(copies, 0)                                                    \
 	X(pageable_copies, 0)
 
 /* Both abort on an unknown name. */

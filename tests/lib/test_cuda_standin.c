@@ -96,9 +96,12 @@ static void misbehave(struct child *parent, void *in_callback)
 		cu.LaunchHostFunc(NULL, call_the_driver, NULL);
 		cu.CtxSynchronize();
 	} else {
-		cu.MemHostRegister(host, SIZE, 0);
+		/* Unregistering waits for its own GPU, but not for another. */
+		cu.MemHostRegister(host, SIZE, PP_CU_REGISTER_PORTABLE);
 		control("paused", 1);
+		use_gpu(1);
 		cu.MemcpyHtoDAsync(device, host, SIZE, NULL);
+		use_gpu(0);
 		cu.MemHostUnregister(host);
 	}
 }

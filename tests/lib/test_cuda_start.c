@@ -135,6 +135,26 @@ static void no_gpu_has_its_own_error(void **state)
 	run_in_child(go_without, &absence);
 }
 
+static void each_common_failure_to_start_has_its_own_remedy(void **state)
+{
+	struct absence absences[] = {
+		{ NULL, 2, ENOMEM, "ulimit -v" },
+		{ NULL, 101, ENODEV, "no GPU twice" },
+		{ NULL, 304, EIO, "sandbox" },
+		{ NULL, 802, EIO, "nvidia-fabricmanager" },
+		{ NULL, 803, EIO, "reboot" },
+		{ NULL, 804, EIO, "cuda-compat" },
+		{ NULL, 805, EIO, "nvidia-cuda-mps-control" },
+		{ NULL, 999, EIO, "/dev/nvidia-uvm" },
+		{ NULL, 12345, EIO, "an unknown error (12345)" },
+	};
+	size_t i;
+
+	(void)state;
+	for (i = 0; i < ARRAY_SIZE(absences); i++)
+		run_in_child(go_without, &absences[i]);
+}
+
 static void start_then_fork(struct child *parent, void *by_library)
 {
 	struct absence absence = { NULL, 0, ECHILD, "forked after" };
@@ -191,7 +211,7 @@ static void fail_then_start(struct child *parent, void *arg)
 	(void)arg;
 	load_driver();
 	control("init_error", 803);
-	assert_refused(pinpool_cuda_devices(), EIO, "(803)");
+	assert_refused(pinpool_cuda_devices(), EIO, "803");
 	control("init_error", 0);
 	assert_int_equal(pinpool_cuda_devices(), 2);
 }
@@ -225,10 +245,27 @@ static void work_on_gpu_1(struct child *parent, void *make_current)
 	assert_true(active);
 }
 
+static void register_with_no_current_gpu(struct child *parent, void *arg)
+{
+	unsigned int flags;
+	int active;
+
+	(void)parent;
+	(void)arg;
+	load_driver();
+	assert_cu(cu.Init(0));
+	use_gpu(1);
+	assert_cu(cu.CtxSetCurrent(NULL));
+	assert_non_null(pinpool_alloc_big(4096, OPTS(.flags = PINPOOL_CUDA)));
+	assert_cu(cu.DevicePrimaryCtxGetState(0, &flags, &active));
+	assert_false(active);
+}
+
 static void a_process_on_one_gpu_gets_no_context_on_another(void **state)
 {
 	run_in_child(work_on_gpu_1, state);
 	run_in_child(work_on_gpu_1, NULL);
+	run_in_child(register_with_no_current_gpu, NULL);
 }
 
 static void outlive_the_programs_context(struct child *parent, void *arg)
@@ -262,6 +299,8 @@ int main(void)
 			the_toolkits_own_stub_has_every_symbol_and_is_known),
 		cmocka_unit_test(an_old_driver_is_told_what_it_lacks),
 		cmocka_unit_test(no_gpu_has_its_own_error),
+		cmocka_unit_test(
+			each_common_failure_to_start_has_its_own_remedy),
 		cmocka_unit_test(
 			a_forked_child_has_its_own_error_whoever_started_cuda),
 		cmocka_unit_test(cuda_is_left_alone_until_it_is_asked_for),

@@ -186,12 +186,14 @@ static bool copy_from_a_read_only_pool(void)
 static void read_only_memory_is_staged_unless_the_gpu_can_register_it(
 	void **state)
 {
+	int can;
+
 	(void)state;
-	if (!on_standin()) {
-		copy_from_a_read_only_pool();
+	assert_cu(cu.DeviceGetAttribute(&can, PP_CU_ATTR_READ_ONLY, 0));
+	assert_int_equal(copy_from_a_read_only_pool(), can);
+	if (!on_standin())
 		return;
-	}
-	assert_false(copy_from_a_read_only_pool());
+	assert_false(can);
 	control("read_only", 1);
 	assert_true(copy_from_a_read_only_pool());
 	control("max_register", 0);

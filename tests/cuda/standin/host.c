@@ -209,6 +209,10 @@ unsigned int cuMemHostUnregister(void *start)
 
 	if (err)
 		return leave(err);
+	/* The driver waits for the whole GPU, not only for this memory's copies. */
+	state.unregistering++;
+	drain(current_context());
+	state.unregistering--;
 	while (*link && (*link)->start != start)
 		link = &(*link)->next;
 	if (!*link)
