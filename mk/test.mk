@@ -20,6 +20,11 @@ $(IOCTL_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call support_in,ioctl)
 $(LIB_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call support_in,lib) $(LIB)
 	$(LINK)
 
+# This one makes the library's calls to libc fail.
+$(BUILD)/tests/lib/test_cleanup: $(LIB_OBJECTS)
+$(BUILD)/tests/lib/test_cleanup: private LDLIBS += \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=fallocate,--wrap=mprotect
+
 SCRIPT_TESTS := $(wildcard tests/*/test_*.sh)
 scripts_with = $(shell grep $1 $(SCRIPT_TESTS) /dev/null | grep -v ^/dev/)
 

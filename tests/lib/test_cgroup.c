@@ -103,6 +103,8 @@ static void a_cpu_quota_bounds_the_threads(void **state UNUSED)
 	write_text("max 100000\n", "c g/a/b/cpu.max");
 	write_text("150000 100000\n", "c g/a/cpu.max");
 	assert_int_equal(pp_usable_cpus(), pp_min(2, CPU_COUNT(&mask)));
+	write_text("100000 100000\n", "c g/cpu.max");
+	assert_int_equal(pp_usable_cpus(), 1);
 	write_text("5000 100000\n", "c g/cpu.max");
 	assert_int_equal(pp_usable_cpus(), 1);
 }

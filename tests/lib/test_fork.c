@@ -131,6 +131,110 @@ static void a_child_does_not_keep_its_parent_s_cached_pools(void **state UNUSED)
 	pinpool_flush();
 }
 
+static void be_a_new_member(struct child *parent UNUSED, void *pool)
+{
+	uint64_t member = stats_of(pool).member;
+	struct pinpool_member_stats all[2];
+
+	assert_int_equal(pinpool_get_members(pool, all, 2, sizeof(*all)), 2);
+	assert_int_equal(all[1].id, member);
+	assert_int_equal(all[1].pid, getpid());
+}
+
+static void a_child_reports_its_own_member_id(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB));
+
+	run_in_child(be_a_new_member, pool);
+	pinpool_close(pool);
+}
+
+static void a_marked_buffer_costs_a_child_no_descriptor(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB));
+	struct pinpool_buf *buf = inheritable(pool, 1, 1);
+	unsigned int fds = count_fds() + 1; /* the link with the child */
+
+	run_in_child(expect_fds, &fds);
+	pinpool_release(buf);
+	pinpool_close(pool);
+}
+
+static void claim_and_outlive(struct child *parent UNUSED, void *arg UNUSED)
+{
+	unsigned int fds = count_fds();
+	struct child producer;
+
+	child_start(&producer, send_one, NULL);
+	pinpool_release(claim_from(&producer));
+	child_kill(&producer);
+	eventually(count_fds() == fds);
+}
+
+/* The parent's thread that leaves unused pools does not exist in the child. */
+static void a_child_leaves_unused_pools_by_itself(void **state UNUSED)
+{
+	struct child producer;
+
+	child_start(&producer, send_one, NULL);
+	pinpool_release(claim_from(&producer));
+	run_in_child(claim_and_outlive, NULL);
+	child_kill(&producer);
+	pinpool_flush();
+}
+
+static void stay_without_it(struct child *parent, void *buf)
+{
+	assert_non_null(pinpool_pool_of(buf));
+	pinpool_release(buf);
+	child_step(parent);
+	child_await(parent);
+}
+
+/* A guest leaves a pool once only guests are left in it. */
+static void the_child_of_a_guest_is_a_guest(void **state UNUSED)
+{
+	unsigned int fds = count_fds() + 1; /* the link with the child */
+	struct child producer, child;
+	struct pinpool_ticket ticket;
+	struct pinpool_buf *buf;
+
+	child_start(&producer, send_one, NULL);
+	ticket = read_ticket(&producer);
+	buf = pinpool_claim(&ticket, PINPOOL_INHERIT);
+	assert_worked(buf);
+	child_kill(&producer);
+	child_start(&child, stay_without_it, buf);
+	child_await(&child);
+	pinpool_release(buf);
+	eventually(count_fds() == fds);
+	child_kill(&child);
+}
+
+static void find_it_smaller(struct child *parent, void *pool)
+{
+	child_await(parent);
+	assert_int_equal(stats_of(pool).size, MIB);
+	assert_int_equal(smaps(pinpool_base(pool), 1, "Size"), MIB);
+}
+
+static void a_child_maps_only_what_its_parent_has_kept(void **state UNUSED)
+{
+	struct pinpool_buf *buf =
+		pinpool_alloc_growable(4 * MIB, 0,
+				       OPTS(.pages = PINPOOL_PAGES_BASE));
+	struct pinpool *pool = pinpool_pool_of(buf);
+	struct child child;
+
+	assert_worked(pinpool_extend(buf, 2 * MIB, 0));
+	child_start(&child, find_it_smaller, pool);
+	assert_ok(pinpool_truncate(buf, MIB) || pinpool_settle(buf));
+	child_step(&child);
+	child_finish(&child);
+	pinpool_close(pool);
+	pinpool_release(buf);
+}
+
 static atomic_bool stop;
 
 static void *churn(void *pool)
@@ -183,6 +287,11 @@ int main(void)
 		cmocka_unit_test(a_marked_buffer_is_held_before_fork_returns),
 		cmocka_unit_test(
 			a_child_does_not_keep_its_parent_s_cached_pools),
+		cmocka_unit_test(a_child_reports_its_own_member_id),
+		cmocka_unit_test(a_marked_buffer_costs_a_child_no_descriptor),
+		cmocka_unit_test(a_child_leaves_unused_pools_by_itself),
+		cmocka_unit_test(the_child_of_a_guest_is_a_guest),
+		cmocka_unit_test(a_child_maps_only_what_its_parent_has_kept),
 		cmocka_unit_test(
 			forking_while_a_thread_is_in_the_library_is_safe),
 	};

@@ -129,6 +129,13 @@ static void a_descriptor_travels_both_ways_and_never_leaks(void **state UNUSED)
 	assert_int_equal(read(ends[0], &byte, 1), 1);
 	close(back);
 
+	/* The descriptor of a reply that is too long is not kept either. */
+	request.data = &byte;
+	request.len = 1;
+	assert_fails(pinpool_call("gpu", &request, 0, PATIENCE_MS, &reply),
+		     EMSGSIZE, "larger than the room");
+	assert_int_equal(count_fds(), fds);
+
 	must(pinpool_call("gpu", NULL, 0, PATIENCE_MS, &reply));
 	assert_int_equal(back, -1);
 	close(ends[0]);
