@@ -130,9 +130,10 @@ PINPOOL_API struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
  * Releasing this process's last handle of a buffer also undoes
  * pinpool_register() on it.
  *
- * Context: Blocks only if it has to unregister memory, stop a growable buffer's
- * background work, or unmap the pool. A forked child may release any handle
- * that it inherited, which does not affect its parent.
+ * Context: Blocks only if it has to stop a growable buffer's background work,
+ * unmap the pool, or unregister memory, which waits until the GPU is idle. A
+ * forked child may release any handle that it inherited, which does not affect
+ * its parent.
  */
 PINPOOL_API void pinpool_release(struct pinpool_buf *buf);
 
@@ -215,7 +216,8 @@ PINPOOL_API uint64_t pinpool_id(const struct pinpool_buf *buf);
  * * %PINPOOL_READ_ONLY - The caller must not write to the buffer.
  * * %PINPOOL_INHERIT - Children that this process forks hold the buffer too.
  * * %PINPOOL_CUDA - The library has registered all of the buffer with CUDA in
- *   this process.
+ *   this process, and the driver has not forced it to split the registration
+ *   inside the buffer. See pinpool_cuts().
  *
  * Context: Blocks only while another thread maps or registers the pool. A
  * forked child may pass any handle that it inherited, and inherits no

@@ -170,8 +170,9 @@ PINPOOL_API int pinpool_ring_read(struct pinpool_ring *ring, size_t len, int fd,
  *     no-op.
  *
  * Context: Blocks until the copies that were queued from the ring have
- * finished. A forked child may close a ring that it inherited, which neither
- * waits nor affects its parent.
+ * finished, and then until the GPU is idle, because the ring is unregistered. A
+ * forked child may close a ring that it inherited, which neither waits nor
+ * affects its parent.
  */
 PINPOOL_API void pinpool_ring_close(struct pinpool_ring *ring);
 

@@ -78,8 +78,9 @@ PINPOOL_API void *pinpool_extend(struct pinpool_buf *buf, size_t len,
  *   the buffer was made with that flag.
  * * %PINPOOL_ZERO - Fill the bytes that the piece gains with zeros.
  *
- * Context: Blocks where pinpool_extend() would. A forked child cannot resize
- * its parent's buffer.
+ * Context: Blocks where pinpool_extend() would and, if the piece was
+ * registered, until the GPU is idle. A forked child cannot resize its parent's
+ * buffer.
  * Return: The address of the piece, or NULL with errno set.
  * Errors: Those of pinpool_extend(). Also:
  * * %EBUSY - The piece would get shorter, and another handle, a ticket or a
@@ -97,9 +98,10 @@ PINPOOL_API void *pinpool_replace_last(struct pinpool_buf *buf, size_t len,
  * returned to the system in the background. pinpool_settle() waits for that.
  * The GPU must have finished with every piece that loses bytes.
  *
- * Context: Blocks until an earlier truncation has finished, and while a piece
- * that is cut in two is registered again. A forked child cannot resize its
- * parent's buffer.
+ * Context: Blocks until an earlier truncation has finished. If @size falls
+ * inside a registered piece, it also waits until the GPU is idle, and registers
+ * the rest of that piece again. A forked child cannot resize its parent's
+ * buffer.
  * Return: 0, or a negative errno.
  * Errors: If a registered piece is cut in two, those of pinpool_register().
  * Also:

@@ -89,8 +89,9 @@ enum pinpool_placement {
  *     @cuda_block. The default is 1 GiB if @cuda_block is set, and otherwise
  *     256 GiB.
  * @cuda_device: The GPU in whose primary context memory is registered, and to
- *     which PINPOOL_NEAR_GPU refers. If it is 0 and the calling thread has a
- *     current device, memory is registered in that device's context.
+ *     which PINPOOL_NEAR_GPU refers. If it is 0, memory is registered on the
+ *     calling thread's current device, or else on the first GPU on which the
+ *     process has a context, or else on GPU 0.
  * @reserved: Must be 0.
  *
  * Zero the struct, set @sz, and then set the fields that you need. Zero selects
@@ -299,9 +300,10 @@ PINPOOL_API struct pinpool *pinpool_join(const struct pinpool_ticket *ticket,
  * once it has closed every handle and released every buffer. Its locks are then
  * released, and the grace period of its unclaimed tickets begins.
  *
- * Context: Blocks while the last handle's memory is unregistered and unmapped.
- * A forked child may close a handle that it inherited, which does not affect
- * its parent.
+ * Context: If the process leaves the pool, blocks while it is unmapped. Leaving
+ * a pool that is registered with CUDA also waits until the GPU is idle. A
+ * forked child may close a handle that it inherited, which does not affect its
+ * parent.
  */
 PINPOOL_API void pinpool_close(struct pinpool *pool);
 

@@ -225,8 +225,9 @@ PINPOOL_API int pinpool_claim_many(const struct pinpool_ticket *tickets,
  * or its addressee. Pools in which the process has an open handle or a buffer
  * are not affected.
  *
- * Context: Blocks while the pools are unregistered and unmapped. A forked child
- * may call it, which does not affect its parent.
+ * Context: Blocks while the pools are unmapped and, if one is registered with
+ * CUDA, until the GPU is idle. A forked child may call it, which does not
+ * affect its parent.
  */
 PINPOOL_API void pinpool_flush(void);
 
