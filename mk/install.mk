@@ -36,7 +36,7 @@ install-userspace:
 		RPATH='$(if $(filter /usr/lib%,$(LIBDIR)),,-Xlinker -rpath=$(LIBDIR))'
 	@echo "Installed the library and the tools under $(DESTDIR)$(PREFIX)."
 
-install-lib: lib
+install-lib: lib install-man
 	$(Q)install -Dm644 -t "$(DESTDIR)$(LIBDIR)" $(LIB_STATIC)
 	$(Q)install -m755 -t "$(DESTDIR)$(LIBDIR)" $(LIB).$(VERSION)
 	$(Q)cp -P $(LIB) $(LIB).$(SOVERSION) "$(DESTDIR)$(LIBDIR)"
@@ -86,5 +86,6 @@ uninstall-module:
 	$(Q)rm -f $(foreach f,$(MODULE_FILES),$(call destination,$f))
 
 deb:
-	$(Q)scripts/need build-essential debhelper dh-dkms $(BUILD_PACKAGES)
+	$(Q)scripts/need build-essential debhelper dh-dkms $(BUILD_PACKAGES) \
+		$(MAN_PACKAGES)
 	$(Q)scripts/build-deb $(BUILD)/deb

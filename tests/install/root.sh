@@ -7,7 +7,7 @@ trap 'as_root rm -rf "$scratch"' EXIT
 
 fill_root() {
 	local mirror packages=(systemd-sysv udev kmod dkms pkgconf libc6-dev
-		libkmod-dev libsmartcols-dev)
+		libkmod-dev libsmartcols-dev linux-kbuild-6.1)
 
 	# What the package of a kernel's headers would bring along.
 	packages+=(libelf1 pahole)

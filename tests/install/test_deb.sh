@@ -15,6 +15,14 @@ lintian_finds_no_errors() {
 	lintian --allow-root --fail-on error "$PINPOOL_BUILD"/deb/*.changes
 }
 
+the_library_s_manual_is_in_the_development_package() {
+	local files
+
+	files=$(dpkg-deb -c "$PINPOOL_BUILD"/deb/libpinpool-dev_*.deb)
+	grep -F man3/pinpool_alloc.3.gz <<<"$files"
+	grep -F man7/pinpool.7.gz <<<"$files"
+}
+
 the_packages_install_and_build_the_module() {
 	local package release
 
@@ -57,6 +65,7 @@ purging_leaves_nothing() {
 }
 
 run_cases lintian_finds_no_errors \
+	the_library_s_manual_is_in_the_development_package \
 	the_packages_install_and_build_the_module \
 	members_of_the_group_use_the_device_and_the_pool_reserved_at_boot \
 	purging_leaves_nothing

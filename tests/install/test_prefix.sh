@@ -13,6 +13,8 @@ the_library_and_tools_work_from_a_prefix() {
 	make -C "$top" install-userspace PREFIX="$prefix"
 	"$prefix/bin/pinpool-stat" --version | grep -F "$(<"$top/VERSION")"
 	[ "$(pkg-config --modversion pinpool)" = "$(<"$top/VERSION")" ]
+	[ -f "$prefix/share/man/man3/pinpool_alloc.3" ]
+	[ -f "$prefix/share/man/man7/pinpool.7" ]
 	cd "$scratch"
 	# shellcheck disable=SC2046 # a list
 	cc -o shared "$top/tests/install/client.c" \
