@@ -299,6 +299,8 @@ PINPOOL_API struct pinpool *pinpool_join(const struct pinpool_ticket *ticket,
  * Buffers from the pool stay valid. The process leaves the pool, and unmaps it,
  * once it has closed every handle and released every buffer. Its locks are then
  * released, and the grace period of its unclaimed tickets begins.
+ * pinpool_claim() and pinpool_send() describe the two cases in which it stays a
+ * member for longer.
  *
  * Context: If the process leaves the pool, blocks while it is unmapped. Leaving
  * a pool that is registered with CUDA also waits until the GPU is idle. A

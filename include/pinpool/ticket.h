@@ -167,6 +167,10 @@ PINPOOL_API int pinpool_revoke(const struct pinpool_ticket *ticket);
  * memory is also mapped read-only, unless this process is already a read-write
  * member of the pool.
  *
+ * A failed claim leaves the ticket valid, with one exception: it is used up if
+ * the buffer lies in a part that the pool has gained, and mapping that part
+ * fails.
+ *
  * The flags are:
  * * %PINPOOL_CUDA - Register the pool with CUDA. If there is no driver or GPU,
  *   the call fails before it uses the ticket up. It succeeds if the driver
@@ -201,7 +205,8 @@ PINPOOL_API struct pinpool_buf *pinpool_claim(
  * @bufs: An array with room for @count handles.
  *
  * Claims the tickets in order, and stops at the first one that fails.
- * Neighbouring sent tickets of one pool share a system call.
+ * Neighbouring sent tickets of one pool share a system call. If mapping a
+ * buffer fails, the later tickets of that system call are used up too.
  *
  * Context: Blocks only where pinpool_claim() would. A forked child may call it.
  * Return: How many tickets were claimed, or a negative errno if the first one
