@@ -50,7 +50,7 @@ CFLAGS ?= -O2 -g
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) \
 	-fno-sanitize-recover=all -fno-omit-frame-pointer)
 ALL_CPPFLAGS = -D_GNU_SOURCE -DPINPOOL_BUILD_VERSION='"$(VERSION)"' \
-	-Iinclude -Iinclude/uapi $(CPPFLAGS)
+	-Iinclude -Iinclude/uapi -Ilib $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden -Wall -Wextra \
 	$(if $(WERROR),-Werror) $(SANITIZE_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
@@ -71,7 +71,7 @@ REMAKE = $(MAKE) --no-print-directory \
 
 LIB := $(BUILD)/libpinpool.so
 LIB_STATIC := $(BUILD)/libpinpool.a
-LIB_SOURCES := $(filter-out lib/python/%,$(wildcard lib/*.c lib/*/*.c))
+LIB_SOURCES := $(filter-out lib/python/%,$(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES))
 LIB_LDLIBS := -ldl
 # An archive, so that a tool takes only the parts that it uses.
@@ -103,8 +103,9 @@ $(LIB): $(LIB).$(VERSION)
 	$(Q)ln -sf $(<F) $@.$(SOVERSION)
 	$(Q)ln -sf $(@F).$(SOVERSION) $@
 
+# Objects of different folders may share a name, so append and never replace.
 $(LIB_STATIC): $(LIB_OBJECTS)
-	$(call show,AR) rm -f $@; $(AR) rcsD $@ $^
+	$(call show,AR) rm -f $@; $(AR) qcsD $@ $^
 
 # Made each time, as PREFIX may differ from the last.
 $(BUILD)/pinpool.pc: dist/pinpool.pc.in FORCE

@@ -18,7 +18,7 @@ core = Extension(
         *sorted(glob("include/**/*.h", recursive=True)),
         *sorted(glob("lib/**/*.h", recursive=True)),
     ],
-    include_dirs=["include", "include/uapi"],
+    include_dirs=["include", "include/uapi", "lib"],
     define_macros=[("_GNU_SOURCE", "1"), ("PINPOOL_BUILD_VERSION", f'"{VERSION}"')],
     extra_compile_args=["-std=gnu11", "-O2", "-pthread", "-fvisibility=hidden"],
     extra_link_args=["-pthread", f"-Wl,-z,nodelete,--version-script,{EXPORTS}"],

@@ -6,7 +6,6 @@ FUZZ_SECONDS ?= 5
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZERS := $(basename $(wildcard tests/fuzz/fuzz_*.c))
 
-$(BUILD)/obj/tests/fuzz/%.o: ALL_CPPFLAGS += -Ilib
 $(addprefix $(BUILD)/,$(FUZZERS)): private ALL_LDFLAGS += -fsanitize=fuzzer
 $(addprefix $(BUILD)/,$(FUZZERS)): private LDLIBS += $(LIB_LDLIBS)
 $(addprefix $(BUILD)/,$(FUZZERS)): $(BUILD)/%: $(BUILD)/obj/%.o $(LIB_STATIC)

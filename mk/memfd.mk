@@ -6,7 +6,6 @@ MEMFD_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/memfd/test_*.c))
 MEMFD_SUPPORT := $(call objects,$(wildcard tests/common/*.c) \
 	$(filter-out tests/memfd/test_%,$(wildcard tests/memfd/*.c)))
 
-$(BUILD)/obj/tests/memfd/%.o: ALL_CPPFLAGS += -Ilib
 $(MEMFD_TESTS): private LDLIBS += -lcmocka $(LIB_LDLIBS)
 $(MEMFD_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(MEMFD_SUPPORT) $(LIB_STATIC)
 	$(LINK)

@@ -4,7 +4,7 @@
 TOOLS_LDLIBS := -lsmartcols -lkmod $(LIB_LDLIBS)
 TOOLS := $(BUILD)/pinpool-stat $(BUILD)/pinpool-ctl
 
-$(BUILD)/obj/tools/%.o: ALL_CPPFLAGS += -Itools/common -Ilib
+$(BUILD)/obj/tools/%.o: ALL_CPPFLAGS += -Itools/common
 
 $(TOOLS_COMMON): $(call objects,$(wildcard tools/common/*.c))
 	$(call show,AR) rm -f $@; $(AR) rcsD $@ $^
@@ -25,7 +25,6 @@ $(BUILD)/obj/tools/common/table_text.o: ALL_CPPFLAGS += \
 TOOLS_HOLDER := $(BUILD)/tests/tools/holder
 TOOLS_NO_GPU := $(BUILD)/tests/tools/no_gpu.so
 
-$(BUILD)/obj/tests/tools/%.o: ALL_CPPFLAGS += -Ilib
 $(TOOLS_HOLDER): private LDLIBS += $(LIB_LDLIBS)
 $(TOOLS_HOLDER): $(call objects,tests/tools/holder.c) $(LIB_STATIC)
 	$(LINK)

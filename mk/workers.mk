@@ -9,4 +9,4 @@ $(WORKERS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIB)
 ALL += $(WORKERS)
 
 $(BUILD)/tests/lib/test_workers: | $(WORKERS)
-$(BUILD)/tests/lib/test_name_format: $(call objects,lib/name_format.c)
+$(BUILD)/tests/lib/test_name_format: $(call objects,lib/name/format.c)

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: MIT
-#include "driver.h"
-
 #include <dlfcn.h>
 #include <pinpool/cuda.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "../fork.h"
-#include "../util.h"
+#include "base/fork.h"
+#include "base/util.h"
+#include "cuda/driver.h"
 
 #define SYMBOL(name, version, ...) \
 	{ "cu" #name #version, (void **)&pp_cu.name },

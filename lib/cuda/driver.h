@@ -3,8 +3,8 @@
 #ifndef PP_CUDA_DRIVER_H
 #define PP_CUDA_DRIVER_H
 
-#include "../errors.h"
-#include "api.h"
+#include "base/errors.h"
+#include "cuda/api.h"
 
 #define PP_CUDA_MAX_DEVICES 256
 
@@ -24,6 +24,9 @@ int pp_cuda_primary(unsigned int ordinal, struct CUctx_st **context);
 
 /* The primary context that a @cuda_device option stands for. */
 int pp_cuda_home(unsigned int cuda_device, struct CUctx_st **context);
+
+/* Puts the GPU's NUMA node in @node, or -1 if it has none. */
+int pp_cuda_node(unsigned int ordinal, int *node);
 
 /* A stream of the caller's, with the context that it belongs to. */
 struct pp_stream {

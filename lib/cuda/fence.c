@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "fence.h"
+#include "cuda/fence.h"
 
 int pp_stream_check_running(const struct pp_stream *stream)
 {

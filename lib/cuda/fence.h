@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "driver.h"
+#include "cuda/driver.h"
 
 /* Starts zeroed. It can be set again and again, on any stream. */
 struct pp_fence {

@@ -4,9 +4,8 @@
 #include <pinpool/cuda.h>
 #include <stdlib.h>
 
-#include "../cuda_hooks.h"
-#include "../util.h"
-#include "driver.h"
+#include "base/util.h"
+#include "cuda/driver.h"
 
 /* For drivers before CUDA 12.2, which lack the attribute. */
 static int node_from_sysfs(int device)

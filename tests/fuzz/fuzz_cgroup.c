@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "fuzz.h"
-#include "util.h"
+#include "base/util.h"
 
 static const char *const names[] = {
 	"/cgroup",
@@ -84,7 +84,7 @@ __attribute__((format(printf, 2, 3))) static bool read_number(uint64_t *value,
 #define fopen open_file
 #define pp_read_text read_text
 #define pp_read_number read_number
-#include "../../lib/cgroup.c" /* NOLINT(bugprone-suspicious-include) */
+#include "base/cgroup.c" /* NOLINT(bugprone-suspicious-include) */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

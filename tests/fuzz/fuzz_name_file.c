@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A name file that parses means the same once it has been written again. */
 #include "fuzz.h"
-#include "name_format.h"
+#include "name/format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

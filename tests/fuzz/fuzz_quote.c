@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Any text that an error repeats is cut to fit, and is safe in a terminal. */
-#include "errors.h"
+#include "base/errors.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

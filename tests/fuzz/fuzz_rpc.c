@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "rpc.h"
+#include "rpc/rpc.h"
 
 #define HEADER 8
 #define ROOM 100

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Bytes that decode as a ticket are the only ones that mean that ticket. */
 #include "fuzz.h"
-#include "ticket.h"
+#include "base/ticket.h"
 
 static void check_bytes(const struct pinpool_ticket *ticket)
 {

@@ -10,8 +10,8 @@
 #include "testing.h"
 
 #define PROC_SELF "."
-#include "../../lib/cgroup.c" /* NOLINT(bugprone-suspicious-include) */
-#include "../../lib/util.c" /* NOLINT(bugprone-suspicious-include) */
+#include "base/cgroup.c" /* NOLINT(bugprone-suspicious-include) */
+#include "base/util.c" /* NOLINT(bugprone-suspicious-include) */
 
 static char top[32];
 

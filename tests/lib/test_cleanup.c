@@ -8,7 +8,7 @@
 #include <semaphore.h>
 #include <sys/mman.h>
 
-#include "../../lib/ticket.h"
+#include "base/ticket.h"
 #include "pools.h"
 
 #define COUNT 3

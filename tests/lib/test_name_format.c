@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../../lib/name_format.h"
+#include "name/format.h"
 #include "names.h"
 #include "pools.h"
 

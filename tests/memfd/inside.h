@@ -3,7 +3,8 @@
 #ifndef TESTS_MEMFD_INSIDE_H
 #define TESTS_MEMFD_INSIDE_H
 
-#include "memfd/internal.h"
+#include "backend/memfd/call.h"
+#include "backend/memfd/tables.h"
 #include "testing.h"
 
 /* An ioctl's argument, of struct pinpool_ioc_@type, with its size filled in. */

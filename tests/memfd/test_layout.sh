@@ -3,7 +3,7 @@
 # run: native
 # Libraries that lay out the control file differently must refuse each other.
 set -euo pipefail
-header=$(dirname "$0")/../../lib/memfd/control.h
+header=$(dirname "$0")/../../lib/backend/memfd/control.h
 
 # Without comments and white space.
 layout=$(sed -n '/^#define PP_CELL_SIZE/,/^#define PP_FIRST_CELL/p' "$header" |

@@ -15,8 +15,8 @@
 #include <pinpool/coord.h>
 #include <pinpool/named.h>
 
-#include "ticket.h"
-#include "util.h"
+#include "base/ticket.h"
+#include "base/util.h"
 
 #define BUFFERS_MAX 100000
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "bench.h"
-#include "util.h"
+#include "base/util.h"
 
 #define FILL_BYTE 0x5a
 

@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <locale.h>
 #include <pwd.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,53 +16,6 @@
 #include <pinpool.h>
 
 #include "text.h"
-
-#define MESSAGE_MAX 8192
-
-static void print_line(FILE *out, const char *format, va_list args)
-{
-	char line[MESSAGE_MAX];
-
-	vsnprintf(line, sizeof(line), format, args);
-	if (out == stderr) {
-		fflush(stdout);
-		fprintf(out, "%s: ", program_invocation_short_name);
-	}
-	put_escaped(out, line);
-	fputc('\n', out);
-}
-
-#define PRINT_LINE(out, format)                \
-	do {                                   \
-		va_list args;                  \
-                                               \
-		va_start(args, format);        \
-		print_line(out, format, args); \
-		va_end(args);                  \
-	} while (0)
-
-void say(const char *format, ...)
-{
-	PRINT_LINE(stdout, format);
-}
-
-void complain(const char *format, ...)
-{
-	PRINT_LINE(stderr, format);
-}
-
-void die(const char *format, ...)
-{
-	PRINT_LINE(stderr, format);
-	exit(EXIT_FAILURE);
-}
-
-void die_usage(const char *format, ...)
-{
-	PRINT_LINE(stderr, format);
-	fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
-	exit(EXIT_USAGE);
-}
 
 static void check_stdout(void)
 {
@@ -85,33 +37,6 @@ void cli_version(void)
 {
 	say("%s %s", program_invocation_short_name, PINPOOL_BUILD_VERSION);
 	exit(EXIT_SUCCESS);
-}
-
-void *must(void *allocated)
-{
-	if (!allocated)
-		die("out of memory");
-	return allocated;
-}
-
-char *format(const char *format, ...)
-{
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		text = NULL;
-	va_end(args);
-	return must(text);
-}
-
-void *make_room(void *array, size_t count, size_t item_size)
-{
-	/* The capacity is the next power of two. */
-	if (count & (count - 1))
-		return array;
-	return must(reallocarray(array, count ? 2 * count : 1, item_size));
 }
 
 static const struct option *find_option(const struct option *options, int val)
@@ -178,12 +103,6 @@ uint64_t arg_size(const char *what, const char *text)
 	return bytes;
 }
 
-static bool is_word(const char *text, const char *word)
-{
-	return !strncasecmp(text, word, strlen(word)) &&
-	       !*pp_skip_space(text + strlen(word));
-}
-
 /* The milliseconds in a unit of time, or 0. No unit means seconds. */
 static uint64_t time_unit(const char *name)
 {
@@ -202,7 +121,7 @@ static uint64_t time_unit(const char *name)
 	for (i = 0; i < PP_ARRAY_SIZE(units); i++)
 		for (j = 0; j < PP_ARRAY_SIZE(units[i].names); j++)
 			if (units[i].names[j] &&
-			    is_word(name, units[i].names[j]))
+			    pp_is_word(name, units[i].names[j]))
 				return units[i].ms;
 	return 0;
 }

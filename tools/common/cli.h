@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What every tool does alike: messages, exit statuses, reading arguments. */
+/* What every tool does alike: starting up, and reading its arguments. */
 #ifndef TOOLS_CLI_H
 #define TOOLS_CLI_H
 
@@ -9,34 +9,16 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "util.h"
-
-#define EXIT_USAGE 2
+#include "base/text.h"
+#include "base/util.h"
+#include "message.h"
 
 /* Between the items of a list: also what pidof and pgrep print. */
 #define SEPARATORS ", \t\r\n"
 
-#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
-#define NO_RETURN __attribute__((noreturn))
-
 /* Takes the user's character set, and makes a failed write to stdout fatal. */
 void cli_init(void);
 NO_RETURN void cli_version(void);
-
-/*
- * Each prints one line, with control characters escaped, so that a name can be
- * passed as it is. say() writes to stdout, and the rest to stderr.
- */
-PRINTF_LIKE(1) void say(const char *format, ...);
-PRINTF_LIKE(1) void complain(const char *format, ...);
-PRINTF_LIKE(1) NO_RETURN void die(const char *format, ...);
-PRINTF_LIKE(1) NO_RETURN void die_usage(const char *format, ...);
-
-/* These die if memory runs out. */
-__attribute__((returns_nonnull)) void *must(void *allocated);
-PRINTF_LIKE(1) char *format(const char *format, ...);
-/* Returns @array with room for one item more than @count. */
-void *make_room(void *array, size_t count, size_t item_size);
 
 /* getopt_long(), with the short options taken from @options. Dies on misuse. */
 int cli_option(int argc, char **argv, const struct option *options);

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "backend.h"
+#include "backend/backend.h"
 
 #define DEVICE_PATH "/dev/pinpool"
 

@@ -2,14 +2,13 @@
 #include "text.h"
 
 #include <inttypes.h>
-#include <langinfo.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <wctype.h>
 
-#include "cli.h"
+#include "base/text.h"
+#include "message.h"
 
 char *human_size(char buf[HUMAN_SIZE_MAX], uint64_t bytes)
 {
@@ -52,67 +51,6 @@ char *human_time(char buf[HUMAN_SIZE_MAX], uint64_t ms)
 	return buf;
 }
 
-/*
- * The length of the UTF-8 character at @text, or 0 if there is none. mbrtowc()
- * would depend on the locale, and takes values past U+10FFFF.
- */
-static int decode(const char *text, uint32_t *code)
-{
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	const unsigned char *byte = (const unsigned char *)text;
-	int len = 0, i;
-
-	*code = byte[0];
-	if (*code < 0x80)
-		return 1;
-	while (*code & (0x80 >> len))
-		len++;
-	if (len < 2 || len > 4)
-		return 0;
-	*code &= 0x7f >> len;
-	for (i = 1; i < len; i++) {
-		if ((byte[i] & 0xc0) != 0x80)
-			return 0;
-		*code = *code << 6 | (byte[i] & 0x3f);
-	}
-	if (*code < least[len] || *code > 0x10ffff ||
-	    (*code >= 0xd800 && *code <= 0xdfff))
-		return 0;
-	return len;
-}
-
-/* Control characters, line separators, and marks of direction. */
-static bool is_control(uint32_t code)
-{
-	return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c ||
-	       code == 0x200e || code == 0x200f ||
-	       (code >= 0x2028 && code <= 0x202e) ||
-	       (code >= 0x2066 && code <= 0x2069);
-}
-
-static bool is_printable(uint32_t code)
-{
-	if (is_control(code))
-		return false;
-	return code < 0x80 ||
-	       (!strcmp(nl_langinfo(CODESET), "UTF-8") && iswprint(code));
-}
-
-void put_escaped(FILE *out, const char *text)
-{
-	while (*text) {
-		uint32_t code;
-		int len = decode(text, &code);
-
-		if (len && is_printable(code)) {
-			fwrite(text, 1, len, out);
-			text += len;
-		} else {
-			fprintf(out, "\\x%02x", (unsigned char)*text++);
-		}
-	}
-}
-
 char *escaped(const char *text)
 {
 	char *result;
@@ -128,13 +66,13 @@ static void put_quoted(FILE *out, const char *text, bool has_unicode_escapes)
 	fputc('"', out);
 	while (*text) {
 		uint32_t code;
-		int len = decode(text, &code);
+		int len = pp_utf8_decode(text, &code);
 
-		if (!len || (is_control(code) && !has_unicode_escapes)) {
+		if (!len || (pp_is_control(code) && !has_unicode_escapes)) {
 			fprintf(out, "\\\\x%02x", (unsigned char)*text++);
 			continue;
 		}
-		if (is_control(code))
+		if (pp_is_control(code))
 			fprintf(out, "\\u%04x", code);
 		else if (code == '"' || code == '\\')
 			fprintf(out, "\\%c", code);

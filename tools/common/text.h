@@ -21,12 +21,8 @@ char *human_time(char buf[HUMAN_SIZE_MAX], uint64_t ms);
 #define HUMAN_SIZE(bytes) human_size((char[HUMAN_SIZE_MAX]){ 0 }, bytes)
 #define HUMAN_TIME(ms) human_time((char[HUMAN_SIZE_MAX]){ 0 }, ms)
 
-/*
- * For a terminal. Writes as \xNN each byte of whatever the locale cannot
- * print, and of characters that change the direction of the text.
- */
-void put_escaped(FILE *out, const char *text);
-char *escaped(const char *text); /* the same, for the caller to free */
+/* Returns what put_escaped() would write, for the caller to free. */
+char *escaped(const char *text);
 
 /* Both in quotes. A byte that is not UTF-8 becomes the text \xNN. */
 void put_json_string(FILE *out, const char *text);

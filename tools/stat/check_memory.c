@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cgroup.h"
+#include "base/cgroup.h"
 #include "check.h"
 #include "host.h"
 #include "limit.h"

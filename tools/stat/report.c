@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "limit.h"
-#include "memfd/memfd.h"
+#include "backend/memfd/memfd.h"
 #include "text.h"
 
 const struct view *const views[VIEW_COUNT] = {

@@ -6,7 +6,7 @@
  */
 #include "binding.h"
 
-#include "../../core.h"
+#include "handle/buffer.h"
 
 struct py_holders {
 	atomic_size_t count; /* the Python handle, and one for each fence */

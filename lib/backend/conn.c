@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/conn.h"
+#include "base/errors.h"
+
+/* An enum pinpool_backend, or a negative errno. */
+static int backend_from_environment(void)
+{
+	const char *text = secure_getenv("PINPOOL_BACKEND");
+
+	if (!text || pp_is_word(text, "") || pp_is_word(text, "auto"))
+		return PINPOOL_BACKEND_AUTO;
+	if (pp_is_word(text, "module"))
+		return PINPOOL_BACKEND_MODULE;
+	if (pp_is_word(text, "memfd"))
+		return PINPOOL_BACKEND_MEMFD;
+	return pp_fail(EINVAL,
+		       "PINPOOL_BACKEND is %s; set it to module, memfd or auto",
+		       PP_QUOTE(text));
+}
+
+static int open_named(int id, struct pp_conn **conn)
+{
+	if (id == PINPOOL_BACKEND_MODULE)
+		return pp_module_backend.open(conn);
+	return pp_memfd_backend.open(conn);
+}
+
+int pp_backend_open_default(struct pp_conn **conn, const char **reason)
+{
+	int id = backend_from_environment();
+	struct pp_error before;
+	int err;
+
+	if (id < 0)
+		return id;
+	if (id != PINPOOL_BACKEND_AUTO) {
+		*reason =
+			id == PINPOOL_BACKEND_MEMFD ?
+				"PINPOOL_BACKEND asks for memfd; unset it to use the module where it is present" :
+				"PINPOOL_BACKEND asks for the module; unset it to fall back to memfd where it is absent";
+		return open_named(id, conn);
+	}
+	*reason =
+		"/dev/pinpool is present; set PINPOOL_BACKEND=memfd to do without it";
+	pp_error_save(&before);
+	err = open_named(PINPOOL_BACKEND_MODULE, conn);
+	if (!err)
+		return 0;
+	/* A passing trouble, such as EMFILE, must not change the back end. */
+	*reason = pp_module_trouble(err);
+	if (!*reason)
+		return err;
+	pp_error_restore(&before);
+	return open_named(PINPOOL_BACKEND_MEMFD, conn);
+}
+
+int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn)
+{
+	const char *reason;
+
+	if (id == PINPOOL_BACKEND_AUTO)
+		return pp_backend_open_default(conn, &reason);
+	return open_named(id, conn);
+}
+
+int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
+		 struct pp_conn **conn)
+{
+	struct pinpool_ioc_join arg = {
+		.size = sizeof(arg),
+		.flags = flags |
+			 (ticket->read_only ? PINPOOL_JOIN_READ_ONLY : 0),
+		.pool = ticket->pool,
+	};
+	int err = pp_backend_open(ticket->backend, conn);
+
+	if (err && ticket->backend == PINPOOL_BACKEND_MODULE)
+		return pp_fail(err, "the ticket's pool is on the module: %s",
+			       pinpool_last_error());
+	if (err)
+		return err;
+	memcpy(arg.secret, ticket->secret, sizeof(arg.secret));
+	err = (*conn)->backend->join(*conn, &arg, ticket->hint);
+	if (err) {
+		(*conn)->backend->close(*conn);
+		errno = -err;
+	}
+	return err;
+}
+
+int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info)
+{
+	int err;
+
+	*info = (struct pinpool_ioc_info){ .size = sizeof(*info) };
+	err = conn->backend->call(conn, PINPOOL_IOC_INFO, info);
+	return err ? pp_fail_call(err, "ask what the back end offers") : 0;
+}
+
+int pp_conn_query(struct pp_conn *conn, uint64_t id,
+		  struct pinpool_pool_rec *rec)
+{
+	struct pinpool_ioc_list arg = {
+		.size = sizeof(arg),
+		.kind = PINPOOL_LIST_POOLS,
+		.count = 1,
+		.pool = id,
+		.records = (uintptr_t)rec,
+		.stride = sizeof(*rec),
+	};
+	int count;
+
+	memset(rec, 0, sizeof(*rec));
+	count = conn->backend->call(conn, PINPOOL_IOC_LIST, &arg);
+	if (count < 0)
+		return count;
+	return count ? 0 : -ESTALE;
+}
+
+int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,
+		   uint64_t member, uint64_t id, void *rec, size_t size)
+{
+	struct pinpool_ioc_list arg = {
+		.size = sizeof(arg),
+		.kind = kind,
+		.count = 1,
+		.pool = pool,
+		.member = member,
+		.start = id,
+		.records = (uintptr_t)rec,
+		.stride = size,
+	};
+	int count;
+
+	memset(rec, 0, size);
+	count = conn->backend->call(conn, PINPOOL_IOC_LIST, &arg);
+	if (count < 0)
+		return count;
+	/* Every record starts with its id. */
+	return count && !memcmp(rec, &id, sizeof(id)) ? 0 : -ESTALE;
+}

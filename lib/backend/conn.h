@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Opening a connection, and asking it about pools. These functions return a
+ * negative errno on failure.
+ */
+#ifndef PP_BACKEND_CONN_H
+#define PP_BACKEND_CONN_H
+
+#include "backend/backend.h"
+#include "base/ticket.h"
+
+/* The next four also set the message for pinpool_last_error(). */
+
+/* Opens the back end that a new pool would use. @reason says why that one. */
+int pp_backend_open_default(struct pp_conn **conn, const char **reason);
+
+/* Opens the back end @id, or the default one for PINPOOL_BACKEND_AUTO. */
+int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn);
+
+/* Joins the ticket's pool without mapping it. @flags are PINPOOL_JOIN_*. */
+int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
+		 struct pp_conn **conn);
+
+int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
+
+/*
+ * Reads the record that has @id into the @size bytes at @rec, or returns
+ * -ESTALE. @pool, @kind and @member are as for PINPOOL_IOC_LIST.
+ */
+int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,
+		   uint64_t member, uint64_t id, void *rec, size_t size);
+
+/* Reads the record of the pool @id, or returns -ESTALE. */
+int pp_conn_query(struct pp_conn *conn, uint64_t id,
+		  struct pinpool_pool_rec *rec);
+
+#endif /* PP_BACKEND_CONN_H */

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT
+/* The memfd back end's connections: opening, joining, observing, closing. */
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backend/memfd/call.h"
+#include "backend/memfd/proc.h"
+#include "base/errors.h"
+
+#define JOIN_FLAGS (PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST)
+
+struct survey {
+	int (*visit)(struct pp_conn *conn, void *arg);
+	void (*unreadable)(uint64_t pool, pid_t pid, void *arg);
+	void *arg;
+	void *seen; /* a tsearch(3) tree of ids */
+};
+
+static int memfd_open(struct pp_conn **conn)
+{
+	struct pp_memfd *m;
+	void *self;
+
+	if (access("/proc/thread-self/fd", F_OK))
+		return pp_fail(
+			errno,
+			"cannot use the memfd back end: /proc/thread-self/fd: %m; mount /proc");
+	self = mmap(NULL, sizeof(*m->self), PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (self == MAP_FAILED)
+		return pp_fail(errno, "cannot use the memfd back end: %m");
+	m = calloc(1, sizeof(*m));
+	if (!m || madvise(self, sizeof(*m->self), MADV_WIPEONFORK)) {
+		int err = pp_fail(errno, "cannot use the memfd back end: %m");
+
+		munmap(self, sizeof(*m->self));
+		free(m);
+		return err;
+	}
+	m->conn.backend = &pp_memfd_backend;
+	m->conn.poll_fd = -1;
+	m->control_fd = -1;
+	m->data_fd = -1;
+	m->self = self;
+	*conn = &m->conn;
+	return 0;
+}
+
+static void memfd_close(struct pp_conn *conn)
+{
+	struct pp_memfd *m = (struct pp_memfd *)conn;
+
+	if (m->self->member)
+		pp_member_leave(m);
+	pp_memfd_detach(m);
+	munmap(m->self, sizeof(*m->self));
+	free(m);
+}
+
+static uint64_t memfd_hint(struct pp_conn *conn)
+{
+	return ((struct pp_memfd *)conn)->self->hint;
+}
+
+static int enter_with(struct pp_memfd *m, const struct pinpool_ioc_join *arg)
+{
+	if (!memcmp(arg->secret, m->ctl->secret_rw, PINPOOL_SECRET_SIZE))
+		return pp_member_enter(m, arg->flags);
+	if (!memcmp(arg->secret, m->ctl->secret_ro, PINPOOL_SECRET_SIZE))
+		return pp_member_enter(m, arg->flags | PINPOOL_JOIN_READ_ONLY);
+	return -EKEYREJECTED;
+}
+
+static int fail_to_join(int err, uint64_t pool)
+{
+	const char *cause;
+
+	if (err == -ESTALE)
+		cause = "it no longer exists; on the memfd back end a pool ends with its last process, and is found only by processes of the same user and PID namespace";
+	else if (err == -EACCES)
+		cause = "it is on the memfd back end, in a process of another user or one that is not dumpable; run both as one user, or install the pinpool module";
+	else if (err == -EPROTO)
+		cause = "it is on the memfd back end of another version or word size of libpinpool; use the same library in every process";
+	else
+		return pp_fail_call(err, "join pool %" PRIu64, pool);
+	return pp_fail(err, "cannot join pool %" PRIu64 ": %s", pool, cause);
+}
+
+static int memfd_join(struct pp_conn *conn, struct pinpool_ioc_join *arg,
+		      uint64_t hint)
+{
+	struct pp_memfd *m = (struct pp_memfd *)conn;
+	int err;
+
+	if (arg->size != sizeof(*arg) || (arg->flags & ~JOIN_FLAGS))
+		return fail_to_join(-EINVAL, arg->pool);
+	if (m->ctl)
+		return fail_to_join(-EISCONN, arg->pool);
+	err = pp_proc_find(m, arg->pool, hint);
+	if (!err)
+		err = pp_memfd_attach(m, arg->pool);
+	if (!err)
+		err = enter_with(m, arg);
+	if (!err)
+		return 0;
+	pp_memfd_detach(m);
+	return fail_to_join(err, arg->pool);
+}
+
+static int memfd_rejoin(struct pp_conn *conn, unsigned int flags)
+{
+	struct pp_memfd *m = (struct pp_memfd *)conn;
+
+	if (flags & ~JOIN_FLAGS)
+		return -EINVAL;
+	if (!m->ctl || m->observer || !pp_memfd_has_files(m))
+		return -ENOTCONN;
+	if (m->self->member)
+		return -EISCONN;
+	return pp_member_enter(m, flags);
+}
+
+const struct pp_backend pp_memfd_backend = {
+	.id = PINPOOL_BACKEND_MEMFD,
+	.name = "memfd",
+	.open = memfd_open,
+	.call = pp_memfd_call,
+	.hint = memfd_hint,
+	.join = memfd_join,
+	.rejoin = memfd_rejoin,
+	.close = memfd_close,
+};
+
+static int compare_ids(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(uint64_t));
+}
+
+static int remember(struct survey *survey, uint64_t pool)
+{
+	uint64_t *id = malloc(sizeof(*id));
+
+	if (!id)
+		return -ENOMEM;
+	*id = pool;
+	if (tsearch(id, &survey->seen, compare_ids))
+		return 0;
+	free(id);
+	return -ENOMEM;
+}
+
+/* A pool that cannot be opened here may yet be in another process. */
+static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
+{
+	struct survey *survey = arg;
+	struct pp_conn *conn = NULL;
+	struct pp_memfd *m;
+	int ret, err;
+
+	if (tfind(&pool, &survey->seen, compare_ids))
+		return 0;
+	ret = memfd_open(&conn);
+	if (!conn)
+		return ret;
+	m = (struct pp_memfd *)conn;
+	m->observer = true;
+	err = pp_proc_open(m, pool, pid, fd) ?: pp_memfd_attach(m, pool);
+	if (!err || err == -EPROTO)
+		ret = remember(survey, pool);
+	if (!ret && !err)
+		ret = survey->visit(conn, survey->arg);
+	else if (!ret && err == -EPROTO && survey->unreadable)
+		survey->unreadable(pool, pid, survey->arg);
+	memfd_close(conn);
+	return ret;
+}
+
+int pp_memfd_for_each_pool(int (*visit)(struct pp_conn *conn, void *arg),
+			   void (*unreadable)(uint64_t pool, pid_t pid,
+					      void *arg),
+			   void *arg)
+{
+	struct survey survey = { .visit = visit,
+				 .unreadable = unreadable,
+				 .arg = arg };
+	int ret = pp_proc_walk(observe, &survey);
+
+	tdestroy(survey.seen, free);
+	return ret;
+}

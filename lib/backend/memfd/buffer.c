@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+/* Buffers, and the members' holds on them. */
+#include "backend/memfd/call.h"
+#include "backend/memfd/tables.h"
+
+static void describe(struct pp_control *ctl, const struct pp_block *buffer,
+		     struct pinpool_extent *extent)
+{
+	const struct pp_block *last = pp_cell(ctl, buffer->last);
+	const struct pp_segment *from = pp_cell(ctl, buffer->segment);
+	const struct pp_segment *to = pp_cell(ctl, last->segment);
+
+	*extent = (struct pinpool_extent){
+		.buffer = pp_cell_id(ctl, &buffer->cell),
+		.offset = buffer->offset,
+		.length = buffer->length,
+		.segment_start = buffer->segment ? from->start : 0,
+		.segment_end = buffer->segment ? to->end : 0,
+	};
+}
+
+/* The link that leads to @member's hold, or the 0 that ends the chain. */
+static uint32_t *hold_link(struct pp_control *ctl, struct pp_block *buffer,
+			   uint32_t member)
+{
+	uint32_t *link = &buffer->holds;
+
+	while (*link) {
+		struct pp_hold *hold = pp_cell(ctl, *link);
+
+		if (hold->member == member)
+			break;
+		link = &hold->sibling;
+	}
+	return link;
+}
+
+struct pp_hold *pp_hold_find(struct pp_control *ctl, struct pp_member *member,
+			     uint64_t id)
+{
+	struct pp_block *buffer = pp_cell_find(ctl, PP_CELL_BUFFER, id);
+	uint32_t index;
+
+	if (!buffer)
+		return NULL;
+	index = *hold_link(ctl, buffer, pp_index(ctl, member));
+	return index ? pp_cell(ctl, index) : NULL;
+}
+
+/* Gives the caller one more reference. Needs a cell. */
+int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
+		   struct pinpool_extent *extent)
+{
+	struct pp_member *member = m->self->member;
+	struct pp_control *ctl = m->ctl;
+	uint32_t *link = hold_link(ctl, buffer, pp_index(ctl, member));
+	struct pp_hold *hold = pp_cell(ctl, *link);
+
+	if (!*link) {
+		hold = pp_cell_new(ctl, PP_CELL_HOLD);
+		pp_set(ctl, hold->member, pp_index(ctl, member));
+		pp_set(ctl, hold->buffer, pp_index(ctl, buffer));
+		pp_set(ctl, hold->length, buffer->length);
+		pp_set(ctl, *link, pp_index(ctl, hold));
+		pp_list_append(ctl, &member->holds, &hold->cell);
+		pp_add(ctl, member->nr_holds, 1);
+		pp_add(ctl, member->bytes, buffer->length);
+		pp_add(ctl, buffer->refs, 1);
+	} else if (hold->count == UINT32_MAX) {
+		return -ENOBUFS;
+	}
+	pp_add(ctl, hold->count, 1);
+	describe(ctl, buffer, extent);
+	return 0;
+}
+
+/* Like pp_buffer_put(), this must be followed by pp_buffer_settle(). */
+void pp_hold_put(struct pp_control *ctl, struct pp_hold *hold, uint32_t count)
+{
+	struct pp_member *member = pp_cell(ctl, hold->member);
+	struct pp_block *buffer = pp_cell(ctl, hold->buffer);
+	uint32_t *link;
+
+	if (hold->count > count) {
+		pp_sub(ctl, hold->count, count);
+		return;
+	}
+	link = hold_link(ctl, buffer, hold->member);
+	pp_set(ctl, *link, hold->sibling);
+	pp_list_remove(ctl, &member->holds, &hold->cell);
+	pp_sub(ctl, member->nr_holds, 1);
+	pp_sub(ctl, member->bytes, hold->length);
+	pp_cell_free(ctl, &hold->cell);
+	pp_buffer_put(ctl, buffer);
+}
+
+int pp_memfd_alloc(struct pp_memfd *m, void *arg)
+{
+	struct pinpool_ioc_alloc *alloc = arg;
+	struct pp_control *ctl = m->ctl;
+	uint64_t align = alloc->align;
+	struct pp_block *buffer;
+
+	if (align & (align - 1))
+		return -EINVAL;
+	align = pp_min(pp_max(align, PINPOOL_MIN_ALIGN), PINPOOL_SIZE_MAX);
+	if (alloc->length > ctl->made.max_size)
+		return -EFBIG;
+	if (ctl->nr_buffers == PP_MAX_BUFFERS)
+		return -ENOBUFS;
+
+	buffer = pp_space_take(ctl, pp_span(alloc->length), align);
+	if (!buffer)
+		return -ENOSPC;
+	pp_set(ctl, buffer->length, alloc->length);
+	pp_add(ctl, ctl->nr_buffers, 1);
+	return pp_buffer_hold(m, buffer, &alloc->extent);
+}
+
+int pp_memfd_release(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_release *release = arg;
+	struct pp_hold *hold;
+
+	hold = pp_hold_find(m->ctl, m->self->member, release->buffer);
+	if (!hold)
+		return -EPERM;
+	pp_hold_put(m->ctl, hold, 1);
+	return 0;
+}
+
+int pp_memfd_resize(struct pp_memfd *m, void *arg)
+{
+	struct pinpool_ioc_resize *resize = arg;
+	uint64_t span = pp_span(resize->length);
+	struct pp_control *ctl = m->ctl;
+	struct pp_block *buffer;
+	struct pp_hold *hold;
+
+	hold = pp_hold_find(ctl, m->self->member, resize->buffer);
+	if (!hold)
+		return -EPERM;
+	buffer = pp_cell(ctl, hold->buffer);
+	if (resize->length > ctl->made.max_size - buffer->offset)
+		return -EFBIG;
+	if (resize->length < buffer->length &&
+	    (buffer->refs > 1 || hold->count > 1))
+		return -EBUSY;
+	if (!pp_space_can_extend(ctl, buffer, span))
+		return -ENOSPC;
+
+	/*
+	 * The length is written last, so what a dead caller took is trimmed
+	 * again. A range that a piece takes whole gives its cell to the next
+	 * piece, so the cells reserved for one step do for all.
+	 */
+	pp_set(ctl, ctl->unsettled, hold->buffer);
+	while (pp_space_extend(ctl, buffer, span))
+		pp_commit(ctl);
+	pp_set(ctl, buffer->length, resize->length);
+	pp_buffer_settle(ctl);
+	describe(ctl, buffer, &resize->extent);
+	return 0;
+}

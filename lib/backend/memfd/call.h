@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What the connections in backend.c call: joining, leaving and the ioctls. */
+#ifndef PP_MEMFD_CALL_H
+#define PP_MEMFD_CALL_H
+
+#include "backend/memfd/state.h"
+
+int pp_memfd_attach(struct pp_memfd *m, uint64_t pool);
+int pp_member_enter(struct pp_memfd *m, unsigned int flags);
+void pp_member_leave(struct pp_memfd *m);
+int pp_memfd_call(struct pp_conn *conn, unsigned int command, void *arg);
+
+/*
+ * Each of these is the ioctl of the same name. The table in call.c says which
+ * of them run with the pool's mutex held.
+ */
+int pp_memfd_alloc(struct pp_memfd *m, void *arg);
+int pp_memfd_claim(struct pp_memfd *m, void *arg);
+int pp_memfd_create(struct pp_memfd *m, void *arg);
+int pp_memfd_grow(struct pp_memfd *m, void *arg);
+int pp_memfd_hold(struct pp_memfd *m, void *arg);
+int pp_memfd_info(struct pp_memfd *m, void *arg);
+int pp_memfd_label(struct pp_memfd *m, void *arg);
+int pp_memfd_list(struct pp_memfd *m, void *arg);
+int pp_memfd_lookup(struct pp_memfd *m, void *arg);
+int pp_memfd_open_data(struct pp_memfd *m, void *arg);
+int pp_memfd_release(struct pp_memfd *m, void *arg);
+int pp_memfd_remove(struct pp_memfd *m, void *arg);
+int pp_memfd_resize(struct pp_memfd *m, void *arg);
+int pp_memfd_revoke(struct pp_memfd *m, void *arg);
+int pp_memfd_self(struct pp_memfd *m, void *arg);
+int pp_memfd_send(struct pp_memfd *m, void *arg);
+int pp_memfd_shrink(struct pp_memfd *m, void *arg);
+
+#endif /* PP_MEMFD_CALL_H */

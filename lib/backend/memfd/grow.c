@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Growing and shrinking. The grower marks the pool, its threads take chunks
+ * from a cursor, and the last of them publishes a segment or cuts the file
+ * back. If the grower dies, whoever reaps it does the cutting.
+ */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "backend/memfd/call.h"
+#include "backend/memfd/pages.h"
+#include "backend/memfd/tables.h"
+
+/* Long chunks cost less, and short ones keep every thread busy to the end. */
+#define CHUNK_MIN (4 * PP_MIB)
+#define CHUNK_MAX (32 * PP_MIB)
+#define CHUNKS_LEFT 16
+
+/* Others allocate meanwhile, so the room left is read again this often. */
+#define RECHECK (64 * PP_MIB)
+
+/* Guarded by the mutex in struct pp_self. */
+struct pp_growth {
+	char *base;
+	uint64_t start, target;
+	uint64_t cursor;
+	uint64_t checked; /* the cursor, when the room was last read */
+	uint64_t huge_bytes;
+	struct worker *workers; /* those that have a chunk */
+	unsigned int users; /* the threads that have yet to read the result */
+	bool started; /* the pool is marked, and chunks can be taken */
+	bool ended;
+	bool locked;
+	int err;
+	struct pinpool_shortage shortage;
+};
+
+struct worker {
+	struct worker *next;
+	uint64_t chunk;
+};
+
+/* Takes the pool's mutex, at a time when nobody grows it. */
+static int lock_when_still(struct pp_memfd *m, uint64_t target)
+{
+	int err = pp_memfd_lock(m);
+
+	while (!err && m->ctl->grower && m->ctl->size < target) {
+		if (pp_members_sweep(m))
+			continue;
+		/* As in the module, only a fatal signal ends this wait. */
+		pp_control_sleep(m->ctl, PINPOOL_NO_DEADLINE);
+		err = pp_memfd_lock(m);
+	}
+	return err;
+}
+
+/* Marks the pool, unless it is large enough. Needs no lock. */
+static int mark(struct pp_memfd *m, uint64_t target, uint64_t *start)
+{
+	struct pp_control *ctl = m->ctl;
+	int err = lock_when_still(m, target);
+
+	if (err)
+		return err;
+	*start = pp_min(ctl->size, target);
+	if (*start < target && ctl->nr_segments == PP_MAX_SEGMENTS) {
+		err = -ENOBUFS;
+	} else if (*start < target) {
+		pp_set(ctl, ctl->grower, m->self->member->id);
+		pp_set(ctl, ctl->growth_target, target);
+		ctl->growth_done = *start;
+	}
+	pp_control_unlock(ctl);
+	return err;
+}
+
+static void fail(struct pp_growth *growth, int err,
+		 const struct pinpool_shortage *shortage)
+{
+	if (growth->err || !err)
+		return;
+	growth->err = err;
+	growth->shortage = *shortage;
+}
+
+/* Drops the process's mutex meanwhile, so that the growth can be cancelled. */
+static void begin(struct pp_memfd *m, struct pp_growth *growth)
+{
+	struct pinpool_shortage shortage = { 0 };
+	uint64_t start = growth->target;
+	bool locked = false;
+	int err;
+
+	pthread_mutex_unlock(&m->self->mutex);
+	err = mark(m, growth->target, &start);
+	if (err)
+		start = growth->target;
+	else if (start < growth->target)
+		err = pp_pages_reserve(m, start, growth->target, &shortage);
+	/* This locks each page as it comes, or says at once that it may not. */
+	if (!err && start < growth->target)
+		locked = !mlock2(growth->base + start, growth->target - start,
+				 MLOCK_ONFAULT);
+	pthread_mutex_lock(&m->self->mutex);
+
+	fail(growth, err, &shortage);
+	growth->start = start;
+	growth->cursor = start;
+	growth->checked = start;
+	growth->locked = locked;
+	growth->started = true;
+	pthread_cond_broadcast(&m->self->progress);
+}
+
+static void retire(struct pp_memfd *m, struct pp_growth *growth,
+		   const struct worker *worker)
+{
+	struct worker **link = &growth->workers;
+	uint64_t done = growth->cursor;
+
+	while (*link) {
+		if (*link == worker) {
+			*link = worker->next;
+			continue;
+		}
+		done = pp_min(done, (*link)->chunk);
+		link = &(*link)->next;
+	}
+	if (!growth->err)
+		m->ctl->growth_done = done;
+}
+
+static uint64_t chunk_length(const struct pp_control *ctl, uint64_t left)
+{
+	return pp_round_up(pp_min(left / CHUNKS_LEFT + 1, CHUNK_MAX),
+			   pp_max(CHUNK_MIN, pp_page_size(ctl)));
+}
+
+/* Drops the process's mutex meanwhile. */
+static void commit_chunk(struct pp_memfd *m, struct pp_growth *growth)
+{
+	uint64_t start = growth->cursor, target = growth->target;
+	uint64_t length = chunk_length(m->ctl, target - start);
+	struct worker worker = { growth->workers, start };
+	uint64_t end = pp_min(start + length, target);
+	bool recheck = start >= growth->checked + RECHECK;
+	struct pinpool_shortage shortage = { 0 };
+	int64_t huge = 0;
+
+	if (recheck)
+		growth->checked = start;
+	growth->cursor = end;
+	growth->workers = &worker;
+	pthread_mutex_unlock(&m->self->mutex);
+	if (recheck)
+		huge = pp_pages_check(m, target - start, &shortage);
+	if (!huge)
+		huge = pp_pages_commit(m, growth->base, start, end, &shortage);
+	pthread_mutex_lock(&m->self->mutex);
+
+	if (huge < 0)
+		fail(growth, (int)huge, &shortage);
+	else
+		growth->huge_bytes += huge;
+	retire(m, growth, &worker);
+}
+
+static int publish(struct pp_memfd *m, const struct pp_growth *growth)
+{
+	struct pp_control *ctl = m->ctl;
+	struct pp_segment *segment;
+	int err = pp_cells_reserve(m);
+
+	if (err)
+		return err;
+	segment = pp_space_grow(ctl, growth->target);
+	pp_set(ctl, segment->huge_bytes, growth->huge_bytes);
+	pp_set(ctl, segment->locker, growth->locked ? ctl->grower : 0);
+	pp_set(ctl, ctl->grower, 0);
+	pp_set(ctl, ctl->growth_target, 0);
+	return 0;
+}
+
+static int conclude(struct pp_memfd *m, struct pp_growth *growth)
+{
+	int err;
+
+	if (!growth->err)
+		growth->err = pp_pages_check_node(m, growth->start,
+						  growth->target,
+						  &growth->shortage);
+	/* A large cut is slow, so it is made before the pool is locked. */
+	if (growth->err)
+		pp_pages_cut(m, growth->start);
+	err = pp_memfd_lock(m);
+	if (err)
+		return err;
+	err = growth->err ?: publish(m, growth);
+	if (err)
+		pp_growth_discard(m);
+	pp_control_unlock(m->ctl);
+
+	if (growth->locked && err)
+		munlock(growth->base + growth->start,
+			growth->target - growth->start);
+	else if (growth->locked)
+		m->self->locked_base = growth->base;
+	return err;
+}
+
+static void take_part(struct pp_memfd *m, struct pp_growth *growth)
+{
+	struct pp_self *self = m->self;
+
+	while (!growth->started)
+		pthread_cond_wait(&self->progress, &self->mutex);
+	while (!growth->err && growth->cursor < growth->target)
+		commit_chunk(m, growth);
+	if (!growth->workers && !growth->ended) {
+		if (growth->start < growth->target)
+			growth->err = conclude(m, growth);
+		growth->ended = true;
+		self->growth = NULL;
+		pthread_cond_broadcast(&self->progress);
+	}
+	while (!growth->ended)
+		pthread_cond_wait(&self->progress, &self->mutex);
+}
+
+/* Needs the process's mutex. */
+static int grow_to(struct pp_memfd *m, struct pinpool_ioc_grow *grow,
+		   uint64_t target)
+{
+	struct pp_self *self = m->self;
+	struct pp_growth *growth;
+	int err;
+
+	while (self->growth && self->growth->target != target)
+		pthread_cond_wait(&self->progress, &self->mutex);
+	growth = self->growth ?: calloc(1, sizeof(*growth));
+	if (!growth)
+		return -ENOMEM;
+	growth->users++;
+	if (!self->growth) {
+		growth->base = (char *)(uintptr_t)grow->addr;
+		growth->target = target;
+		self->growth = growth;
+		begin(m, growth);
+	}
+	take_part(m, growth);
+
+	err = growth->err;
+	grow->shortage = growth->shortage;
+	if (!--growth->users)
+		free(growth);
+	return err;
+}
+
+int pp_memfd_grow(struct pp_memfd *m, void *arg)
+{
+	struct pinpool_ioc_grow *grow = arg;
+	uint64_t target = pp_round_up(grow->target, pp_page_size(m->ctl));
+	struct pp_self *self = m->self;
+	int cancel_state, err = 0;
+
+	grow->shortage = (struct pinpool_shortage){ 0 };
+	grow->restarts = 0;
+	if (grow->target > m->ctl->made.max_size)
+		return -EFBIG;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&self->mutex);
+	if (!(grow->flags & PINPOOL_GROW_CANCEL))
+		err = grow_to(m, grow, target);
+	else if (self->growth && self->growth->target == target)
+		fail(self->growth, -ECANCELED, &grow->shortage);
+	pthread_mutex_unlock(&self->mutex);
+	pthread_setcancelstate(cancel_state, NULL);
+	return err;
+}
+
+int pp_memfd_shrink(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_shrink *shrink = arg;
+	struct pp_control *ctl = m->ctl;
+	uint64_t target, size = ctl->size;
+
+	target = pp_round_up(pp_min(shrink->target, size), pp_page_size(ctl));
+	if (target == size)
+		return 0;
+	pp_members_sweep(m);
+	if (ctl->nr_members > 1 || ctl->grower ||
+	    !pp_space_is_free_from(ctl, target))
+		return -EBUSY;
+
+	/* So that the file is cut even if the caller is killed. */
+	pp_set(ctl, ctl->grower, m->self->member->id);
+	while (ctl->size > target) {
+		pp_space_shrink(ctl, target);
+		pp_commit(ctl);
+	}
+	pp_growth_discard(m);
+	if (m->self->locked_base)
+		munlock(m->self->locked_base + target, size - target);
+	return 0;
+}

@@ -1,0 +1,304 @@
+// SPDX-License-Identifier: MIT
+/* PINPOOL_IOC_LIST, for the one pool that a connection has. */
+#include <string.h>
+
+#include "backend/memfd/call.h"
+#include "backend/memfd/pages.h"
+#include "backend/memfd/proc.h"
+#include "backend/memfd/tables.h"
+
+#define STRIDE_MIN 8
+#define STRIDE_MAX 4096
+
+struct listing {
+	struct pp_memfd *m;
+	struct pp_control *ctl;
+	const struct pinpool_ioc_list *request;
+	uint64_t now;
+	uint32_t count;
+};
+
+static bool has_room(const struct listing *l)
+{
+	return l->count < l->request->count && l->count < INT32_MAX;
+}
+
+/* Every record starts with its id. */
+static void emit(struct listing *l, const void *record, size_t size)
+{
+	const struct pinpool_ioc_list *request = l->request;
+	char *to = (char *)(uintptr_t)request->records;
+	uint64_t id;
+
+	memcpy(&id, record, sizeof(id));
+	if (id < request->start || !has_room(l))
+		return;
+	to += l->count++ * request->stride;
+	memset(to, 0, request->stride);
+	memcpy(to, record, pp_min(size, request->stride));
+}
+
+static void emit_bytes(struct listing *l, uint64_t id, uint64_t bytes)
+{
+	struct pinpool_bytes_rec rec = { .id = id, .bytes = bytes };
+
+	if (bytes)
+		emit(l, &rec, sizeof(rec));
+}
+
+static uint64_t ms_between(uint64_t from, uint64_t to)
+{
+	return pp_excess(to, from) / PP_NS_PER_MS;
+}
+
+static uint64_t huge_bytes(struct pp_control *ctl)
+{
+	const struct pp_segment *segment;
+	uint64_t bytes = 0;
+
+	for (segment = pp_tree_from(ctl, ctl->segments, 0, 0); segment;
+	     segment = pp_tree_after(ctl, ctl->segments, segment))
+		bytes += segment->huge_bytes;
+	return bytes;
+}
+
+/* A lock ends with the process that took it. Hugetlb pages need none. */
+static bool is_pinned(struct pp_control *ctl)
+{
+	const struct pp_segment *segment;
+
+	if (ctl->made.backing == PINPOOL_BACKING_HUGETLB)
+		return true;
+	for (segment = pp_tree_from(ctl, ctl->segments, 0, 0); segment;
+	     segment = pp_tree_after(ctl, ctl->segments, segment))
+		if (!pp_member_find(ctl, segment->locker))
+			return false;
+	return true;
+}
+
+static void list_pools(struct listing *l)
+{
+	struct pp_control *ctl = l->ctl;
+	const struct pp_block *largest = pp_tree_last(ctl, ctl->ranges);
+	struct pinpool_pool_rec rec = {
+		.id = ctl->id,
+		.size = ctl->size,
+		.max_size = ctl->made.max_size,
+		.used = ctl->used,
+		.largest_free = largest ? largest->span : 0,
+		.free_ranges = ctl->nr_ranges,
+		.huge_bytes = huge_bytes(ctl),
+		.growth_target = ctl->growth_target,
+		.growth_done = ctl->growth_target ? ctl->growth_done : 0,
+		.age_ms = ms_between(ctl->created_ns, l->now),
+		.grace_ms = ctl->made.grace_ms,
+		.state = is_pinned(ctl) ? PINPOOL_POOL_PINNED : 0,
+		.uid = ctl->uid,
+		.backing = ctl->made.backing,
+		.page_shift = ctl->made.page_shift,
+		.numa = ctl->made.numa,
+		.node = ctl->made.node,
+		.members = ctl->nr_members,
+		.guests = ctl->nr_guests,
+		.buffers = ctl->nr_buffers,
+		.tickets = ctl->nr_tickets,
+		.labels = ctl->nr_labels,
+		.segments = ctl->nr_segments,
+	};
+
+	if (ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES)
+		rec.state |= PINPOOL_POOL_REQUIRE_PAGES;
+	memcpy(rec.name, ctl->made.name, sizeof(rec.name));
+	emit(l, &rec, sizeof(rec));
+}
+
+static void list_members(struct listing *l)
+{
+	uint64_t pid_namespace = pp_proc_pid_namespace();
+	struct pp_control *ctl = l->ctl;
+	const struct pp_member *member;
+
+	for (member = pp_tree_from(ctl, ctl->members, 0, 0); member;
+	     member = pp_tree_after(ctl, ctl->members, member)) {
+		const struct pp_process *process = pp_cell(ctl,
+							   member->process);
+		struct pinpool_member_rec rec = {
+			.id = member->id,
+			.bytes = member->bytes,
+			.age_ms = ms_between(process->joined_ns, l->now),
+			.state = process->state,
+			.uid = process->uid,
+			.buffers = member->nr_holds,
+			.tickets = process->nr_tickets,
+		};
+
+		rec.heartbeat_ms = rec.age_ms;
+		if (process->pid_namespace == pid_namespace)
+			rec.pid = process->pid;
+		memcpy(rec.comm, process->comm, sizeof(rec.comm));
+		emit(l, &rec, sizeof(rec));
+	}
+}
+
+/* The next cell of @type for the listing, after @last or from its start. */
+static void *next_cell(struct listing *l, enum pp_cell_type type,
+		       const void *last)
+{
+	if (!has_room(l))
+		return NULL;
+	return pp_cell_from(l->ctl, type,
+			    last ? pp_cell_id(l->ctl, last) + 1 :
+				   l->request->start);
+}
+
+static int list_buffers(struct listing *l)
+{
+	struct pp_member *member = pp_member_find(l->ctl, l->request->member);
+	const struct pp_block *buffer = NULL;
+
+	if (l->request->member && !member)
+		return -ESRCH;
+	while ((buffer = next_cell(l, PP_CELL_BUFFER, buffer))) {
+		struct pinpool_buffer_rec rec = {
+			.id = pp_cell_id(l->ctl, &buffer->cell),
+			.offset = buffer->offset,
+			.length = buffer->length,
+			.refs = buffer->refs,
+		};
+		const struct pp_hold *hold =
+			member ? pp_hold_find(l->ctl, member, rec.id) : NULL;
+
+		rec.held = hold ? hold->count : 0;
+		if (hold || !member)
+			emit(l, &rec, sizeof(rec));
+	}
+	return 0;
+}
+
+static void list_tickets(struct listing *l)
+{
+	const struct pp_ticket_cell *ticket = NULL;
+
+	while ((ticket = next_cell(l, PP_CELL_TICKET, ticket))) {
+		const struct pp_block *buffer = pp_cell(l->ctl, ticket->buffer);
+		struct pinpool_ticket_rec rec = {
+			.id = pp_cell_id(l->ctl, &ticket->cell),
+			.buffer = pp_cell_id(l->ctl, &buffer->cell),
+			.length = buffer->length,
+			.sender = ticket->sender,
+			.to = ticket->to,
+		};
+
+		if (!ticket->keeper)
+			rec.expires_ms =
+				ms_between(l->now, ticket->expires_ns) ?: 1;
+		emit(l, &rec, sizeof(rec));
+	}
+}
+
+static void list_labels(struct listing *l)
+{
+	const struct pp_label *label = NULL;
+
+	while ((label = next_cell(l, PP_CELL_LABEL, label))) {
+		const struct pp_block *buffer = pp_cell(l->ctl, label->buffer);
+		struct pinpool_label_rec rec = {
+			.id = pp_cell_id(l->ctl, &label->cell),
+			.buffer = pp_cell_id(l->ctl, &buffer->cell),
+			.length = buffer->length,
+		};
+
+		pp_label_name(l->ctl, label, rec.name);
+		emit(l, &rec, sizeof(rec));
+	}
+}
+
+static void list_segments(struct listing *l)
+{
+	struct pp_control *ctl = l->ctl;
+	const struct pp_segment *segment;
+
+	for (segment = pp_tree_from(ctl, ctl->segments, l->request->start, 0);
+	     segment && has_room(l);
+	     segment = pp_tree_after(ctl, ctl->segments, segment))
+		emit_bytes(l, segment->start, segment->end - segment->start);
+}
+
+static void list_page_sizes(struct listing *l)
+{
+	uint64_t huge = huge_bytes(l->ctl);
+
+	emit_bytes(l, pp_host()->base_shift, l->ctl->size - huge);
+	emit_bytes(l, l->ctl->made.page_shift, huge);
+}
+
+/* Without the pool's mutex, since it may look at every page. */
+static int list_nodes(struct listing *l, uint64_t size)
+{
+	uint64_t bytes[PP_NODES_MAX];
+	int node, err = pp_nodes_count(l->m, 0, size, bytes);
+
+	for (node = 0; node < PP_NODES_MAX && !err; node++)
+		emit_bytes(l, node, bytes[node]);
+	return err;
+}
+
+static int list_tables(struct listing *l)
+{
+	switch (l->request->kind) {
+	case PINPOOL_LIST_POOLS:
+		list_pools(l);
+		break;
+	case PINPOOL_LIST_MEMBERS:
+		list_members(l);
+		break;
+	case PINPOOL_LIST_BUFFERS:
+		return list_buffers(l);
+	case PINPOOL_LIST_TICKETS:
+		list_tickets(l);
+		break;
+	case PINPOOL_LIST_LABELS:
+		list_labels(l);
+		break;
+	case PINPOOL_LIST_SEGMENTS:
+		list_segments(l);
+		break;
+	case PINPOOL_LIST_PAGE_SIZES:
+		list_page_sizes(l);
+		break;
+	default:
+		/* There are no locks here, and the nodes come later. */
+		break;
+	}
+	return 0;
+}
+
+int pp_memfd_list(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_list *request = arg;
+	struct listing l = { .m = m, .ctl = m->ctl, .request = request };
+	uint64_t size;
+	int err;
+
+	if (request->kind > PINPOOL_LIST_NODES || !request->count ||
+	    request->stride < STRIDE_MIN || request->stride > STRIDE_MAX ||
+	    (request->member && request->kind != PINPOOL_LIST_BUFFERS))
+		return -EINVAL;
+	if (!m->ctl || (request->pool && request->pool != m->ctl->id))
+		return -EOPNOTSUPP;
+	if (!request->records)
+		return -EFAULT;
+
+	err = pp_memfd_lock(m);
+	if (err)
+		return err;
+	pp_members_sweep(m);
+	l.now = pp_now();
+	size = m->ctl->size;
+	err = list_tables(&l);
+	pp_control_unlock(m->ctl);
+
+	if (request->kind == PINPOOL_LIST_NODES)
+		err = list_nodes(&l, size);
+	return err ?: (int)l.count;
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Getting pages into the data file. Each is allocated by a system call, which
+ * can fail, and never by a fault, which could only raise SIGBUS.
+ */
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "backend/memfd/pages.h"
+
+/* EAGAIN from a collapse means that a page was busy for a moment. */
+#define COLLAPSE_TRIES 4
+
+/* Asks first, because the kernel's own refusal comes with SIGXFSZ. */
+int pp_file_resize(int fd, uint64_t length)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && length > limit.rlim_cur)
+		return -EFBIG;
+	return ftruncate(fd, (off_t)length) ? -errno : 0;
+}
+
+/* A memfd that has no seals can always be shortened. */
+void pp_pages_cut(struct pp_memfd *m, uint64_t size)
+{
+	while (ftruncate(m->data_fd, (off_t)size) && errno == EINTR)
+		continue;
+}
+
+/* Frees what lies past the pool's size, and unmarks it. Needs its mutex. */
+void pp_growth_discard(struct pp_memfd *m)
+{
+	struct pp_control *ctl = m->ctl;
+
+	pp_pages_cut(m, ctl->size);
+	pp_set(ctl, ctl->grower, 0);
+	pp_set(ctl, ctl->growth_target, 0);
+	ctl->changed = true;
+	pp_commit(ctl);
+}
+
+static bool is_hugetlb(const struct pp_control *ctl)
+{
+	return ctl->made.backing == PINPOOL_BACKING_HUGETLB;
+}
+
+static int required_node(const struct pp_control *ctl)
+{
+	return ctl->made.numa == PINPOOL_NUMA_REQUIRE ? (int)ctl->made.node :
+							-1;
+}
+
+static int out_of_pages(const struct pp_control *ctl,
+			struct pinpool_shortage *shortage)
+{
+	if (is_hugetlb(ctl))
+		pp_host_hugetlb_room(ctl->made.page_shift, required_node(ctl),
+				     shortage);
+	else
+		pp_host_room(required_node(ctl), shortage);
+	return -ENOMEM;
+}
+
+/* Whether @bytes more of the pool's pages would be safe from the OOM killer. */
+int pp_pages_check(struct pp_memfd *m, uint64_t bytes,
+		   struct pinpool_shortage *shortage)
+{
+	struct pinpool_shortage room;
+
+	if (is_hugetlb(m->ctl))
+		return 0;
+	pp_host_room(required_node(m->ctl), &room);
+	if (room.available >= bytes)
+		return 0;
+	*shortage = room;
+	return -ENOMEM;
+}
+
+/*
+ * Lengthens the file to @end. For hugetlb it also sets the pages aside, all or
+ * none, so that of two growths that race for the last ones neither gets half:
+ * a shared mapping reserves for the file, which keeps that until it is cut.
+ */
+int pp_pages_reserve(struct pp_memfd *m, uint64_t start, uint64_t end,
+		     struct pinpool_shortage *shortage)
+{
+	void *map;
+	int err;
+
+	err = pp_pages_check(m, end - start, shortage);
+	if (!err)
+		err = pp_file_resize(m->data_fd, end);
+	if (err || !is_hugetlb(m->ctl))
+		return err;
+	map = mmap(NULL, end - start, PROT_NONE, MAP_SHARED, m->data_fd,
+		   (off_t)start);
+	if (map == MAP_FAILED)
+		return out_of_pages(m->ctl, shortage);
+	munmap(map, end - start);
+	return 0;
+}
+
+/* Through the mapping where the kernel can, since that has the NUMA policy. */
+static bool populate(struct pp_memfd *m, char *base, uint64_t start,
+		     uint64_t length)
+{
+	uint64_t step = is_hugetlb(m->ctl) ? pp_page_size(m->ctl) :
+					     (uint64_t)getpagesize();
+	uint64_t at;
+
+	if (!madvise(base + start, length, MADV_POPULATE_WRITE))
+		return true;
+	if (errno != EINVAL)
+		return false;
+
+	/* Before Linux 5.14. */
+	while (fallocate(m->data_fd, 0, (off_t)start, (off_t)length))
+		if (errno != EINTR)
+			return false;
+	for (at = start; at < start + length; at += step)
+		__atomic_store_n(base + at, 0, __ATOMIC_RELAXED);
+	return true;
+}
+
+/*
+ * Reading a zero into the mapping faults it in on any kernel, and heeds
+ * MADV_HUGEPAGE, which fallocate(2) does not. If that one page brought the last
+ * one with it, they are one huge page.
+ */
+static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
+{
+	char *last = base + start + pp_page_size(m->ctl) - getpagesize();
+	unsigned char present;
+
+	return pread(m->data_fd, base + start, 1, (off_t)start) == 1 &&
+	       !mincore(last, 1, &present) && (present & 1);
+}
+
+/*
+ * A collapse needs one page to start from. Writing that through the file
+ * leaves no page table for the collapse to take down again.
+ */
+static bool collapse(struct pp_memfd *m, char *base, uint64_t start,
+		     uint64_t end)
+{
+	uint64_t at;
+	int tries;
+
+	for (at = start; at < end; at += pp_page_size(m->ctl))
+		if (pwrite(m->data_fd, "", 1, (off_t)at) != 1)
+			return false;
+	for (tries = 0; tries < COLLAPSE_TRIES; tries++) {
+		if (!madvise(base + start, end - start, MADV_COLLAPSE))
+			return true;
+		if (errno != EAGAIN)
+			break;
+	}
+	return false;
+}
+
+static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
+			  uint64_t end, struct pinpool_shortage *shortage)
+{
+	uint64_t page = pp_page_size(m->ctl), huge = 0;
+
+	/* Each call drains every CPU's page lists, so try all in one. */
+	if (!pp_host()->thp_on_fault && collapse(m, base, start, end))
+		return (int64_t)(end - start);
+	for (; start < end; start += page) {
+		/* Linux 6.1 can fail a collapse that has made the page. */
+		if ((pp_host()->thp_on_fault && fault_huge(m, base, start)) ||
+		    collapse(m, base, start, start + page) ||
+		    fault_huge(m, base, start)) {
+			huge += page;
+		} else if (m->ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES) {
+			shortage->cause = PINPOOL_CAUSE_HUGE_PAGES;
+			return -ENOMEM;
+		} else if (!populate(m, base, start, page)) {
+			return out_of_pages(m->ctl, shortage);
+		}
+	}
+	return (int64_t)huge;
+}
+
+/*
+ * Allocates whole pages of the pool, zeroed, and maps them at @base. Returns
+ * how many of those bytes are on huge pages.
+ */
+int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
+			uint64_t end, struct pinpool_shortage *shortage)
+{
+	if (m->ctl->made.backing == PINPOOL_BACKING_THP)
+		return commit_thp(m, base, start, end, shortage);
+	if (!populate(m, base, start, end - start))
+		return out_of_pages(m->ctl, shortage);
+	return is_hugetlb(m->ctl) ? (int64_t)(end - start) : 0;
+}
+
+/* The caller may have been refused mbind(2), and a collapse need not heed it. */
+int pp_pages_check_node(struct pp_memfd *m, uint64_t start, uint64_t end,
+			struct pinpool_shortage *shortage)
+{
+	int node = required_node(m->ctl), err;
+	uint64_t bytes[PP_NODES_MAX];
+
+	if (node < 0)
+		return 0;
+	err = pp_nodes_count(m, start, end, bytes);
+	if (err || bytes[node] == end - start)
+		return err;
+	*shortage = (struct pinpool_shortage){ .cause = PINPOOL_CAUSE_NODE,
+					       .available = bytes[node] };
+	return -ENOMEM;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* The pages of a pool's data file, and what the host has to offer. */
+#ifndef PP_MEMFD_PAGES_H
+#define PP_MEMFD_PAGES_H
+
+#include "backend/memfd/state.h"
+
+/* Newer than some C libraries. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+/* pages.c */
+int pp_file_resize(int fd, uint64_t length);
+void pp_pages_cut(struct pp_memfd *m, uint64_t size);
+void pp_growth_discard(struct pp_memfd *m);
+int pp_pages_check(struct pp_memfd *m, uint64_t bytes,
+		   struct pinpool_shortage *shortage);
+int pp_pages_reserve(struct pp_memfd *m, uint64_t start, uint64_t end,
+		     struct pinpool_shortage *shortage);
+int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
+			uint64_t end, struct pinpool_shortage *shortage);
+int pp_pages_check_node(struct pp_memfd *m, uint64_t start, uint64_t end,
+			struct pinpool_shortage *shortage);
+
+/* nodes.c */
+int pp_nodes_count(struct pp_memfd *m, uint64_t start, uint64_t end,
+		   uint64_t bytes[PP_NODES_MAX]);
+
+/* host.c */
+struct pp_host {
+	unsigned int base_shift;
+	unsigned int thp_shift; /* 0 if a memfd cannot have such pages */
+	bool thp_on_fault; /* shmem_enabled gives them without a collapse */
+	int only_node; /* the one node that has memory, or -1 */
+};
+
+const struct pp_host *pp_host(void);
+uint64_t pp_host_hugetlb_shifts(void);
+void pp_host_hugetlb_room(unsigned int shift, int node,
+			  struct pinpool_shortage *room);
+bool pp_host_has_node(unsigned int node);
+void pp_host_room(int node, struct pinpool_shortage *room);
+
+#endif /* PP_MEMFD_PAGES_H */

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* What one process keeps about one connection to a memfd pool. */
+#ifndef PP_MEMFD_STATE_H
+#define PP_MEMFD_STATE_H
+
+#include <errno.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/types.h>
+
+#include "backend/memfd/control.h"
+#include "backend/memfd/memfd.h"
+#include "base/util.h"
+
+/* Nothing announces a death, so whoever waits looks for one this often. */
+#define PP_TICK_NS (10 * PP_NS_PER_MS)
+
+/* One growth, which lives until the last of its threads has its result. */
+struct pp_growth;
+
+/*
+ * What belongs to the process that joined. A forked child finds it zeroed,
+ * which is how a call knows without a system call that it is no member.
+ */
+struct pp_self {
+	struct pp_member *member;
+	uint64_t hint;
+	void *lifeline; /* see pp_lifeline_open() */
+
+	pthread_mutex_t mutex; /* guards the rest; taken before the pool's */
+	pthread_cond_t progress; /* of the growth */
+	struct pp_growth *growth;
+	char *locked_base; /* where it maps the segments that it has locked */
+};
+
+struct pp_inode {
+	dev_t device;
+	ino_t number;
+};
+
+struct pp_memfd {
+	struct pp_conn conn;
+	struct pp_control *ctl; /* NULL until it has a pool */
+	int control_fd;
+	int data_fd;
+	struct pp_inode control, data; /* what those two were opened on */
+	bool read_only; /* and so is a child that rejoins */
+	bool observer;
+	struct pp_self *self;
+};
+
+static inline uint64_t pp_page_size(const struct pp_control *ctl)
+{
+	return 1ULL << ctl->made.page_shift;
+}
+
+/* control.c */
+int pp_memfd_take_files(struct pp_memfd *m);
+bool pp_memfd_has_files(const struct pp_memfd *m);
+void pp_memfd_detach(struct pp_memfd *m);
+int pp_control_init(struct pp_control *ctl, int fd);
+void pp_rollback(struct pp_control *ctl);
+
+/* lock.c */
+int pp_memfd_lock(struct pp_memfd *m);
+void pp_control_unlock(struct pp_control *ctl);
+int pp_control_sleep(struct pp_control *ctl, uint64_t deadline);
+
+#endif /* PP_MEMFD_STATE_H */

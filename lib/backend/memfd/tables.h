@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/* Changing a pool's tables. The caller holds the pool's mutex. */
+#ifndef PP_MEMFD_TABLES_H
+#define PP_MEMFD_TABLES_H
+
+#include "backend/memfd/state.h"
+
+/* cell.c */
+int pp_cells_reserve(struct pp_memfd *m);
+void *pp_cell_new(struct pp_control *ctl, enum pp_cell_type type);
+void pp_cell_free(struct pp_control *ctl, struct pp_cell *cell);
+uint64_t pp_cell_id(const struct pp_control *ctl, const struct pp_cell *cell);
+void *pp_cell_find(struct pp_control *ctl, enum pp_cell_type type, uint64_t id);
+void *pp_cell_from(struct pp_control *ctl, enum pp_cell_type type, uint64_t id);
+void pp_list_append(struct pp_control *ctl, struct pp_list *list,
+		    struct pp_cell *cell);
+void pp_list_remove(struct pp_control *ctl, struct pp_list *list,
+		    struct pp_cell *cell);
+
+/* tree.c; a node is any cell that starts like struct pp_node. */
+void pp_tree_insert(struct pp_control *ctl, uint32_t *root, void *node);
+void pp_tree_remove(struct pp_control *ctl, uint32_t *root, void *node);
+void *pp_tree_from(struct pp_control *ctl, uint32_t root, uint64_t key,
+		   uint64_t tie);
+void *pp_tree_after(struct pp_control *ctl, uint32_t root, const void *node);
+void *pp_tree_last(struct pp_control *ctl, uint32_t root);
+
+/* space.c */
+struct pp_block *pp_space_take(struct pp_control *ctl, uint64_t span,
+			       uint64_t align);
+bool pp_space_can_extend(struct pp_control *ctl, struct pp_block *buffer,
+			 uint64_t span);
+bool pp_space_extend(struct pp_control *ctl, struct pp_block *buffer,
+		     uint64_t span);
+struct pp_segment *pp_space_grow(struct pp_control *ctl, uint64_t end);
+bool pp_space_is_free_from(struct pp_control *ctl, uint64_t offset);
+void pp_space_shrink(struct pp_control *ctl, uint64_t target);
+void pp_buffer_put(struct pp_control *ctl, struct pp_block *buffer);
+void pp_buffer_settle(struct pp_control *ctl);
+
+/* buffer.c */
+int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
+		   struct pinpool_extent *extent);
+struct pp_hold *pp_hold_find(struct pp_control *ctl, struct pp_member *member,
+			     uint64_t buffer);
+void pp_hold_put(struct pp_control *ctl, struct pp_hold *hold, uint32_t count);
+
+/* ticket.c */
+void pp_ticket_abandon(struct pp_control *ctl, struct pp_ticket_cell *ticket);
+bool pp_tickets_expire(struct pp_control *ctl);
+
+/* label.c */
+void pp_label_name(struct pp_control *ctl, const struct pp_label *label,
+		   char name[PINPOOL_NAME_SIZE]);
+
+/* member.c */
+bool pp_members_sweep(struct pp_memfd *m);
+
+static inline struct pp_member *pp_member_find(struct pp_control *ctl,
+					       uint64_t id)
+{
+	struct pp_member *member = pp_tree_from(ctl, ctl->members, id, 0);
+
+	return member && member->id == id ? member : NULL;
+}
+
+/* The space that a buffer of @length bytes takes up. */
+static inline uint64_t pp_span(uint64_t length)
+{
+	return pp_round_up(length, PINPOOL_MIN_ALIGN);
+}
+
+#endif /* PP_MEMFD_TABLES_H */

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: MIT
+/* Send tickets: references in transit. */
+#include "backend/memfd/call.h"
+#include "backend/memfd/proc.h"
+#include "backend/memfd/tables.h"
+
+static uint64_t key_of(struct pp_control *ctl,
+		       const struct pp_ticket_cell *ticket)
+{
+	return pp_scramble(ctl, pp_cell_id(ctl, &ticket->cell));
+}
+
+static void unlink_ticket(struct pp_control *ctl, struct pp_ticket_cell *ticket)
+{
+	struct pp_member *keeper = pp_cell(ctl, ticket->keeper);
+	struct pp_process *process;
+
+	if (!ticket->keeper) {
+		pp_list_remove(ctl, &ctl->orphans, &ticket->cell);
+		return;
+	}
+	process = pp_cell(ctl, keeper->process);
+	pp_list_remove(ctl, &keeper->tickets, &ticket->cell);
+	pp_sub(ctl, process->nr_tickets, 1);
+}
+
+static void drop(struct pp_control *ctl, struct pp_ticket_cell *ticket)
+{
+	struct pp_block *buffer = pp_cell(ctl, ticket->buffer);
+
+	unlink_ticket(ctl, ticket);
+	pp_cell_free(ctl, &ticket->cell);
+	pp_sub(ctl, ctl->nr_tickets, 1);
+	pp_buffer_put(ctl, buffer);
+}
+
+/* Its keeper has gone. The grace runs from when that is noticed. */
+void pp_ticket_abandon(struct pp_control *ctl, struct pp_ticket_cell *ticket)
+{
+	if (!ticket->has_grace || ctl->removed) {
+		drop(ctl, ticket);
+		return;
+	}
+	unlink_ticket(ctl, ticket);
+	pp_set(ctl, ticket->keeper, 0);
+	pp_set(ctl, ticket->expires_ns,
+	       pp_now() + ctl->made.grace_ms * PP_NS_PER_MS);
+	pp_list_append(ctl, &ctl->orphans, &ticket->cell);
+}
+
+static bool has_expired(struct pp_control *ctl,
+			const struct pp_ticket_cell *ticket)
+{
+	return !ticket->keeper &&
+	       (ctl->removed || ticket->expires_ns <= pp_now());
+}
+
+/* Commits. Returns whether any ticket went. */
+bool pp_tickets_expire(struct pp_control *ctl)
+{
+	bool any = false;
+
+	while (ctl->orphans.first &&
+	       has_expired(ctl, pp_cell(ctl, ctl->orphans.first))) {
+		drop(ctl, pp_cell(ctl, ctl->orphans.first));
+		pp_buffer_settle(ctl);
+		any = true;
+	}
+	return any;
+}
+
+/* A ticket without grace has to be gone as soon as its keeper is. */
+static struct pp_ticket_cell *find(struct pp_memfd *m, uint64_t id)
+{
+	struct pp_control *ctl = m->ctl;
+	struct pp_ticket_cell *ticket = pp_cell_find(ctl, PP_CELL_TICKET, id);
+
+	if (!ticket || has_expired(ctl, ticket))
+		return NULL;
+	if (ticket->has_grace ||
+	    pp_member_is_alive(m, pp_cell(ctl, ticket->keeper)))
+		return ticket;
+	return NULL;
+}
+
+int pp_memfd_send(struct pp_memfd *m, void *arg)
+{
+	struct pp_member *sender = m->self->member, *keeper = sender;
+	struct pinpool_ioc_send *send = arg;
+	struct pp_control *ctl = m->ctl;
+	struct pp_process *process;
+	struct pp_ticket_cell *ticket;
+	struct pp_block *buffer;
+	struct pp_hold *hold;
+
+	hold = pp_hold_find(ctl, sender, send->buffer);
+	if (!hold)
+		return -EPERM;
+	if (send->to) {
+		keeper = pp_member_find(ctl, send->to);
+		if (!keeper || !pp_member_is_alive(m, keeper))
+			return -ESRCH;
+	}
+	if (ctl->nr_tickets == PP_MAX_TICKETS)
+		return -ENOBUFS;
+
+	buffer = pp_cell(ctl, hold->buffer);
+	process = pp_cell(ctl, keeper->process);
+	ticket = pp_cell_new(ctl, PP_CELL_TICKET);
+	pp_set(ctl, ticket->sender, sender->id);
+	pp_set(ctl, ticket->to, send->to);
+	pp_set(ctl, ticket->keeper, pp_index(ctl, keeper));
+	pp_set(ctl, ticket->buffer, hold->buffer);
+	pp_set(ctl, ticket->has_grace,
+	       !send->to && !(send->flags & PINPOOL_SEND_NO_GRACE));
+	pp_list_append(ctl, &keeper->tickets, &ticket->cell);
+	pp_add(ctl, process->nr_tickets, 1);
+	pp_add(ctl, ctl->nr_tickets, 1);
+	pp_add(ctl, buffer->refs, 1);
+	if (send->flags & PINPOOL_SEND_MOVE)
+		pp_hold_put(ctl, hold, 1);
+
+	send->ticket = pp_cell_id(ctl, &ticket->cell);
+	send->key = key_of(ctl, ticket);
+	return 0;
+}
+
+int pp_memfd_claim(struct pp_memfd *m, void *arg)
+{
+	struct pinpool_ioc_claim *claim = arg;
+	struct pp_control *ctl = m->ctl;
+	struct pp_ticket_cell *ticket = find(m, claim->ticket);
+	int err;
+
+	if (!ticket)
+		return -ESTALE;
+	if (claim->key != key_of(ctl, ticket))
+		return -EKEYREJECTED;
+	if (ticket->to && ticket->to != m->self->member->id)
+		return -EPERM;
+	err = pp_buffer_hold(m, pp_cell(ctl, ticket->buffer), &claim->extent);
+	if (!err)
+		drop(ctl, ticket);
+	return err;
+}
+
+int pp_memfd_revoke(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_revoke *revoke = arg;
+	struct pp_ticket_cell *ticket = find(m, revoke->ticket);
+
+	if (!ticket)
+		return -ESTALE;
+	if (ticket->sender != m->self->member->id)
+		return -EPERM;
+	drop(m->ctl, ticket);
+	return 0;
+}

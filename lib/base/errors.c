@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <pinpool/base.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/errors.h"
+#include "base/util.h"
+
+#define PARAMETERS "/sys/module/pinpool/parameters"
+
+static _Thread_local char sentence[PP_ERROR_SIZE];
+
+const char *pinpool_last_error(void)
+{
+	return sentence;
+}
+
+static int publish(int err, const char *text)
+{
+	snprintf(sentence, sizeof(sentence), "%s", text);
+	errno = abs(err);
+	return -abs(err);
+}
+
+/* Formats the variable arguments that follow @fmt, with @err for "%m". */
+#define FORMAT(text, err, fmt)                            \
+	do {                                              \
+		va_list args;                             \
+                                                          \
+		va_start(args, fmt);                      \
+		errno = abs(err);                         \
+		vsnprintf(text, sizeof(text), fmt, args); \
+		va_end(args);                             \
+	} while (0)
+
+int pp_word(int err, const char *fmt, ...)
+{
+	char text[PP_ERROR_SIZE];
+
+	FORMAT(text, err, fmt);
+	return publish(err, text);
+}
+
+static const char *meaning(int err)
+{
+	switch (err) {
+	case E2BIG:
+	case ENOTTY:
+		return "the loaded module is older than this library; reload it";
+	case EBUSY:
+		return "another member is using it";
+	case ECANCELED:
+		return "it was cancelled";
+	case EINTR:
+		return "a signal ended the wait";
+	case EKEYREJECTED:
+		return "the ticket's secret or key is wrong; get a new ticket from a member of the pool";
+	case EMFILE:
+		return "this process is out of file descriptors; close some, or raise ulimit -n";
+	case ENOBUFS:
+		return "a table of pools, members, buffers, tickets, labels or segments is full; release some, or on the module raise its max_ value in " PARAMETERS;
+	case ENOMEM:
+		return "out of memory";
+	case ENOTCONN:
+		return "this process is not a member of the pool; it was not made by fork(), or the pool's descriptor was closed";
+	case EOPNOTSUPP:
+		return "that needs the pinpool module, and this pool is on the memfd back end; install the module with \"sudo make install\" in pinpool's source, join the group pinpool, and leave PINPOOL_BACKEND unset";
+	case EROFS:
+		return "this process joined the pool read-only; join with a read-write ticket";
+	case ESRCH:
+		return "the pool has no such member; it has left or died";
+	case ESTALE:
+		return "it no longer exists";
+	case ETIMEDOUT:
+		return "the timeout passed";
+	default:
+		return NULL;
+	}
+}
+
+int pp_word_call(int err, const char *fmt, ...)
+{
+	const char *cause = meaning(abs(err));
+	char what[PP_ERROR_SIZE];
+
+	FORMAT(what, err, fmt);
+	if (!cause)
+		return pp_fail(err, "cannot %s: %m", what);
+	return pp_fail(err, "cannot %s: %s", what, cause);
+}
+
+static const struct {
+	const char *limit;
+	const char *remedy;
+} causes[] = {
+	[PINPOOL_CAUSE_MAX_BYTES] = {
+		"the module's limit on pinned memory, max_bytes,",
+		"close pools (see pinpool-stat), or raise " PARAMETERS "/max_bytes",
+	},
+	[PINPOOL_CAUSE_MAX_USER_BYTES] = {
+		"the module's limit for each user, max_user_bytes,",
+		"close pools (see pinpool-stat), or raise " PARAMETERS "/max_user_bytes",
+	},
+	[PINPOOL_CAUSE_MAX_PERSISTENT_BYTES] = {
+		"the module's limit on persistent pools, max_persistent_bytes,",
+		"remove some with pinpool-ctl, or raise " PARAMETERS "/max_persistent_bytes",
+	},
+	[PINPOOL_CAUSE_CGROUP] = {
+		"the cgroup's memory limit",
+		"ask for less, or raise memory.max (the container's memory limit)",
+	},
+	[PINPOOL_CAUSE_MEMORY] = {
+		"the free memory of the system or the cgroup",
+		"ask for less, or free some memory",
+	},
+	[PINPOOL_CAUSE_HUGE_PAGES] = {
+		"the supply of huge pages",
+		"reserve more in /sys/kernel/mm/hugepages/*/nr_hugepages, or allow smaller pages",
+	},
+	[PINPOOL_CAUSE_NODE] = {
+		"the required NUMA node",
+		"ask for less, choose another node, or only prefer this one",
+	},
+};
+
+int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
+		     const char *fmt, ...)
+{
+	uint64_t cause = shortage->cause;
+	char what[PP_ERROR_SIZE];
+
+	FORMAT(what, err, fmt);
+	if (cause == PINPOOL_CAUSE_NONE || cause >= PP_ARRAY_SIZE(causes))
+		return pp_fail_call(err, "%s", what);
+	return pp_fail(err, "cannot %s: %s leaves %s%s%s; %s", what,
+		       causes[cause].limit, PP_BYTES(shortage->available),
+		       shortage->limit ? " of " : "",
+		       shortage->limit ? PP_BYTES(shortage->limit) : "",
+		       causes[cause].remedy);
+}
+
+int pp_fail_join(int err, uint64_t pool)
+{
+	if (err == -ESTALE)
+		return pp_fail(
+			err,
+			"cannot join pool %" PRIu64
+			": it no longer exists; keep a member in it until its tickets are used",
+			pool);
+	if (err == -ENOBUFS)
+		return pp_fail(
+			err,
+			"cannot join pool %" PRIu64
+			": it has as many members as it may; let some leave, or on the module raise /sys/module/pinpool/parameters/max_members",
+			pool);
+	return pp_fail_call(err, "join pool %" PRIu64, pool);
+}
+
+void pp_error_save(struct pp_error *error)
+{
+	error->err = errno;
+	memcpy(error->text, sentence, sizeof(sentence));
+}
+
+int pp_error_restore(const struct pp_error *error)
+{
+	return publish(error->err, error->text);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Failing with a sentence. The pp_fail calls set errno and this thread's
+ * sentence, and return the negative errno. They take @err with either sign.
+ *
+ * A sentence starts in lower case, has no full stop, and reads "cannot do
+ * this: the cause, with numbers; the remedy".
+ */
+#ifndef PP_ERRORS_H
+#define PP_ERRORS_H
+
+#include <errno.h>
+#include <linux/pinpool.h>
+
+#include "base/text.h"
+
+#define PP_ERROR_SIZE 1024
+#define PP_FAILS(n) __attribute__((cold, format(printf, n, (n) + 1)))
+
+/* Shows the compiler and the analyser that a failure is never a success. */
+static inline int pp_negative(int err)
+{
+	return err < 0 ? err : -EIO;
+}
+
+/* An argument may be pinpool_last_error(). "%m" is @err's text. */
+#define pp_fail(...) pp_negative(pp_word(__VA_ARGS__))
+int pp_word(int err, const char *fmt, ...) PP_FAILS(2);
+
+/*
+ * For a back end's errno: "cannot <fmt>: <what <linux/pinpool.h> means by it>".
+ * EOPNOTSUPP says that the module is needed, and how to install it.
+ */
+#define pp_fail_call(...) pp_negative(pp_word_call(__VA_ARGS__))
+int pp_word_call(int err, const char *fmt, ...) PP_FAILS(2);
+
+/* "cannot <fmt>: <the cause, the numbers and the remedy>" */
+int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
+		     const char *fmt, ...) PP_FAILS(3);
+
+/* Sets the message for a back end's errno from joining or rejoining @pool. */
+int pp_fail_join(int err, uint64_t pool);
+
+/* For a failed malloc(). */
+#define pp_fail_no_memory() \
+	pp_fail(ENOMEM, "this process is out of memory for its heap")
+
+/* Carries a failure past a clean-up, or from one thread to another. */
+struct pp_error {
+	int err;
+	char text[PP_ERROR_SIZE];
+};
+
+void pp_error_save(struct pp_error *error);
+int pp_error_restore(const struct pp_error *error);
+
+#endif /* PP_ERRORS_H */

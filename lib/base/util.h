@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+/* Arithmetic, time, threads and small files. Nothing here words an error. */
+#ifndef PP_UTIL_H
+#define PP_UTIL_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PP_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define pp_unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* The steady state's calls take in all of their file that is not PP_COLD. */
+#define PP_HOT __attribute__((flatten))
+#define PP_COLD __attribute__((cold, noinline))
+
+#define PP_KIB (1ULL << 10)
+#define PP_MIB (1ULL << 20)
+#define PP_GIB (1ULL << 30)
+#define PP_NS_PER_MS 1000000ULL
+#define PP_NS_PER_S 1000000000ULL
+
+/* The most NUMA nodes and CPUs that the library can tell apart. */
+#define PP_NODES_MAX 1024
+#define PP_CPUS_MAX 8192
+
+static inline uint64_t pp_min(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t pp_max(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* @a - @b, or 0 if that is negative. */
+static inline uint64_t pp_excess(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* @unit is a power of two. */
+static inline uint64_t pp_round_up(uint64_t value, uint64_t unit)
+{
+	return (value + unit - 1) & ~(unit - 1);
+}
+
+/* CLOCK_MONOTONIC, in nanoseconds. */
+uint64_t pp_now(void);
+
+/* A timeout as an ioctl's deadline. Every negative one is for ever. */
+uint64_t pp_deadline(int timeout_ms);
+
+/* 0, or -EINTR after a signal handler without SA_RESTART. */
+int pp_sleep_until(uint64_t deadline);
+
+/* Starts a joinable thread with every signal blocked. 0 or a negative errno. */
+int pp_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
+
+/*
+ * Read a file of /proc or /sys, whose path is given as for printf. The text
+ * ends in a NUL, and its length or a negative errno is returned.
+ */
+int pp_read_text(char *text, size_t size, const char *fmt, ...)
+	__attribute__((format(printf, 3, 4)));
+/* False, with @value untouched, unless the file starts with a number. */
+bool pp_read_number(uint64_t *value, const char *fmt, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* The number after the word @key, such as "MemFree:", in @text; else 0. */
+uint64_t pp_text_field(const char *text, const char *key);
+
+/* A condition variable for pp_cond_wait_until(), which takes a deadline. */
+void pp_cond_init(pthread_cond_t *cond);
+int pp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
+		       uint64_t deadline);
+
+#endif /* PP_UTIL_H */

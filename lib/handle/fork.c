@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What fork() does to handles. A child becomes a member of a pool when it
+ * first uses it, so that fork and exec costs next to nothing. Only buffers that
+ * are marked INHERIT cannot wait: their parent might release them first.
+ */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "handle/buffer.h"
+#include "handle/registration.h"
+#include "handle/registry.h"
+
+/* The child writes to it once it holds its buffers. The registry's lock. */
+static int held[2];
+
+static void prepare(void)
+{
+	int saved = errno;
+
+	pthread_mutex_lock(&pp_registry.join_lock);
+	pthread_mutex_lock(&pp_registry.lock);
+	/* Without the pipe the child may be too late, and then has no buffer. */
+	if (LIST_EMPTY(&pp_registry.inherited) || pipe2(held, O_CLOEXEC))
+		held[0] = -1;
+	errno = saved;
+}
+
+static void in_parent(void)
+{
+	int saved = errno;
+	char done;
+
+	if (held[0] >= 0) {
+		close(held[1]);
+		TEMP_FAILURE_RETRY(read(held[0], &done, 1));
+		close(held[0]);
+	}
+	pthread_mutex_unlock(&pp_registry.lock);
+	pthread_mutex_unlock(&pp_registry.join_lock);
+	errno = saved;
+}
+
+static void inherit_pool(struct pinpool *pool)
+{
+	pthread_mutex_init(&pool->grow_lock, NULL);
+	pthread_mutex_init(&pool->lock, NULL);
+	pool->sent = false;
+	pool->use_cuda = false;
+	pool->ready = pool->mapped;
+	if (pool->cuda)
+		pp_cuda_close(pool, 1);
+	/* The child has claimed nothing, and must not keep the pool alive. */
+	if (pool->cached) {
+		pool->cached = false;
+		pp_pool_put(pool);
+	}
+}
+
+static void in_child(void)
+{
+	struct pinpool_extent extent;
+	struct pinpool *pool, *next;
+	struct pinpool_buf *buf;
+	int saved = errno;
+
+	pthread_mutex_unlock(&pp_registry.lock);
+	pthread_mutex_unlock(&pp_registry.join_lock);
+	pp_registry_reset();
+	for (pool = LIST_FIRST(&pp_registry.pools); pool; pool = next) {
+		next = LIST_NEXT(pool, link);
+		inherit_pool(pool);
+	}
+	LIST_FOREACH(buf, &pp_registry.inherited, link)
+		if (buf->generation == pp_generation - 1 &&
+		    !pp_hold_id(buf->pool, buf->id, &extent))
+			buf->generation = pp_generation;
+	if (held[0] >= 0) {
+		TEMP_FAILURE_RETRY(write(held[1], "", 1));
+		close(held[0]);
+		close(held[1]);
+	}
+	errno = saved;
+}
+
+void pp_watch_forks(void)
+{
+	pp_registry_reset();
+	pthread_atfork(prepare, in_parent, in_child);
+}

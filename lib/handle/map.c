@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A pool's mapping. The whole of max_size is mapped once, with no access, so it
+ * never moves and needs no descriptor. Each part is opened and faulted in when
+ * the process first learns of it, and again when a forked child rejoins.
+ */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "handle/map.h"
+#include "handle/options.h"
+#include "handle/registration.h"
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+#ifndef MAP_FIXED_NOREPLACE
+#define MAP_FIXED_NOREPLACE 0x100000
+#endif
+
+#define RESERVE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+static char *reserve_aligned(size_t size, size_t align)
+{
+	char *start = mmap(NULL, size + align, PROT_NONE, RESERVE, -1, 0);
+	size_t head;
+
+	if (start == MAP_FAILED)
+		return NULL;
+	head = -(uintptr_t)start & (align - 1);
+	if (head)
+		munmap(start, head);
+	munmap(start + head + size, align - head);
+	return start + head;
+}
+
+static int reserve_at(struct pinpool *pool, char *address)
+{
+	void *got;
+
+	if ((uintptr_t)address & (pool->page_size - 1))
+		return pp_fail(
+			EINVAL,
+			"cannot map the pool at %p: that is not a multiple of its page size, %s",
+			address, PP_BYTES(pool->page_size));
+	got = mmap(address, pool->max_size, PROT_NONE,
+		   RESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+	if (got == address) {
+		pool->base = got;
+		return 0;
+	}
+	if (got == MAP_FAILED && errno != EEXIST)
+		return pp_fail(errno, "cannot map %s at %p: %m",
+			       PP_BYTES(pool->max_size), address);
+	/* Sandboxes that do not know the flag take the address as a hint. */
+	if (got != MAP_FAILED)
+		munmap(got, pool->max_size);
+	return pp_fail(
+		EEXIST,
+		"cannot map the pool at %p: part of the %s there is in use; choose another address",
+		address, PP_BYTES(pool->max_size));
+}
+
+static int reserve(struct pinpool *pool)
+{
+	if (pool->opts.address)
+		return reserve_at(pool, pool->opts.address);
+	if (pool->max_size <= SIZE_MAX / 2) {
+		pool->base =
+			reserve_aligned(pool->max_size,
+					pp_max(PP_ALIGN_MAX, pool->page_size));
+		if (!pool->base)
+			pool->base = reserve_aligned(pool->max_size,
+						     pool->page_size);
+	}
+	if (pool->base)
+		return 0;
+	return pp_fail(
+		ENOMEM,
+		"cannot map the pool: this process has no %s of address space left for its max_size; lower that, or raise ulimit -v or vm.max_map_count",
+		PP_BYTES(pool->max_size));
+}
+
+int pp_map_reserve(struct pinpool *pool)
+{
+	struct pinpool_ioc_plain arg = {
+		.size = sizeof(arg),
+		.flags = pool->read_only ? 0 : PINPOOL_OPEN_WRITE,
+	};
+	int err = reserve(pool);
+	int fd;
+
+	if (err)
+		return err;
+	fd = pp_call(pool, PINPOOL_IOC_OPEN, &arg);
+	if (fd < 0)
+		return pp_fail_call(fd, "open the pool's memory");
+	if (mmap(pool->base, pool->max_size, PROT_NONE,
+		 MAP_SHARED | MAP_NORESERVE | MAP_FIXED, fd, 0) == MAP_FAILED)
+		err = errno;
+	close(fd);
+	if (err)
+		return pp_fail(err, "cannot map the pool: %m");
+	/* Both are advice: the pool reports the pages that it really got. */
+	madvise(pool->base, pool->max_size, MADV_DONTDUMP);
+	if (pool->backing == PINPOOL_BACKING_THP)
+		madvise(pool->base, pool->max_size, MADV_HUGEPAGE);
+	return 0;
+}
+
+static int protect(struct pinpool *pool, uint64_t start, uint64_t end,
+		   bool writable)
+{
+	if (start >= end || !mprotect(pool->base + start, end - start,
+				      PROT_READ | (writable ? PROT_WRITE : 0)))
+		return 0;
+	return pp_fail(errno, "cannot set the access to %s of the pool: %m",
+		       PP_BYTES(end - start));
+}
+
+/* Makes the pool accessible up to @end, ahead of its growth. */
+int pp_map_open(struct pinpool *pool, uint64_t end)
+{
+	return protect(pool, pool->mapped, end, !pool->read_only);
+}
+
+/* Forgets the pool from @end on, and closes all that is not known to be there. */
+void pp_map_trim(struct pinpool *pool, uint64_t end)
+{
+	pool->ready = pp_min(pool->ready, end);
+	pool->mapped = pp_min(pool->mapped, end);
+	if (pool->mapped < pool->max_size)
+		mprotect(pool->base + pool->mapped,
+			 pool->max_size - pool->mapped, PROT_NONE);
+}
+
+/*
+ * Reading is enough, since shared memory is mapped writable from the start, and
+ * it lets each fault map its neighbours too.
+ */
+static void prefault(struct pinpool *pool, uint64_t start, uint64_t end)
+{
+	uint64_t step = pool->page_size;
+	struct pinpool_pool_rec rec;
+
+	if (start >= end ||
+	    !madvise(pool->base + start, end - start, MADV_POPULATE_READ) ||
+	    errno != EINVAL)
+		return;
+	/* Linux 5.13 and older. */
+	if (pp_conn_query(pool->conn, pool->id, &rec) ||
+	    rec.huge_bytes < rec.size)
+		step = sysconf(_SC_PAGESIZE);
+	for (; start < end; start += step)
+		(void)*(volatile char *)(pool->base + start);
+}
+
+static int rejoin(struct pinpool *pool)
+{
+	struct pp_conn *conn = pool->conn;
+	struct pinpool_pool_rec rec;
+	struct pinpool_ioc_self self = { .size = sizeof(self) };
+	int err;
+
+	err = conn->backend->rejoin(conn, pool->guest ? PINPOOL_JOIN_GUEST : 0);
+	if (!err)
+		err = conn->backend->call(conn, PINPOOL_IOC_SELF, &self);
+	if (!err)
+		err = pp_conn_query(conn, pool->id, &rec);
+	if (err)
+		return pp_fail_join(err, pool->id);
+	pool->member = self.member;
+	/* The parent may have shrunk it since, and fork copies no page table. */
+	pp_map_trim(pool, rec.size);
+	prefault(pool, 0, pool->mapped);
+	pool->generation = pp_generation;
+	return 0;
+}
+
+int pp_pool_rejoin(struct pinpool *pool)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&pool->lock);
+	if (pool->generation != pp_generation)
+		err = rejoin(pool);
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+/* The driver pins for writing, whatever the program means to do. */
+static int register_mapped(struct pinpool *pool)
+{
+	bool lift = pool->write_protected && !pool->read_only;
+	int err = lift ? protect(pool, 0, pool->mapped, true) : 0;
+
+	if (!err)
+		err = pp_cuda_register(pool, pool->mapped, pool->mapped);
+	if (lift && protect(pool, 0, pool->mapped, false))
+		err = -errno;
+	return err;
+}
+
+static int map_locked(struct pinpool *pool, uint64_t end)
+{
+	struct pinpool_pool_rec rec;
+	int err;
+
+	if (pool->use_cuda)
+		pp_cuda_await(pool, 0, UINT64_MAX);
+	/* Another thread may have shrunk the pool since @end was learnt. */
+	if (end > pool->mapped && !pp_conn_query(pool->conn, pool->id, &rec))
+		end = pp_min(end, rec.size & ~(pool->page_size - 1));
+	if (end > pool->mapped) {
+		err = protect(pool, pool->mapped, end,
+			      !pool->read_only && !pool->write_protected);
+		if (err)
+			return err;
+		prefault(pool, pool->mapped, end);
+		pool->mapped = end;
+	}
+	if (pool->use_cuda && pool->ready < pool->mapped) {
+		err = register_mapped(pool);
+		if (err)
+			return err;
+	}
+	pool->ready = pool->mapped;
+	return 0;
+}
+
+int pp_pool_map(struct pinpool *pool, uint64_t end)
+{
+	int err = pp_pool_ready(pool);
+
+	if (err || end <= pool->ready)
+		return err;
+	/* A memfd pool's tables are in memory that any member can scribble on. */
+	if (end > pool->max_size || (end & (pool->page_size - 1)))
+		return pp_fail(
+			EUCLEAN,
+			"cannot map the pool: its tables are corrupt; make a new one");
+	pthread_mutex_lock(&pool->lock);
+	err = map_locked(pool, end);
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *from)
+{
+	int err = pp_pool_ready(pool);
+	struct pinpool_opts opts;
+
+	if (err || pool->use_cuda)
+		return err;
+	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, 0, UINT64_MAX);
+	if (!pool->use_cuda) {
+		opts = from ? *from : (struct pinpool_opts){ 0 };
+		pp_opts_inherit_cuda(&opts, &pool->opts);
+		err = pp_cuda_enable(pool, &opts);
+		if (!err && pool->mapped)
+			err = register_mapped(pool);
+		if (!err) {
+			pool->opts.cuda_device = opts.cuda_device;
+			pool->opts.cuda_block = opts.cuda_block;
+			pool->opts.cuda_chunk = opts.cuda_chunk;
+			pool->use_cuda = true;
+		}
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+int pp_pool_protect(struct pinpool *pool)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&pool->lock);
+	if (!pool->write_protected) {
+		err = protect(pool, 0, pool->mapped, false);
+		pool->write_protected = !err;
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}

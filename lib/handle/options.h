@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Checking a caller's struct pinpool_opts. */
+#ifndef PP_HANDLE_OPTIONS_H
+#define PP_HANDLE_OPTIONS_H
+
+#include <pinpool/pool.h>
+
+/*
+ * Copies the caller's options, which may be NULL, into @opts. Checks every
+ * field, and the flags against @allowed. Messages name the function @call.
+ */
+int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
+		 unsigned int allowed, const char *call);
+
+/* Gives each cuda_* field that is 0 in @opts the value that the @pool has. */
+void pp_opts_inherit_cuda(struct pinpool_opts *opts,
+			  const struct pinpool_opts *pool);
+
+#endif /* PP_HANDLE_OPTIONS_H */

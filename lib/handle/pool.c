@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/* Making a pool's handle, and joining a pool with a ticket. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "handle/map.h"
+#include "handle/options.h"
+#include "handle/pool.h"
+#include "handle/registry.h"
+#include "handle/stats.h"
+
+/*
+ * Runs after the constructor in base/fork.c, and before any of the program's.
+ * It is here because a static link takes only the objects that are referred to,
+ * and every program that has a handle refers to this one.
+ */
+__attribute__((constructor(102))) static void start(void)
+{
+	pp_watch_forks();
+}
+
+static int describe(struct pinpool *pool)
+{
+	struct pinpool_pool_rec rec;
+	struct pinpool_ioc_self self = { .size = sizeof(self) };
+	int err = pool->conn->backend->call(pool->conn, PINPOOL_IOC_SELF,
+					    &self);
+
+	if (!err)
+		err = pp_conn_query(pool->conn, self.pool, &rec);
+	if (err)
+		return pp_fail_call(err, "inspect the pool");
+	pool->id = self.pool;
+	pool->member = self.member;
+	pool->read_only = self.state & PINPOOL_MEMBER_READ_ONLY;
+	pool->guest = self.state & PINPOOL_MEMBER_GUEST;
+	memcpy(pool->secret_ro, self.secret_ro, sizeof(self.secret_ro));
+	memcpy(pool->secret_rw, self.secret_rw, sizeof(self.secret_rw));
+	pool->max_size = rec.max_size;
+	pool->page_size = 1ULL << rec.page_shift;
+	pool->backing = rec.backing;
+	pool->numa = rec.numa;
+	pool->node = rec.node;
+	return 0;
+}
+
+struct pinpool *pp_pool_new(struct pp_conn *conn,
+			    const struct pinpool_opts *opts)
+{
+	struct pinpool *pool = calloc(1, sizeof(*pool));
+
+	if (!pool) {
+		conn->backend->close(conn);
+		pp_fail_no_memory();
+		return NULL;
+	}
+	pool->conn = conn;
+	pool->opts = *opts;
+	pool->opts.title = NULL;
+	pool->opts.progress = NULL;
+	atomic_init(&pool->refs, 1);
+	atomic_init(&pool->generation, pp_generation);
+	pthread_mutex_init(&pool->grow_lock, NULL);
+	pthread_mutex_init(&pool->lock, NULL);
+	if (describe(pool) || pp_map_reserve(pool)) {
+		pp_pool_destroy(pool);
+		return NULL;
+	}
+	pp_registry_add(pool);
+	return pool;
+}
+
+int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket)
+{
+	const uint8_t *secret = ticket->read_only ? pool->secret_ro :
+						    pool->secret_rw;
+	uint64_t ours[2], theirs[2];
+
+	/* In constant time: a server may be trying tickets for a stranger. */
+	memcpy(ours, secret, sizeof(ours));
+	memcpy(theirs, ticket->secret, sizeof(theirs));
+	if (((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) ||
+	    (pool->read_only && !ticket->read_only))
+		return pp_fail_call(EKEYREJECTED, "use pool %" PRIu64,
+				    pool->id);
+	return 0;
+}
+
+/*
+ * Called with the join lock held. If the secret is wrong, it sets *@refused to
+ * a reference that the caller drops once it has let go of that lock.
+ */
+static struct pinpool *find_or_join(const struct pp_ticket *ticket,
+				    const struct pinpool_opts *opts, bool guest,
+				    struct pinpool **refused)
+{
+	bool demote = (opts->flags & PINPOOL_READ_ONLY) && !ticket->read_only;
+	bool protected = opts->flags & PP_PROTECTED;
+	unsigned int flags = (guest ? PINPOOL_JOIN_GUEST : 0) |
+			     (demote ? PINPOOL_JOIN_READ_ONLY : 0);
+	struct pinpool *pool = pp_registry_find(ticket, protected, NULL);
+	struct pp_ticket demoted = *ticket;
+	struct pp_conn *conn;
+
+	if (!pool) {
+		if (pp_conn_join(ticket, flags, &conn))
+			return NULL;
+		/*
+		 * A read-only member is not told the read-write secret, so it
+		 * took a join to check that. One such member is enough.
+		 */
+		demoted.read_only = true;
+		if (demote)
+			pool = pp_registry_find(&demoted, protected, NULL);
+		if (pool)
+			conn->backend->close(conn);
+		else
+			pool = pp_pool_new(conn, opts);
+		if (!pool || demote)
+			return pool;
+	}
+	if (pp_check_secret(pool, ticket)) {
+		*refused = pool;
+		return NULL;
+	}
+	return pool;
+}
+
+static int finish_join(struct pinpool *pool, const struct pinpool_opts *opts)
+{
+	struct pinpool_pool_rec rec;
+	int err;
+
+	if (opts->address && opts->address != pool->base)
+		return pp_fail(
+			EEXIST,
+			"cannot map the pool at %p: this process maps it at %p already; close that first",
+			opts->address, pool->base);
+	err = pp_pool_query(pool, &rec);
+	if (!err)
+		err = pp_pool_map(pool, rec.size);
+	if (!err && (opts->flags & PINPOOL_CUDA))
+		err = pp_pool_use_cuda(pool, opts);
+	return err;
+}
+
+struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
+			     const struct pinpool_opts *opts, bool guest)
+{
+	struct pinpool *pool, *refused = NULL;
+
+	if (opts->backend && opts->backend != ticket->backend) {
+		pp_fail(EINVAL,
+			"cannot join the pool: it is not on the back end that the options ask for");
+		return NULL;
+	}
+	pp_sweep();
+	pthread_mutex_lock(&pp_registry.join_lock);
+	pool = find_or_join(ticket, opts, guest, &refused);
+	pthread_mutex_unlock(&pp_registry.join_lock);
+	pp_pool_put(refused);
+	if (pool && finish_join(pool, opts)) {
+		pp_pool_put(pool);
+		return NULL;
+	}
+	return pool && !guest ? pp_pool_open(pool, opts) : pool;
+}
+
+struct pinpool *pinpool_join(const struct pinpool_ticket *ticket,
+			     const struct pinpool_opts *opts)
+{
+	struct pinpool_opts loaded;
+	struct pp_ticket fields;
+
+	if (pp_opts_load(&loaded, opts, PINPOOL_CUDA | PINPOOL_READ_ONLY,
+			 __func__) ||
+	    pp_ticket_decode(ticket, &fields))
+		return NULL;
+	return pp_pool_join(&fields, &loaded, false);
+}
+
+void *pinpool_base(const struct pinpool *pool)
+{
+	return pp_pool_check(pool) ? NULL : pool->base;
+}

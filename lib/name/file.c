@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: MIT
+/* Opening, trusting, locking, writing and deleting a name file. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "name/name.h"
+
+/* Should the file be swapped for a FIFO or a terminal, opening does no harm. */
+#define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
+
+int pp_name_check_owner(const struct pp_name *name, const char *what, uid_t uid,
+			unsigned int how)
+{
+	if (uid == geteuid() || (how & PP_NAME_ANYONES))
+		return 0;
+	if (how & PP_NAME_MINE)
+		return pp_fail(
+			EPERM,
+			"%s %s belongs to user %u, not to you; they or root can remove it, and PINPOOL_DIR can give you a folder of your own",
+			what, name->shown, uid);
+	if (uid != 0)
+		return pp_fail(
+			EPERM,
+			"%s %s belongs to user %u, who is neither you nor root; choose another name, or pass PINPOOL_ANY_OWNER if you trust whoever can write there",
+			what, name->shown, uid);
+	return 0;
+}
+
+int pp_name_check_file(const struct pp_name *name, const struct stat *st,
+		       mode_t type, unsigned int how)
+{
+	if (S_ISLNK(st->st_mode))
+		return pp_fail(
+			ELOOP,
+			"%s is a symbolic link, which a name may not be; use the path that it points to",
+			name->shown);
+	if ((st->st_mode & S_IFMT) != type)
+		return pp_fail(EBADMSG, "%s is not a %s; choose another name",
+			       name->shown,
+			       S_ISSOCK(type) ? "socket" : "regular file");
+	/* Anyone who can write to root's name could link it under yours. */
+	if (st->st_nlink > 1)
+		return pp_fail(
+			EMLINK,
+			"%s has %lu hard links, and a name may have one; delete the others",
+			name->shown, (unsigned long)st->st_nlink);
+	return pp_name_check_owner(name, "the name", st->st_uid, how);
+}
+
+static int fail_to_open(const struct pp_name *name, bool creating)
+{
+	if (errno == ENOENT && !creating)
+		return pp_fail(ENOENT, "nothing has the name %s", name->shown);
+	if (errno == EACCES && !creating)
+		return pp_fail(
+			EACCES,
+			"you may not read %s; join its group, or have it made with a mode such as 0660",
+			name->shown);
+	if (creating)
+		return pp_fail(
+			errno,
+			"cannot create %s: %m; its folder must exist, and you must be able to write to it",
+			name->shown);
+	return pp_fail(errno, "cannot open %s: %m", name->shown);
+}
+
+/* Returns 1, or 0 if somebody else made or deleted the file just then. */
+static int open_file(struct pp_name *name, unsigned int how, mode_t mode)
+{
+	bool create = how & PP_NAME_CREATE;
+	int err, flags = O_RDONLY;
+
+	if (!lstat(name->path, &name->st)) {
+		err = pp_name_check_file(name, &name->st, S_IFREG, how);
+		if (err)
+			return err;
+		if (create && pp_name_is_empty(name) &&
+		    name->st.st_uid == geteuid())
+			flags = O_RDWR;
+	} else if (errno == ENOENT && create) {
+		flags = O_RDWR | O_CREAT | O_EXCL;
+	} else {
+		return fail_to_open(name, false);
+	}
+
+	name->file = pp_clofork(open(name->path, flags | OPEN_FLAGS, mode));
+	if (!name->file) {
+		if (errno == (flags & O_CREAT ? EEXIST : ENOENT))
+			return 0;
+		return fail_to_open(name, flags & O_CREAT);
+	}
+	if (fstat(name->file->fd, &name->st))
+		return fail_to_open(name, false);
+	/* Before the lock is waited for, which a stranger could hold for ever. */
+	return pp_name_check_file(name, &name->st, S_IFREG, how) ?: 1;
+}
+
+static bool is_own_file(const struct pp_name *name, const struct stat *st)
+{
+	return st->st_dev == name->st.st_dev && st->st_ino == name->st.st_ino;
+}
+
+int pp_name_relock(struct pp_name *name, unsigned int how)
+{
+	struct stat linked;
+
+	if (flock(name->file->fd,
+		  LOCK_EX | (how & PP_NAME_NOWAIT ? LOCK_NB : 0))) {
+		if (errno == EINTR)
+			return pp_fail(
+				EINTR,
+				"a signal ended the wait for the process that has %s locked",
+				name->shown);
+		return pp_fail(errno, "cannot lock %s: %m", name->shown);
+	}
+	if (fstat(name->file->fd, &name->st))
+		return fail_to_open(name, false);
+	if (lstat(name->path, &linked))
+		return errno == ENOENT ? 0 : fail_to_open(name, false);
+	return is_own_file(name, &linked);
+}
+
+static int read_record(struct pp_name *name, unsigned int how)
+{
+	char text[PP_NAME_FILE_MAX + 1];
+	ssize_t len;
+
+	len = pread(name->file->fd, text, sizeof(text), 0);
+	if (len < 0)
+		return pp_fail(errno, "cannot read %s: %m", name->shown);
+	if (!len && name->st.st_size)
+		return pp_fail(EBADMSG, "%s was emptied while it was read",
+			       name->shown);
+	name->st.st_size = len;
+	if (!len)
+		return 0;
+
+	switch (pp_name_parse(text, len, &name->record)) {
+	case 0:
+		return 0;
+	case -ENOMSG:
+		return pp_fail(
+			EBADMSG,
+			"%s is not a pinpool name file; choose another name, or delete it yourself",
+			name->shown);
+	case -EPROTONOSUPPORT:
+		return pp_fail(
+			EPROTONOSUPPORT,
+			"%s was written by a later version of libpinpool than %s; upgrade this one",
+			name->shown, PINPOOL_BUILD_VERSION);
+	default:
+		if (how & PP_NAME_DAMAGED_OK) {
+			name->st.st_size = 0;
+			return 0;
+		}
+		return pp_fail(
+			EBADMSG,
+			"the name file %s is damaged; delete it with pinpool-ctl remove, and see pinpool-stat for a pool that it named",
+			name->shown);
+	}
+}
+
+/*
+ * A secret goes only into a file that nobody can have opened whom @mode would
+ * keep out. Returns 1, or 0 once an unfit file is out of the way.
+ */
+static int adopt(struct pp_name *name, mode_t mode)
+{
+	int fd = name->file->fd;
+
+	if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDWR ||
+	    name->st.st_uid != geteuid() || (name->st.st_mode & 0777 & ~mode) ||
+	    lseek(fd, 0, SEEK_END) != 0)
+		return pp_name_unlink(name);
+	/* The umask has no say, and waiters must get in while the pool grows. */
+	if (fchmod(fd, mode))
+		return pp_fail(errno, "cannot set the mode of %s: %m",
+			       name->shown);
+	return 1;
+}
+
+/* Returns 1, or 0 to be called again. */
+static int try_acquire(struct pp_name *name, unsigned int how, mode_t mode)
+{
+	int ret;
+
+	ret = open_file(name, how, mode);
+	if (ret > 0 && !(how & PP_NAME_UNLOCKED))
+		ret = pp_name_relock(name, how);
+	if (ret <= 0)
+		return ret;
+	ret = read_record(name, how);
+	if (ret)
+		return ret;
+	return (how & PP_NAME_CREATE) && pp_name_is_empty(name) ?
+		       adopt(name, mode) :
+		       1;
+}
+
+int pp_name_acquire(struct pp_name *name, unsigned int how, mode_t mode)
+{
+	int ret, tries;
+
+	for (tries = 0; tries < PP_NAME_TRIES; tries++) {
+		ret = try_acquire(name, how, mode);
+		if (ret > 0)
+			return 0;
+		pp_name_release(name);
+		if (ret)
+			return ret;
+	}
+	return pp_fail(
+		EAGAIN,
+		"%s was replaced %d times while it was opened; names need a local file system that keeps owners and modes",
+		name->shown, tries);
+}
+
+void pp_name_unlock(struct pp_name *name)
+{
+	flock(name->file->fd, LOCK_UN);
+}
+
+int pp_name_write(struct pp_name *name)
+{
+	char text[PP_NAME_FILE_MAX];
+	size_t len = pp_name_format(&name->record, text);
+	ssize_t written = pwrite(name->file->fd, text, len, 0);
+
+	if (written == (ssize_t)len)
+		return 0;
+	if (written >= 0)
+		errno = ENOSPC;
+	return pp_fail(errno, "cannot write %s: %m", name->shown);
+}
+
+int pp_name_unlink(struct pp_name *name)
+{
+	if (unlink(name->path) && errno != ENOENT)
+		return pp_fail(
+			errno,
+			"%s names no pool but cannot be deleted: %m; its owner, user %u, can do that with pinpool-ctl remove",
+			name->shown, name->st.st_uid);
+	return 0;
+}
+
+bool pp_name_is_linked(const struct pp_name *name)
+{
+	struct stat linked;
+
+	return name->file && name->file->fd >= 0 &&
+	       !lstat(name->path, &linked) && is_own_file(name, &linked);
+}
+
+void pp_name_discard(struct pp_name *name)
+{
+	int saved = errno;
+
+	if (pp_name_is_linked(name))
+		unlink(name->path);
+	errno = saved;
+}
+
+void pp_name_release(struct pp_name *name)
+{
+	int saved = errno;
+
+	/* Closing is not enough while a child has yet to close its copy. */
+	if (name->file)
+		pp_name_unlock(name);
+	pp_clofork_close(name->file);
+	name->file = NULL;
+	errno = saved;
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+/* One shared copy of a file: a named pool with one labelled buffer. */
+#include <unistd.h>
+
+#include "handle/options.h"
+#include "persist/load.h"
+#include "pool/verbs.h"
+
+#define LABEL "file"
+#define READ_TRIES 3
+
+#define LOAD_FLAGS                                                    \
+	(PINPOOL_PERSISTENT | PINPOOL_WRITABLE | PINPOOL_DROP_CACHE | \
+	 PINPOOL_INHERIT | PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES |     \
+	 PINPOOL_NEAR_GPU)
+
+struct load {
+	struct pp_opener opener; /* first, for its callbacks */
+	struct pp_source source;
+	bool reading; /* committing is done */
+	bool changed; /* while it was read */
+};
+
+/* Committing and reading count for half of the file's size each. */
+static int report(uint64_t done, uint64_t total, void *arg)
+{
+	const struct load *load = arg;
+	const struct pinpool_opts *opts = &load->opener.opts;
+	uint64_t size = load->source.version.size;
+
+	done = done < total ? pp_min(done, size) : size;
+	if (load->reading)
+		done += size;
+	return opts->progress(done / 2, size, opts->progress_arg);
+}
+
+static int is_current(struct pp_opener *opener)
+{
+	struct load *load = (struct load *)opener;
+
+	return pp_source_is(&load->source, &opener->name.record.version);
+}
+
+static struct pinpool *create_pool(struct load *load, const char *resolved)
+{
+	struct pinpool_opts opts = load->opener.opts;
+	struct pinpool *pool;
+
+	/*
+	 * A private view of reserved huge pages would need as many again, and
+	 * AUTO gives those only to a pool that cannot grow.
+	 */
+	opts.size = load->source.version.size;
+	opts.max_size = opts.size;
+	if (opts.pages == PINPOOL_PAGES_AUTO || !opts.size)
+		opts.max_size++;
+	opts.title = opts.title ?: pp_title(resolved);
+	opts.progress = opts.progress ? report : NULL;
+	opts.progress_arg = load;
+	load->reading = false;
+	pool = pp_pool_create(&opts);
+	if (pool)
+		pool->opts.progress = NULL;
+	return pool;
+}
+
+static int fill(struct load *load, struct pinpool_buf *buf)
+{
+	const struct pp_file_version *version =
+		&load->opener.name.record.version;
+	const struct pinpool_opts *opts = &load->opener.opts;
+	const struct pinpool_read_opts how = {
+		.sz = sizeof(how),
+		.flags = opts->flags & PINPOOL_DROP_CACHE,
+		.threads = opts->threads,
+		.progress = opts->progress ? report : NULL,
+		.progress_arg = load,
+	};
+	struct pp_source *source = &load->source;
+	int err, same;
+	char beyond;
+
+	load->reading = true;
+	err = pinpool_read(buf, 0, version->size, source->fd, 0, &how);
+	if (err && err != -ENODATA)
+		return pp_fail(err, "cannot load %s: %s",
+			       PP_QUOTE(source->path), pinpool_last_error());
+	if (!err && pread(source->fd, &beyond, 1, (off_t)version->size) > 0)
+		err = -ENODATA;
+
+	same = pp_source_is(source, version);
+	if (same < 0)
+		return same;
+	load->changed = !same;
+	if (!same)
+		return pp_fail(
+			EAGAIN,
+			"cannot load %s: it changed each of the %d times that it was read; wait until it has been written",
+			PP_QUOTE(source->path), READ_TRIES);
+	if (err)
+		return pp_fail(
+			err,
+			"cannot load %s: its contents are not of the size that it states, as in /proc and /sys",
+			PP_QUOTE(source->path));
+	return pinpool_label(buf, LABEL, 0);
+}
+
+static struct pinpool *make_copy(struct pp_opener *opener)
+{
+	struct pp_name_record *record = &opener->name.record;
+	struct load *load = (struct load *)opener;
+	char resolved[PATH_MAX];
+	struct pinpool_buf *buf;
+	struct pinpool *pool;
+	int err;
+
+	/* The copy of what these paths once led to makes room for this one. */
+	pp_hash_paths(load->source.path, &record->paths, resolved);
+	if (pp_source_settle(&load->source) ||
+	    pp_copy_supersede(&opener->name, &load->source.version,
+			      &record->paths))
+		return NULL;
+	record->is_copy = true;
+	record->version = load->source.version;
+
+	pool = create_pool(load, resolved);
+	if (!pool)
+		return NULL;
+	buf = pinpool_alloc(pool, record->version.size);
+	err = buf ? fill(load, buf) : -errno;
+	pinpool_release(buf);
+	if (!err)
+		return pool;
+	pinpool_close(pool);
+	errno = -err;
+	return NULL;
+}
+
+static struct pinpool *open_copy(struct load *load, const char *path,
+				 enum pinpool_backend backend)
+{
+	struct pinpool *pool = NULL;
+	int saved;
+
+	/* This is what proves that the caller may read it. */
+	load->changed = false;
+	if (pp_source_open(&load->source, path))
+		return NULL;
+	if (!pp_copy_locate(&load->opener.name, backend, &load->source.version))
+		pool = pp_open_named(&load->opener);
+	saved = errno;
+	close(load->source.fd);
+	errno = saved;
+	return pool;
+}
+
+static int check_load(const char *path, const struct pinpool_opts *opts)
+{
+	int devices;
+
+	if (!path || !*path)
+		return pp_fail(EINVAL, "the path to load is empty");
+	if (opts->size || opts->max_size)
+		return pp_fail(
+			EINVAL,
+			"pinpool_load() sizes the pool itself; leave size and max_size zero");
+	if (opts->mode && opts->mode != PP_NAME_DEFAULT_MODE)
+		return pp_fail(
+			EINVAL,
+			"cannot load %s with mode %#o: a copy is for its user alone; to share it, read it into a named pool",
+			PP_QUOTE(path), opts->mode);
+	devices = opts->flags & PINPOOL_CUDA ? pinpool_cuda_devices() : 0;
+	return devices < 0 ? devices : pp_check_keep(opts);
+}
+
+struct pinpool_buf *pinpool_load(const char *path,
+				 const struct pinpool_opts *from)
+{
+	struct load load = {
+		.opener.trust = PP_NAME_MINE,
+		.opener.is_current = is_current,
+		.opener.make = make_copy,
+	};
+	struct pinpool_opts *opts = &load.opener.opts;
+	struct pinpool_buf *buf = NULL;
+	int backend, tries = 0;
+	struct pinpool *pool;
+	unsigned int flags;
+
+	if (pp_opts_load(opts, from, LOAD_FLAGS, __func__) ||
+	    check_load(path, opts))
+		return NULL;
+	backend = pp_backend_for(opts);
+	if (backend < 0)
+		return NULL;
+
+	/* The loader registers after it has let the waiters in, beside them. */
+	flags = opts->flags;
+	opts->flags = (flags & ~PINPOOL_CUDA) | PINPOOL_CREATE;
+	if (!(flags & PINPOOL_WRITABLE))
+		opts->flags |= PP_PROTECTED;
+	do {
+		pool = open_copy(&load, path, backend);
+	} while (!pool && load.changed && ++tries < READ_TRIES);
+	if (!pool)
+		return NULL;
+
+	if ((!(flags & PINPOOL_CUDA) || !pp_pool_use_cuda(pool, opts)) &&
+	    ((flags & PINPOOL_WRITABLE) || !pp_pool_protect(pool)))
+		buf = pp_lookup(pool, LABEL,
+				PP_BUF_WHOLE_PAGES | (flags & PINPOOL_INHERIT));
+	pinpool_close(pool);
+	return buf;
+}

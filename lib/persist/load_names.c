@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: MIT
+/* The names of shared copies, and letting copies go. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "persist/load.h"
+
+#define PREFIX ".copy-%u-"
+#define NAME_SIZE 80
+
+/* Younger names are not probed, so that loading many shards stays cheap. */
+#define PROBE_AFTER_S 600
+
+#ifndef STATX_ATTR_MOUNT_ROOT
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
+
+/* Which copies to remove. */
+struct sweep {
+	const struct pp_file_version *version;
+	const struct pp_file_paths *paths;
+	bool unloading; /* those of @version's file too, and errors count */
+	struct pinpool_removal *removal;
+};
+
+/*
+ * FNV-1a of an absolute path and of the mount that it lies in, since two
+ * containers may each have a /model of their own. A collision costs a reload.
+ */
+static uint64_t hash(const char *path)
+{
+	uint64_t value = 0xcbf29ce484222325;
+	char text[PATH_MAX + 64], *slash;
+	struct statx root = { 0 };
+	const char *at;
+
+	snprintf(text, sizeof(text), "%s", path);
+	while ((statx(AT_FDCWD, *text ? text : "/", AT_SYMLINK_NOFOLLOW,
+		      STATX_INO, &root) ||
+		!(root.stx_attributes & STATX_ATTR_MOUNT_ROOT)) &&
+	       (slash = strrchr(text, '/')))
+		*slash = '\0';
+	snprintf(text, sizeof(text), "%u:%u %llu %s", root.stx_dev_major,
+		 root.stx_dev_minor, (unsigned long long)root.stx_ino, path);
+	for (at = text; *at; at++)
+		value = (value ^ (unsigned char)*at) * 0x100000001b3;
+	return value;
+}
+
+/* Without "." and doubled slashes. Cut if it is too long. */
+static void make_absolute(const char *path, char out[PATH_MAX])
+{
+	size_t used = 0;
+
+	if (*path != '/' && getcwd(out, PATH_MAX) && out[1])
+		used = strlen(out);
+	out[used] = '\0';
+	while (*path && used < PATH_MAX) {
+		size_t len = strcspn(path, "/");
+
+		if (len > 1 || (len && *path != '.'))
+			used += snprintf(out + used, PATH_MAX - used, "/%.*s",
+					 (int)len, path);
+		path += len + !!path[len];
+	}
+}
+
+void pp_hash_paths(const char *path, struct pp_file_paths *paths,
+		   char resolved[PATH_MAX])
+{
+	char given[PATH_MAX];
+
+	make_absolute(path, given);
+	if (!realpath(path, resolved))
+		memcpy(resolved, given, strlen(given) + 1);
+	paths->resolved = hash(resolved);
+	/* /proc/self/fd/3 is another file each time, and none replaces the last. */
+	if (strncmp(given, "/proc/", 6) != 0 &&
+	    strncmp(given, "/dev/fd/", 8) != 0)
+		paths->given = hash(given);
+	else
+		paths->given = paths->resolved;
+}
+
+int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
+		   const struct pp_file_version *version)
+{
+	char base[NAME_SIZE];
+
+	snprintf(base, sizeof(base), PREFIX "%s-%" PRIx64 "-%" PRIx64,
+		 geteuid(),
+		 backend == PINPOOL_BACKEND_MODULE ? "module" : "memfd",
+		 version->device, version->inode);
+	return pp_name_locate_hidden(name, base);
+}
+
+static bool is_wanted(const struct pp_name_record *record,
+		      const struct sweep *sweep)
+{
+	const struct pp_file_paths *its = &record->paths, *paths = sweep->paths;
+	const struct pp_file_version *version = sweep->version;
+
+	if (sweep->unloading && version->device == record->version.device &&
+	    version->inode == record->version.inode)
+		return true;
+	/* The other back end may have a copy that is as good as the new one. */
+	if (!memcmp(version, &record->version, sizeof(*version)))
+		return false;
+	return its->given == paths->given || its->given == paths->resolved ||
+	       its->resolved == paths->given ||
+	       its->resolved == paths->resolved;
+}
+
+static void tidy(struct pp_name *name)
+{
+	if (name->st.st_mtime > time(NULL) - PROBE_AFTER_S ||
+	    pp_name_relock(name, PP_NAME_NOWAIT) <= 0)
+		return;
+	/* One that was empty a moment ago may since have been written. */
+	if (pp_name_is_empty(name) ||
+	    (name->record.is_copy && pp_name_is_stale(name)))
+		pp_name_discard(name);
+}
+
+/*
+ * Returns 1 if it removed the copy. It waits only for the lock of a written
+ * name, whose holder waits for no other, so its caller may hold an empty one.
+ */
+static int visit(struct pp_name *name, const struct sweep *sweep)
+{
+	int ret = 0;
+
+	name->record.is_copy = false;
+	if (pp_name_acquire(name, PP_NAME_MINE | PP_NAME_UNLOCKED, 0))
+		return 0;
+	if (name->record.is_copy && is_wanted(&name->record, sweep)) {
+		ret = pp_name_relock(name, 0);
+		if (ret > 0)
+			ret = pp_remove_locked(name, sweep->removal) ?: 1;
+	} else {
+		tidy(name);
+	}
+	pp_name_release(name);
+	return ret < 0 && ret != -EINTR && !sweep->unloading ? 0 : ret;
+}
+
+/* Returns how many it removed. */
+static int sweep_folder(const struct pp_name *name, const struct sweep *sweep)
+{
+	char prefix[NAME_SIZE];
+	struct dirent *entry;
+	struct pp_name other;
+	int ret, removed = 0;
+	DIR *folder;
+
+	ret = pp_name_sibling(&other, name, "", "");
+	if (ret)
+		return ret;
+	folder = opendir(other.path);
+	if (!folder)
+		return pp_fail(errno, "cannot list the names in %s: %m",
+			       other.shown);
+	snprintf(prefix, sizeof(prefix), PREFIX, geteuid());
+	while (ret >= 0 && (entry = readdir(folder))) {
+		if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+			continue;
+		ret = pp_name_sibling(&other, name, entry->d_name, "") ?:
+			      visit(&other, sweep);
+		removed += ret > 0;
+	}
+	closedir(folder);
+	if (ret < 0)
+		errno = -ret;
+	return ret < 0 ? ret : removed;
+}
+
+int pp_copy_supersede(const struct pp_name *name,
+		      const struct pp_file_version *version,
+		      const struct pp_file_paths *paths)
+{
+	const struct sweep sweep = { .version = version, .paths = paths };
+
+	return sweep_folder(name, &sweep) == -EINTR ? -EINTR : 0;
+}
+
+int pinpool_unload(const char *path, struct pinpool_removal *removal)
+{
+	struct pp_file_version version = { 0 };
+	struct pp_file_paths paths;
+	struct pinpool_removal ours;
+	const struct sweep sweep = { &version, &paths, true,
+				     removal ? &ours : NULL };
+	char resolved[PATH_MAX];
+	struct pp_name name;
+	struct stat st;
+	int ret;
+
+	if (!path || !*path)
+		return pp_fail(EINVAL, "the path to unload is empty");
+	ret = pp_removal_load(&ours, removal, __func__);
+	if (ret)
+		return ret;
+	/* The file itself may be gone. */
+	if (!stat(path, &st)) {
+		version.device = st.st_dev;
+		version.inode = st.st_ino;
+	}
+	pp_hash_paths(path, &paths, resolved);
+	ret = pp_copy_locate(&name, PINPOOL_BACKEND_MODULE, &version) ?:
+		      sweep_folder(&name, &sweep);
+	pp_removal_store(removal, &ours);
+	if (!ret)
+		return pp_fail(
+			ENOENT,
+			"cannot unload %s: user %u has no copy of it; pinpool-stat lists the copies under their paths",
+			PP_QUOTE(path), geteuid());
+	return ret < 0 ? ret : 0;
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: MIT
+/* Copy-on-write views, for code that writes to what it was given to read. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "handle/buffer.h"
+
+/* The whole pages that a buffer lies in; one for an empty buffer. */
+static size_t span(const struct pinpool_buf *buf, size_t *lead)
+{
+	*lead = buf->offset & (buf->pool->page_size - 1);
+	return pp_round_up(*lead + pp_max(buf->length, 1),
+			   buf->pool->page_size);
+}
+
+/* Only an aligned mapping is given huge pages. */
+static char *map_aligned(size_t size, size_t align, int flags, int fd,
+			 uint64_t offset)
+{
+	char *room, *start;
+	size_t head;
+	int err;
+
+	room = mmap(NULL, size + align, PROT_NONE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (room == MAP_FAILED)
+		return NULL;
+	head = -(uintptr_t)room & (align - 1);
+	start = mmap(room + head, size, PROT_READ | PROT_WRITE,
+		     flags | MAP_FIXED, fd, (off_t)offset);
+	err = errno;
+	if (head)
+		munmap(room, head);
+	munmap(room + head + size, align - head);
+	if (start != MAP_FAILED)
+		return start;
+	munmap(room + head, size);
+	errno = err;
+	return NULL;
+}
+
+void *pinpool_map_private(const struct pinpool_buf *buf)
+{
+	struct pinpool_ioc_plain arg = { .size = sizeof(arg) };
+	size_t size, lead;
+	bool hugetlb;
+	char *start;
+	int fd;
+
+	if (pp_buf_check(buf))
+		return NULL;
+	fd = pp_call(buf->pool, PINPOOL_IOC_OPEN, &arg);
+	if (fd < 0) {
+		pp_fail_call(fd, "map a private view");
+		return NULL;
+	}
+	/* Without a reservation, a write that finds no huge page is a SIGBUS. */
+	hugetlb = buf->pool->backing == PINPOOL_BACKING_HUGETLB;
+	size = span(buf, &lead);
+	start = map_aligned(size, buf->pool->page_size,
+			    MAP_PRIVATE | (hugetlb ? 0 : MAP_NORESERVE), fd,
+			    buf->offset - lead);
+	if (!start)
+		pp_fail(errno, "cannot map a private view of %s: %m%s",
+			PP_BYTES(size),
+			hugetlb ?
+				"; on reserved huge pages it needs as many again" :
+				"");
+	close(fd);
+	if (!start)
+		return NULL;
+	if (buf->pool->backing == PINPOOL_BACKING_THP)
+		madvise(start, size, MADV_HUGEPAGE);
+	return start + lead;
+}
+
+void pinpool_unmap_private(const struct pinpool_buf *buf, void *view)
+{
+	size_t size, lead;
+
+	if (!buf || !view)
+		return;
+	size = span(buf, &lead);
+	munmap((char *)view - lead, size);
+}

@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: MIT
+/* Removing pools, by name and by id. Nothing here maps one. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "handle/stats.h"
+#include "persist/named.h"
+
+#define MEMBERS_AT_ONCE 32
+
+/* A connection that can see a pool. */
+struct target {
+	struct pp_conn *conn;
+	uint64_t id;
+	uint64_t member; /* its own id there, or 0 */
+	struct pinpool_pool_rec rec;
+};
+
+bool pp_is_stale(const struct pp_ticket *ticket, int err)
+{
+	if (err == -ESTALE || err == -EKEYREJECTED)
+		return true;
+	/* A container may lack the device while the pool lives: ask the kernel. */
+	return ticket->backend == PINPOOL_BACKEND_MODULE &&
+	       access("/sys/module/pinpool", F_OK) && errno == ENOENT &&
+	       !access("/sys/module/kernel", F_OK);
+}
+
+static int call(struct target *target, unsigned int command, void *arg)
+{
+	return target->conn->backend->call(target->conn, command, arg);
+}
+
+static void disconnect(struct target *target)
+{
+	int saved = errno;
+
+	if (target->conn)
+		target->conn->backend->close(target->conn);
+	target->conn = NULL;
+	errno = saved;
+}
+
+/* Unworded. ESTALE if the caller sees no such pool, or it is being freed. */
+static int describe(struct target *target)
+{
+	int err = target->id ? pp_conn_query(target->conn, target->id,
+					     &target->rec) :
+			       -ESTALE;
+
+	return !err && (target->rec.state & PINPOOL_POOL_FREEING) ? -ESTALE :
+								    err;
+}
+
+/* Ids start again with the module, so only the secret proves which pool it is. */
+static int join(struct target *target, const struct pp_ticket *ticket)
+{
+	struct pinpool_ioc_self self = { .size = sizeof(self) };
+	struct pp_conn *conn;
+	int err;
+
+	err = pp_conn_join(ticket, PINPOOL_JOIN_GUEST, &conn);
+	if (err)
+		return err;
+	target->conn = conn;
+	target->id = ticket->pool;
+	err = call(target, PINPOOL_IOC_SELF, &self) ?: describe(target);
+	target->member = self.member;
+	return err ? pp_fail_call(err, "look at pool %" PRIu64, target->id) : 0;
+}
+
+bool pp_name_is_stale(const struct pp_name *name)
+{
+	struct target target = { 0 };
+	struct pp_ticket ticket;
+	int err;
+
+	if (pp_ticket_decode(&name->record.ticket, &ticket))
+		return false;
+	/* Joining would start a persistent pool's idle time again. */
+	target.id = ticket.pool;
+	if (ticket.backend == PINPOOL_BACKEND_MODULE &&
+	    !pp_backend_open(ticket.backend, &target.conn)) {
+		err = describe(&target);
+		disconnect(&target);
+		if (!err)
+			return false;
+	}
+	err = join(&target, &ticket);
+	disconnect(&target);
+	return err && pp_is_stale(&ticket, err);
+}
+
+/* Returns how many there are. */
+static int list_holders(struct target *target, struct pinpool_removal *removal)
+{
+	struct pinpool_member_rec recs[MEMBERS_AT_ONCE];
+	struct pinpool_ioc_list arg = {
+		.size = sizeof(arg),
+		.kind = PINPOOL_LIST_MEMBERS,
+		.count = MEMBERS_AT_ONCE,
+		.pool = target->id,
+		.records = (uintptr_t)recs,
+		.stride = sizeof(*recs),
+	};
+	int i, count, holders = 0;
+
+	while ((count = call(target, PINPOOL_IOC_LIST, &arg)) > 0) {
+		for (i = 0; i < count; i++) {
+			size_t slot = removal->members + holders;
+
+			if (recs[i].id == target->member)
+				continue;
+			if (removal->holders && slot < removal->count)
+				pp_members_store(removal->holders, slot,
+						 removal->stride, &recs[i]);
+			holders++;
+		}
+		arg.start = recs[count - 1].id + 1;
+	}
+	return count ?: holders;
+}
+
+static int remove_pool(struct target *target, struct pinpool_removal *removal)
+{
+	struct pinpool_ioc_remove arg = {
+		.size = sizeof(arg),
+		.pool = target->id,
+	};
+	int holders = removal ? list_holders(target, removal) : 0;
+	int err = holders < 0 ? holders : 0;
+
+	if (!err && target->conn->backend->id == PINPOOL_BACKEND_MODULE)
+		err = call(target, PINPOOL_IOC_REMOVE, &arg);
+	if (err == -EPERM)
+		return pp_fail(err,
+			       "cannot remove pool %" PRIu64
+			       ": only its owner, user %u, or root may",
+			       target->id, target->rec.uid);
+	if (err)
+		return pp_fail_call(err, "remove pool %" PRIu64, target->id);
+	if (removal) {
+		removal->id = target->id;
+		removal->members += holders;
+	}
+	return 0;
+}
+
+/* A descriptor that a child inherited holds a pool without being a member. */
+static void add_bytes(struct pinpool_removal *removal, uint64_t size, bool gone)
+{
+	if (gone)
+		removal->freed_bytes += size;
+	else
+		removal->held_bytes += size;
+}
+
+static int remove_named_pool(struct pp_name *name,
+			     struct pinpool_removal *removal)
+{
+	struct target target = { 0 };
+	struct pp_ticket ticket;
+	int err;
+
+	err = pp_ticket_decode(&name->record.ticket, &ticket);
+	if (err)
+		return err;
+	err = join(&target, &ticket);
+	if (err) {
+		disconnect(&target);
+		return pp_is_stale(&ticket, err) ? 0 : err;
+	}
+	if (target.rec.uid != name->st.st_uid)
+		/* Or a user could have root remove a pool that is not theirs. */
+		err = pp_fail(
+			EPERM,
+			"cannot remove %s: it belongs to user %u, but leads to pool %" PRIu64
+			" of user %u; remove that by its id if you mean to",
+			name->shown, name->st.st_uid, target.id,
+			target.rec.uid);
+	else
+		err = remove_pool(&target, removal);
+	disconnect(&target);
+	if (!err && removal)
+		add_bytes(removal, target.rec.size, pp_name_is_stale(name));
+	return err;
+}
+
+int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal)
+{
+	struct pp_name folder;
+	int err;
+
+	err = pp_name_sibling(&folder, name, "", "");
+	if (err)
+		return err;
+	if (faccessat(AT_FDCWD, folder.path, W_OK, AT_EACCESS))
+		return pp_fail(
+			errno,
+			"cannot remove %s: its folder cannot be written to: %m",
+			name->shown);
+	if (!pp_name_is_empty(name))
+		err = remove_named_pool(name, removal);
+	return err ?: pp_name_unlink(name);
+}
+
+int pp_removal_load(struct pinpool_removal *removal,
+		    const struct pinpool_removal *from, const char *call)
+{
+	*removal = (struct pinpool_removal){ .sz = sizeof(*removal) };
+	if (from && pp_sized_load(removal, from, sizeof(*removal), call))
+		return -errno;
+	if (removal->holders && removal->count &&
+	    pp_members_check(removal->holders, removal->stride, call))
+		return -errno;
+	removal->id = 0;
+	removal->freed_bytes = 0;
+	removal->held_bytes = 0;
+	removal->members = 0;
+	return 0;
+}
+
+void pp_removal_store(struct pinpool_removal *to,
+		      const struct pinpool_removal *removal)
+{
+	/* Its size was checked when it was loaded. */
+	if (to)
+		pp_sized_store(to, removal, sizeof(*removal), __func__);
+}
+
+int pinpool_remove(const char *text, struct pinpool_removal *removal)
+{
+	unsigned int trust = geteuid() ? PP_NAME_MINE : PP_NAME_ANYONES;
+	struct pinpool_removal ours;
+	struct pp_name name;
+	int err;
+
+	err = pp_removal_load(&ours, removal, __func__);
+	if (err)
+		return err;
+	err = pp_name_locate(&name, text, "") ?:
+		      pp_name_acquire(&name, trust | PP_NAME_DAMAGED_OK, 0);
+	if (!err) {
+		err = pp_remove_locked(&name, removal ? &ours : NULL);
+		pp_name_release(&name);
+	}
+	pp_removal_store(removal, &ours);
+	return err;
+}
+
+static int remove_id(uint64_t id, struct pinpool_removal *removal)
+{
+	struct target target = { .id = id };
+	uint64_t size;
+	int err;
+
+	err = pp_backend_open(PINPOOL_BACKEND_AUTO, &target.conn);
+	if (err)
+		return err;
+	err = target.conn->backend->id == PINPOOL_BACKEND_MODULE ?
+		      describe(&target) :
+		      -EOPNOTSUPP;
+	if (err == -ESTALE || err == -EPERM)
+		err = pp_fail(
+			err,
+			"cannot remove pool %" PRIu64
+			": you have no pool with that id; see pinpool-stat, as root for other users'",
+			id);
+	else if (err)
+		pp_fail_call(err, "remove pool %" PRIu64 " by its id", id);
+	else
+		err = remove_pool(&target, removal);
+	size = target.rec.size;
+	if (!err && removal)
+		add_bytes(removal, size, describe(&target) == -ESTALE);
+	disconnect(&target);
+	return err;
+}
+
+int pinpool_remove_id(uint64_t id, struct pinpool_removal *removal)
+{
+	struct pinpool_removal ours;
+	int err;
+
+	err = pp_removal_load(&ours, removal, __func__);
+	if (err)
+		return err;
+	err = remove_id(id, removal ? &ours : NULL);
+	pp_removal_store(removal, &ours);
+	return err;
+}

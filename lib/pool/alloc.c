@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: MIT
+/* Allocating buffers: at once, by growing the pool, or by waiting. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "handle/buffer.h"
+#include "handle/stats.h"
+#include "pool/full.h"
+#include "pool/grow.h"
+
+/* A pool doubles up to this step, and then grows by this part of its size. */
+#define DOUBLING_MAX PP_GIB
+#define STEP_DIVISOR 4
+
+#define RETRY_MIN (PP_NS_PER_MS / 4)
+#define RETRY_MAX (16 * PP_NS_PER_MS)
+
+struct job {
+	struct pinpool *pool;
+	struct pp_request request;
+	struct pinpool_ioc_alloc *args;
+	size_t done; /* how many of them this member holds */
+};
+
+/* Allocates as many of the rest as fit. Unworded. */
+static int attempt(struct job *job)
+{
+	int err;
+
+	job->done += pp_batch(job->pool, PINPOOL_IOC_ALLOC,
+			      job->args + job->done, sizeof(*job->args),
+			      job->request.count - job->done, &err);
+	return err;
+}
+
+static void undo(struct job *job)
+{
+	while (job->done)
+		pp_release_id(job->pool, job->args[--job->done].extent.buffer);
+}
+
+static PP_COLD int fail(struct job *job, int err)
+{
+	undo(job);
+	if (err == -ENOSPC || err == -ETIMEDOUT)
+		return pp_fail_full(job->pool, &job->request, err);
+	if (err == -ENOBUFS)
+		return pp_fail(
+			err,
+			"cannot allocate a buffer: the pool has as many as it may; release some, or on the module raise /sys/module/pinpool/parameters/max_buffers");
+	return pp_fail_call(err, "allocate %s", PP_BYTES(job->request.lens[0]));
+}
+
+/* Where the first @count of the missing buffers would end, laid from @start. */
+static uint64_t end_of(const struct job *job, uint64_t start, size_t count)
+{
+	const size_t *lens = job->request.lens + job->done;
+	size_t i;
+
+	for (i = 0; i < count && start <= job->pool->max_size; i++)
+		if (lens[i])
+			start = pp_round_up(start, job->request.align) +
+				lens[i];
+	return start;
+}
+
+/*
+ * No buffer spans two growths, so whatever one leaves over may be lost. A step
+ * is therefore a whole number of requests, and takes along an end of the pool
+ * that is too short for another.
+ */
+static uint64_t generous_target(const struct job *job, uint64_t size,
+				uint64_t needed)
+{
+	const struct pinpool *pool = job->pool;
+	uint64_t unit = pp_round_up(needed - size, job->request.align);
+	uint64_t step = pp_max(pp_min(size, DOUBLING_MAX), size / STEP_DIVISOR);
+	uint64_t target;
+
+	step = pp_max(step / unit, 1) * unit;
+	target = pp_round_up(size + step, pool->page_size);
+	return target + unit > pool->max_size ? pool->max_size : target;
+}
+
+/* Grows a pool of @size for the missing buffers. ENOSPC, unworded, if it can't. */
+static int grow_for(struct job *job, uint64_t size)
+{
+	struct pinpool *pool = job->pool;
+	uint64_t needed, target;
+	int err;
+
+	if (end_of(job, size, 1) > pool->max_size)
+		return -ENOSPC;
+	needed = pp_min(end_of(job, size, job->request.count - job->done),
+			pool->max_size);
+	if (needed <= size)
+		return -ENOSPC;
+	target = generous_target(job, size, needed);
+	if (target > pp_round_up(needed, pool->page_size)) {
+		err = pp_grow_locked(pool, target, PP_GROW_SPARE);
+		if (err != -ENOMEM && err != -EDQUOT)
+			return err;
+	}
+	return pp_grow_locked(pool, needed, 0);
+}
+
+/* Allocates, growing the pool as long as it can. ENOSPC is left unworded. */
+static int attempt_growing(struct job *job)
+{
+	struct pinpool *pool = job->pool;
+	struct pinpool_pool_rec rec;
+	int err;
+
+	for (;;) {
+		/* The size is read first, so that no growth is made twice. */
+		err = pp_pool_query(pool, &rec);
+		if (err)
+			return err;
+		err = attempt(job);
+		if (err != -ENOSPC)
+			return err ? fail(job, err) : 0;
+		/* To outbid another member's growth would only add a sliver. */
+		err = -ENOMEM;
+		if (rec.growth_target > rec.size)
+			err = pp_grow_locked(pool, rec.growth_target,
+					     PP_GROW_SPARE);
+		if (err == -ENOMEM || err == -EDQUOT)
+			err = grow_for(job, rec.size);
+		if (err == PP_GREW_ANYWAY)
+			return pp_fail_call(ECANCELED, "allocate a buffer");
+		if (err)
+			return err;
+	}
+}
+
+/*
+ * A job of many buffers holds none while it waits, or two such jobs could wait
+ * for each other. So it cannot sleep in the back end, and tries again instead.
+ */
+static int wait_for_room(struct job *job, uint64_t deadline)
+{
+	uint64_t pause = RETRY_MIN;
+	int err;
+
+	if (job->request.count == 1) {
+		job->args->deadline = deadline;
+		return attempt(job);
+	}
+	do {
+		undo(job);
+		if (pp_now() >= deadline)
+			return -ETIMEDOUT;
+		err = pp_sleep_until(pp_min(pp_now() + pause, deadline));
+		pause = pp_min(2 * pause, RETRY_MAX);
+		if (!err)
+			err = attempt(job);
+	} while (err == -ENOSPC);
+	return err;
+}
+
+static PP_COLD int make_room(struct job *job, int timeout_ms)
+{
+	uint64_t deadline = pp_deadline(timeout_ms);
+	struct pinpool *pool = job->pool;
+	struct pp_error shortage;
+	bool at_max;
+	int err;
+
+	pthread_mutex_lock(&pool->grow_lock);
+	err = attempt_growing(job);
+	pthread_mutex_unlock(&pool->grow_lock);
+	at_max = err == -ENOSPC;
+	if (!at_max && err != -ENOMEM && err != -EDQUOT && err != -ENOBUFS)
+		return err;
+
+	errno = -err;
+	pp_error_save(&shortage);
+	undo(job);
+	if (deadline && pp_could_fit(pool, &job->request))
+		err = wait_for_room(job, deadline);
+	else if (!at_max)
+		return pp_error_restore(&shortage);
+	if (err == -ETIMEDOUT && !at_max)
+		return pp_fail(err, "no buffer was released in time, and %s",
+			       shortage.text);
+	return err ? fail(job, err) : 0;
+}
+
+static int check_request(const struct pinpool *pool,
+			 const struct pp_request *request)
+{
+	size_t align = request->align;
+	uint64_t total = 0;
+	size_t i;
+
+	if ((align & (align - 1)) || align > PP_ALIGN_MAX)
+		return pp_fail(
+			EINVAL,
+			"cannot align to %zu: that is not a power of two up to 1 GiB",
+			align);
+	if ((uintptr_t)pool->base & (align - 1))
+		return pp_fail(
+			EINVAL,
+			"cannot align to %s: the pool is mapped at %p; map it at a multiple of that",
+			PP_BYTES(align), pool->base);
+	if (pool->write_protected)
+		return pp_fail(
+			EROFS,
+			"cannot allocate in the shared copy of a file; make a pool");
+	for (i = 0; i < request->count; i++) {
+		if (request->lens[i] > pool->max_size - total)
+			return pp_fail(
+				EFBIG,
+				"cannot allocate %s%s: the pool's max_size is %s; make one with a larger max_size",
+				PP_BYTES(request->lens[i]),
+				i ? " beside the other buffers" : "",
+				PP_BYTES(pool->max_size));
+		total += request->lens[i];
+	}
+	return 0;
+}
+
+/* Turns every reference of @job into a handle, or none. */
+static int make_handles(struct job *job, unsigned int flags,
+			struct pinpool_buf **bufs)
+{
+	size_t made, i;
+
+	for (made = 0; made < job->done; made++) {
+		bufs[made] = pp_buf_new(job->pool, &job->args[made].extent,
+					flags & PINPOOL_INHERIT);
+		if (!bufs[made])
+			break;
+		if (flags & PINPOOL_ZERO)
+			memset(pp_buf_data(bufs[made]), 0, bufs[made]->length);
+	}
+	if (made == job->done)
+		return 0;
+	for (i = made + 1; i < job->done; i++)
+		pp_release_id(job->pool, job->args[i].extent.buffer);
+	pinpool_release_many(bufs, made);
+	for (i = 0; i < made; i++)
+		bufs[i] = NULL;
+	job->done = 0;
+	return -errno;
+}
+
+static int allocate(struct job *job, unsigned int flags, int timeout_ms,
+		    struct pinpool_buf **bufs)
+{
+	size_t i;
+	int err;
+
+	for (i = 0; i < job->request.count; i++)
+		job->args[i] = (struct pinpool_ioc_alloc){
+			.size = sizeof(job->args[i]),
+			.length = job->request.lens[i],
+			.align = job->request.align,
+		};
+	err = attempt(job);
+	if (pp_unlikely(err))
+		err = err == -ENOSPC ? make_room(job, timeout_ms) :
+				       fail(job, err);
+	if (!err)
+		return make_handles(job, flags, bufs);
+	undo(job);
+	errno = -err;
+	return err;
+}
+
+int pinpool_alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
+		       size_t align, unsigned int flags, int timeout_ms,
+		       struct pinpool_buf **bufs)
+{
+	struct pinpool_ioc_alloc one;
+	struct job job = {
+		.pool = pool,
+		.request = { lens, count, align },
+		.args = &one,
+	};
+	int err;
+
+	if (align < PINPOOL_MIN_ALIGN && !(align & (align - 1)))
+		job.request.align = PINPOOL_MIN_ALIGN;
+	if (pp_pool_check(pool) || pp_check_many(lens, bufs, count, __func__) ||
+	    pp_check_flags(flags, PINPOOL_ZERO | PINPOOL_INHERIT, __func__) ||
+	    check_request(pool, &job.request) || pp_pool_ready(pool))
+		return -errno;
+	if (count <= 1)
+		return allocate(&job, flags, timeout_ms, bufs);
+	job.args = calloc(count, sizeof(*job.args));
+	if (!job.args)
+		return pp_fail_no_memory();
+	err = allocate(&job, flags, timeout_ms, bufs);
+	free(job.args);
+	return err;
+}
+
+PP_HOT struct pinpool_buf *pinpool_alloc(struct pinpool *pool, size_t len)
+{
+	struct pinpool_buf *buf = NULL;
+
+	pinpool_alloc_many(pool, &len, 1, 0, 0, 0, &buf);
+	return buf;
+}

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: MIT
+/* Turning tickets into buffers. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "handle/buffer.h"
+#include "handle/registry.h"
+
+#define CLAIM_FLAGS (PINPOOL_CUDA | PINPOOL_INHERIT)
+#define CLAIMS_AT_ONCE 64
+
+static struct pinpool *join_as_guest(const struct pp_ticket *ticket)
+{
+	const struct pinpool_opts opts = { .sz = sizeof(opts) };
+
+	return pp_pool_join(ticket, &opts, true);
+}
+
+/* What is registered by hand puts the pool's turn off until a later claim. */
+static int use_cuda(struct pinpool *pool)
+{
+	int err = pp_pool_use_cuda(pool, NULL);
+
+	return err == -EEXIST ? 0 : err;
+}
+
+/* Does all that can fail before a ticket is used up. */
+static struct pinpool *pool_of(const struct pp_ticket *ticket,
+			       const struct pinpool *skip, unsigned int flags)
+{
+	struct pinpool *pool;
+
+	if (ticket->kind == PP_TICKET_INVITE) {
+		pp_fail(EINVAL,
+			"cannot claim the ticket: it is an invitation, and has no buffer; use pinpool_join()");
+		return NULL;
+	}
+	pool = pp_registry_find(ticket, false, skip);
+	if (pp_unlikely(!pool))
+		pool = skip ? NULL : join_as_guest(ticket);
+	if (!pool)
+		return NULL;
+	if (pp_check_secret(pool, ticket) || pp_pool_ready(pool) ||
+	    ((flags & PINPOOL_CUDA) && use_cuda(pool))) {
+		pp_pool_put(pool);
+		return NULL;
+	}
+	if (pp_unlikely(pool->guest && !pool->cached))
+		pp_pool_cache(pool);
+	return pool;
+}
+
+static PP_COLD int fail_claim(const struct pp_ticket *ticket, int err)
+{
+	if (err == -EPERM)
+		return pp_fail(
+			err,
+			"cannot claim the ticket: it is addressed to another member of the pool");
+	if (err != -ESTALE)
+		return pp_fail_call(err, "claim the ticket");
+	if (ticket->kind == PP_TICKET_SHARE)
+		return pp_fail(
+			err,
+			"cannot claim the ticket: buffer %" PRIu64
+			" has been released by all who held it; keep it until its ticket is claimed, or send it",
+			ticket->id);
+	return pp_fail(
+		err,
+		"cannot claim the ticket: it has been claimed or revoked already, or it expired after its sender had gone");
+}
+
+/* Fills @buf. If that fails, the reference in @extent is dropped. */
+static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
+		 const struct pp_ticket *ticket,
+		 const struct pinpool_extent *extent, unsigned int flags)
+{
+	int err = pp_pool_reach(pool, extent->segment_end);
+
+	if (pp_unlikely(err)) {
+		/* If only CUDA refused, the spent ticket's data is not lost. */
+		pthread_mutex_lock(&pool->lock);
+		if (extent->offset + extent->length <= pool->mapped)
+			err = 0;
+		pthread_mutex_unlock(&pool->lock);
+	}
+	if (err) {
+		pp_release_id(pool, extent->buffer);
+		return err;
+	}
+	pp_buf_init(buf, pool, extent,
+		    (flags & PINPOOL_INHERIT) |
+			    (ticket->read_only ? PINPOOL_READ_ONLY : 0) |
+			    (ticket->whole_pages ? PP_BUF_WHOLE_PAGES : 0));
+	buf->origin = ticket->address;
+	return 0;
+}
+
+static void prepare(struct pinpool_ioc_claim *arg,
+		    const struct pp_ticket *ticket)
+{
+	*arg = (struct pinpool_ioc_claim){
+		.size = sizeof(*arg),
+		.ticket = ticket->id,
+		.key = ticket->key,
+	};
+}
+
+static int claim_in(struct pinpool *pool, const struct pp_ticket *ticket,
+		    unsigned int flags, struct pinpool_buf *buf)
+{
+	struct pinpool_ioc_claim arg;
+	int err;
+
+	prepare(&arg, ticket);
+	if (ticket->kind == PP_TICKET_SEND)
+		err = pp_call(pool, PINPOOL_IOC_CLAIM, &arg);
+	else
+		err = pp_hold_id(pool, ticket->id, &arg.extent);
+	if (err)
+		return fail_claim(ticket, err);
+	return adopt(buf, pool, ticket, &arg.extent, flags);
+}
+
+PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
+					 unsigned int flags)
+{
+	struct pinpool *pool, *other;
+	struct pinpool_buf *buf;
+	struct pp_ticket fields;
+	int err;
+
+	if (pp_check_flags(flags, CLAIM_FLAGS, __func__) ||
+	    pp_ticket_decode(ticket, &fields))
+		return NULL;
+	pool = pool_of(&fields, NULL, flags);
+	if (!pool)
+		return NULL;
+	buf = malloc(sizeof(*buf));
+	err = buf ? claim_in(pool, &fields, flags, buf) : pp_fail_no_memory();
+	/* It may be addressed to this process's read-only membership. */
+	other = err == -EPERM ? pool_of(&fields, pool, flags) : NULL;
+	if (other) {
+		err = claim_in(other, &fields, flags, buf);
+		pp_pool_put(other);
+	}
+	pp_pool_put(pool);
+	if (!err)
+		return buf;
+	free(buf);
+	return NULL;
+}
+
+/* Decodes the leading send tickets that one membership can claim. */
+static size_t gather(const struct pinpool_ticket *tickets, size_t count,
+		     struct pp_ticket *fields)
+{
+	size_t i;
+
+	for (i = 0; i < pp_min(count, CLAIMS_AT_ONCE); i++)
+		if (pp_ticket_decode(&tickets[i], &fields[i]) ||
+		    fields[i].kind != PP_TICKET_SEND ||
+		    fields[i].backend != fields[0].backend ||
+		    fields[i].pool != fields[0].pool ||
+		    fields[i].read_only != fields[0].read_only ||
+		    memcmp(fields[i].secret, fields[0].secret,
+			   sizeof(fields[0].secret)) != 0)
+			break;
+	return i;
+}
+
+/*
+ * Claims leading tickets in one call, and returns how many. Whatever stops it
+ * is left for pinpool_claim() to meet again and to word.
+ */
+static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
+			unsigned int flags, struct pinpool_buf **bufs)
+{
+	struct pinpool_ioc_claim args[CLAIMS_AT_ONCE];
+	struct pinpool_buf *handles[CLAIMS_AT_ONCE];
+	struct pp_ticket fields[CLAIMS_AT_ONCE];
+	size_t ready, claimed, done = 0, i;
+	struct pinpool *pool;
+	int err;
+
+	count = gather(tickets, count, fields);
+	pool = count > 1 ? pool_of(fields, NULL, flags) : NULL;
+	if (!pool)
+		return 0;
+	for (ready = 0; ready < count; ready++) {
+		handles[ready] = malloc(sizeof(*handles[0]));
+		if (!handles[ready])
+			break;
+		prepare(&args[ready], &fields[ready]);
+	}
+	claimed = pp_batch(pool, PINPOOL_IOC_CLAIM, args, sizeof(args[0]),
+			   ready, &err);
+	for (i = 0; i < ready; i++) {
+		if (i < claimed && i > done) {
+			pp_release_id(pool, args[i].extent.buffer);
+		} else if (i < claimed && !adopt(handles[i], pool, &fields[i],
+						 &args[i].extent, flags)) {
+			bufs[done++] = handles[i];
+			continue;
+		}
+		free(handles[i]);
+	}
+	pp_pool_put(pool);
+	return done;
+}
+
+int pinpool_claim_many(const struct pinpool_ticket *tickets, size_t count,
+		       unsigned int flags, struct pinpool_buf **bufs)
+{
+	size_t done = 0;
+
+	if (pp_check_many(tickets, bufs, count, __func__) ||
+	    pp_check_flags(flags, CLAIM_FLAGS, __func__))
+		return -errno;
+	while (done < count) {
+		size_t run = claim_run(tickets + done, count - done, flags,
+				       bufs + done);
+
+		if (!run) {
+			struct pinpool_buf *buf;
+
+			buf = pinpool_claim(&tickets[done], flags);
+			if (!buf)
+				return done ? (int)done : -errno;
+			bufs[done] = buf;
+			run = 1;
+		}
+		done += run;
+	}
+	return (int)done;
+}

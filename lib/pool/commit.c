@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: MIT
+/*
+ * One growth. Threads ask for the same target and the back end shares the work
+ * among them. The caller's thread is one of them, unless it has to report
+ * progress or to register with CUDA what they have committed so far.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/cgroup.h"
+#include "handle/map.h"
+#include "handle/registration.h"
+#include "pool/grow.h"
+#include "pool/headroom.h"
+
+/* Less than this is not worth a thread. */
+#define BYTES_PER_THREAD (8 * PP_MIB)
+#define WATCH_INTERVAL (10 * PP_NS_PER_MS)
+
+struct growth {
+	struct pinpool *pool;
+	uint64_t start, target;
+	bool report;
+	struct pp_cpus cpus;
+	atomic_bool stop;
+	atomic_bool undone; /* it may have been rolled back, at least once */
+
+	/* The watcher's. */
+	uint64_t done;
+	bool cancelled;
+	bool overlap; /* go on handing CUDA what is committed */
+	uint64_t handed; /* how far that has got, or 0 */
+
+	/* Guards the rest. */
+	pthread_mutex_t lock;
+	pthread_cond_t finished;
+	unsigned int ended;
+	int err; /* the first */
+	struct pinpool_shortage shortage;
+};
+
+int pp_fail_growth(const struct pinpool *pool, uint64_t size, uint64_t target,
+		   int err, const struct pinpool_shortage *shortage)
+{
+	char what[160];
+	int used;
+
+	if (size)
+		used = snprintf(what, sizeof(what), "grow the pool of %s by %s",
+				PP_BYTES(size), PP_BYTES(target - size));
+	else
+		used = snprintf(what, sizeof(what), "commit %s",
+				PP_BYTES(target));
+	if (shortage->cause == PINPOOL_CAUSE_HUGE_PAGES)
+		used += snprintf(what + used, sizeof(what) - used,
+				 " on pages of %s", PP_BYTES(pool->page_size));
+	if (pool->numa == PINPOOL_NUMA_REQUIRE)
+		snprintf(what + used, sizeof(what) - used, " on node %u",
+			 pool->node);
+	if (err == -ENOBUFS)
+		return pp_fail(
+			err,
+			"cannot %s: it has as many segments as it may; grow it in larger steps, or on the module raise /sys/module/pinpool/parameters/max_segments",
+			what);
+	return pp_fail_shortage(err, shortage, "%s", what);
+}
+
+static int call_grow(struct growth *growth, unsigned int flags,
+		     struct pinpool_ioc_grow *arg)
+{
+	*arg = (struct pinpool_ioc_grow){
+		.size = sizeof(*arg),
+		.flags = flags,
+		.target = growth->target,
+		.addr = (uintptr_t)growth->pool->base,
+	};
+	return pp_call(growth->pool, PINPOOL_IOC_GROW, arg);
+}
+
+static void work(struct growth *growth)
+{
+	struct pinpool_ioc_grow arg = { 0 };
+	int err = -EINTR;
+
+	while (err == -EINTR && !growth->stop) {
+		err = call_grow(growth, 0, &arg);
+		if (err || arg.restarts)
+			growth->undone = true;
+	}
+	pthread_mutex_lock(&growth->lock);
+	if (err && err != -EINTR && !growth->err) {
+		growth->stop = true;
+		growth->err = err;
+		growth->shortage = arg.shortage;
+	}
+	growth->ended++;
+	pthread_cond_signal(&growth->finished);
+	pthread_mutex_unlock(&growth->lock);
+}
+
+static void *work_in_thread(void *arg)
+{
+	struct growth *growth = arg;
+
+	if (growth->cpus.chosen)
+		sched_setaffinity(0, sizeof(growth->cpus.mask),
+				  growth->cpus.mask);
+	work(growth);
+	return NULL;
+}
+
+static void report(struct growth *growth)
+{
+	const struct pinpool_opts *opts = &growth->pool->opts;
+
+	if (growth->report && !growth->cancelled &&
+	    opts->progress(growth->done, growth->target - growth->start,
+			   opts->progress_arg)) {
+		growth->cancelled = true;
+		growth->stop = true;
+	}
+}
+
+/* The GPU would go on using the pages that a rollback has taken away. */
+static void end_overlap(struct growth *growth)
+{
+	struct pinpool *pool = growth->pool;
+
+	growth->overlap = false;
+	if (!growth->handed)
+		return;
+	growth->handed = 0;
+	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, growth->start, UINT64_MAX);
+	pool->ready = pp_min(pool->ready, growth->start);
+	pp_cuda_drop(pool, growth->start);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void hand_to_cuda(struct growth *growth,
+			 const struct pinpool_pool_rec *rec)
+{
+	struct pinpool *pool = growth->pool;
+
+	if (growth->undone || rec->growth_done < growth->handed)
+		end_overlap(growth);
+	/* Another member's growth could be undone without our knowing. */
+	if (!growth->overlap || rec->members > 1 ||
+	    rec->growth_done <= growth->start ||
+	    rec->growth_done >= growth->target)
+		return;
+	growth->handed = rec->growth_done;
+	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, 0, UINT64_MAX);
+	growth->overlap = !pp_cuda_register(pool, growth->handed,
+					    growth->target);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void check_on(struct growth *growth)
+{
+	struct pinpool *pool = growth->pool;
+	struct pinpool_pool_rec rec;
+	struct pinpool_ioc_grow arg;
+
+	if (!pp_conn_query(pool->conn, pool->id, &rec) &&
+	    rec.growth_target == growth->target) {
+		growth->done = pp_max(growth->done, pp_excess(rec.growth_done,
+							      growth->start));
+		hand_to_cuda(growth, &rec);
+	}
+	report(growth);
+	/* Each time, for a thread that had not yet arrived. */
+	if (growth->cancelled)
+		call_grow(growth, PINPOOL_GROW_CANCEL, &arg);
+}
+
+static void watch(struct growth *growth, unsigned int threads)
+{
+	pthread_mutex_lock(&growth->lock);
+	while (growth->ended < threads) {
+		if (!pp_cond_wait_until(&growth->finished, &growth->lock,
+					pp_now() + WATCH_INTERVAL))
+			continue;
+		pthread_mutex_unlock(&growth->lock);
+		check_on(growth);
+		pthread_mutex_lock(&growth->lock);
+	}
+	pthread_mutex_unlock(&growth->lock);
+}
+
+static void run(struct growth *growth)
+{
+	const struct pinpool *pool = growth->pool;
+	uint64_t bytes = growth->target - growth->start;
+	uint64_t wanted = bytes / pp_max(BYTES_PER_THREAD, pool->page_size);
+	bool watching = growth->cpus.chosen ||
+			((growth->report || growth->overlap) &&
+			 bytes > BYTES_PER_THREAD);
+	unsigned int started = 0;
+	pthread_t *threads;
+
+	if (wanted > 1)
+		wanted = pp_min(wanted, pool->opts.threads ?
+						pool->opts.threads :
+						pp_usable_cpus());
+	wanted = pp_max(wanted, 1) - !watching;
+	/* Fewer threads, or none, only make it slower. */
+	threads = wanted ? calloc(wanted, sizeof(*threads)) : NULL;
+	while (threads && started < wanted &&
+	       !pp_thread_start(&threads[started], work_in_thread, growth))
+		started++;
+	if (watching && started)
+		watch(growth, started);
+	else
+		work(growth);
+	while (started--)
+		pthread_join(threads[started], NULL);
+	free(threads);
+}
+
+/* A late thread may have restarted a failed growth, so the size decides. */
+static int conclude(struct growth *growth)
+{
+	struct pinpool *pool = growth->pool;
+	struct pinpool_pool_rec rec;
+	bool grown = !growth->stop ||
+		     (!pp_conn_query(pool->conn, pool->id, &rec) &&
+		      rec.size >= growth->target);
+
+	if (growth->undone || !grown)
+		end_overlap(growth);
+	if (!grown) {
+		pthread_mutex_lock(&pool->lock);
+		pp_map_trim(pool, pool->mapped);
+		pthread_mutex_unlock(&pool->lock);
+		return growth->cancelled ? -ECANCELED : growth->err;
+	}
+	growth->done = growth->target - growth->start;
+	report(growth);
+	return growth->cancelled ? PP_GREW_ANYWAY : 0;
+}
+
+int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
+		   unsigned int flags, struct pinpool_shortage *shortage)
+{
+	struct growth growth = {
+		.pool = pool,
+		.start = size,
+		.target = target,
+		.report = pool->opts.progress && !(flags & PP_GROW_QUIET),
+		.overlap = pool->use_cuda,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	int err = pp_numa_place(pool, &growth.cpus);
+
+	*shortage = growth.shortage;
+	if (err)
+		return err;
+	pthread_mutex_lock(&pool->lock);
+	err = pp_map_open(pool, target);
+	pthread_mutex_unlock(&pool->lock);
+	if (err)
+		return err;
+
+	pp_cond_init(&growth.finished);
+	report(&growth);
+	if (!growth.cancelled)
+		run(&growth);
+	pthread_cond_destroy(&growth.finished);
+	err = conclude(&growth);
+	*shortage = growth.shortage;
+	if (shortage->cause == PINPOOL_CAUSE_HUGE_PAGES)
+		pp_count_huge_pages(pool, target - size, shortage);
+	return err < 0 ? pp_fail_growth(pool, size, target, err, shortage) :
+			 err;
+}

@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: MIT
+/* New pools, and the choice of their pages. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cuda/driver.h"
+#include "handle/options.h"
+#include "handle/registry.h"
+#include "pool/grow.h"
+#include "pool/headroom.h"
+#include "pool/verbs.h"
+
+#define CREATE_FLAGS (PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU)
+
+/* AUTO wastes at most this part of a pool to get pages larger than a PMD. */
+#define GIGANTIC_WASTE_DIVISOR 8
+#define GIGANTIC_PAGE (64 * PP_MIB)
+
+struct pages {
+	enum pinpool_backing backing;
+	unsigned int shift;
+};
+
+/* The kinds of pages to try, best first. */
+struct plan {
+	struct pages steps[64 + 2];
+	size_t count;
+};
+
+static void plan_add(struct plan *plan, enum pinpool_backing backing,
+		     unsigned int shift)
+{
+	plan->steps[plan->count++] = (struct pages){ backing, shift };
+}
+
+static bool worth_rounding(uint64_t size, uint64_t page)
+{
+	uint64_t waste = pp_round_up(size, page) - size;
+
+	return page < GIGANTIC_PAGE ? waste < size :
+				      waste <= size / GIGANTIC_WASTE_DIVISOR;
+}
+
+static bool hugetlb_suffices(struct pp_conn *conn, uint64_t size, uint64_t page)
+{
+	uint64_t needed = pp_max(pp_round_up(size, page), page);
+	uint64_t total;
+
+	if (pp_hugetlb_free(page, &total) >= needed)
+		return true;
+	return total >= needed && pp_await_frees(conn) &&
+	       pp_hugetlb_free(page, &total) >= needed;
+}
+
+static uint64_t default_hugetlb_size(void)
+{
+	char text[8192];
+
+	pp_read_text(text, sizeof(text), "/proc/meminfo");
+	return pp_text_field(text, "Hugepagesize:") * PP_KIB;
+}
+
+static void plan_hugetlb(struct plan *plan, struct pp_conn *conn,
+			 const struct pinpool_opts *opts, uint64_t sizes)
+{
+	bool automatic = opts->pages == PINPOOL_PAGES_AUTO;
+	int shift;
+
+	for (shift = 63; shift > 0; shift--) {
+		uint64_t page = 1ULL << shift;
+
+		if ((sizes & page) &&
+		    !((uintptr_t)opts->address & (page - 1)) &&
+		    (!automatic || worth_rounding(opts->size, page)) &&
+		    hugetlb_suffices(conn, opts->size, page))
+			plan_add(plan, PINPOOL_BACKING_HUGETLB, shift);
+	}
+}
+
+static int make_plan(struct plan *plan, struct pp_conn *conn,
+		     const struct pinpool_opts *opts)
+{
+	bool required = opts->flags & PINPOOL_REQUIRE_PAGES;
+	struct pinpool_ioc_info info;
+	int err = pp_conn_info(conn, &info);
+	bool thp = info.thp_shift && opts->pages != PINPOOL_PAGES_BASE;
+	uint64_t page = opts->page_size;
+
+	if (err)
+		return err;
+	if (opts->pages == PINPOOL_PAGES_HUGETLB) {
+		page = page ? page : default_hugetlb_size();
+		if (required && !(info.hugetlb_shifts & page))
+			return pp_fail(
+				EOPNOTSUPP,
+				"cannot make the pool: this system has no hugetlb pages of %s; choose a size from /sys/kernel/mm/hugepages, or allow smaller pages",
+				page ? PP_BYTES(page) : "any size");
+		if (required) {
+			plan_add(plan, PINPOOL_BACKING_HUGETLB,
+				 __builtin_ctzll(page));
+			return 0;
+		}
+		plan_hugetlb(plan, conn, opts,
+			     info.hugetlb_shifts & (page | (page - 1)));
+	} else if (opts->pages == PINPOOL_PAGES_AUTO) {
+		page = 1ULL << info.thp_shift;
+		if (opts->size == opts->max_size)
+			plan_hugetlb(plan, conn, opts, info.hugetlb_shifts);
+		if (!required && (opts->max_size <= page / 2 ||
+				  ((uintptr_t)opts->address & (page - 1))))
+			thp = false;
+	}
+
+	if (thp)
+		plan_add(plan, PINPOOL_BACKING_THP, 0);
+	else if (!required || opts->pages == PINPOOL_PAGES_BASE)
+		plan_add(plan, PINPOOL_BACKING_BASE, 0);
+	if (!plan->count)
+		return pp_fail(
+			EOPNOTSUPP,
+			"cannot make the pool: this system gives no transparent huge pages; use hugetlb pages, or allow smaller ones");
+	return 0;
+}
+
+static int create(struct pp_conn *conn, const struct pinpool_opts *opts,
+		  struct pages pages)
+{
+	static const uint32_t numa[] = {
+		[PINPOOL_PLACE_ANY] = PINPOOL_NUMA_ANY,
+		[PINPOOL_PLACE_PREFER] = PINPOOL_NUMA_PREFER,
+		[PINPOOL_PLACE_REQUIRE] = PINPOOL_NUMA_REQUIRE,
+		[PINPOOL_PLACE_INTERLEAVE] = PINPOOL_NUMA_INTERLEAVE,
+	};
+	struct pinpool_ioc_create arg = {
+		.size = sizeof(arg),
+		.max_size = opts->max_size,
+		.backing = pages.backing,
+		.page_shift = pages.shift,
+		.numa = numa[opts->placement],
+		.node = opts->node,
+		.grace_ms = opts->grace_ms,
+	};
+	int err;
+
+	if (opts->flags & PINPOOL_REQUIRE_PAGES)
+		arg.flags = PINPOOL_CREATE_REQUIRE_PAGES;
+	snprintf(arg.name, sizeof(arg.name), "%s",
+		 opts->title ? opts->title : "");
+	err = conn->backend->call(conn, PINPOOL_IOC_CREATE, &arg);
+	if (err == -ENODEV)
+		return pp_fail(
+			err,
+			"cannot make the pool: there is no NUMA node %u with memory; see /sys/devices/system/node/has_memory",
+			opts->node);
+	if (err == -EOPNOTSUPP)
+		return pp_fail(
+			err,
+			"cannot make the pool: this kernel does not give that kind of pages; choose another");
+	if (err == -ENOBUFS)
+		return pp_fail(
+			err,
+			"cannot make the pool: this user has as many as the module's max_pools allows; close some (see pinpool-stat), or raise /sys/module/pinpool/parameters/max_pools");
+	return err ? pp_fail_call(err, "make the pool") : 0;
+}
+
+static int fill(struct pinpool *pool, const struct pinpool_opts *opts)
+{
+	int err = 0;
+
+	if (opts->flags & PINPOOL_CUDA)
+		err = pp_pool_use_cuda(pool, NULL);
+	if (err || !opts->size)
+		return err;
+	pthread_mutex_lock(&pool->grow_lock);
+	err = pp_grow_locked(pool, opts->size, 0);
+	pthread_mutex_unlock(&pool->grow_lock);
+	if (err == PP_GREW_ANYWAY)
+		return pp_fail_call(ECANCELED, "make the pool");
+	return err;
+}
+
+/* Takes over @conn. */
+static struct pinpool *try_pages(struct pp_conn *conn,
+				 const struct pinpool_opts *opts,
+				 struct pages pages)
+{
+	int err = create(conn, opts, pages);
+	struct pinpool *pool;
+
+	if (err) {
+		conn->backend->close(conn);
+		errno = -err;
+		return NULL;
+	}
+	pool = pp_pool_new(conn, opts);
+	if (pool && fill(pp_pool_open(pool, opts), opts)) {
+		pinpool_close(pool);
+		return NULL;
+	}
+	return pool;
+}
+
+static int settle_sizes(struct pinpool_opts *opts)
+{
+	uint64_t most = pp_min(PINPOOL_SIZE_MAX, SIZE_MAX / 2);
+
+	if (!opts->max_size)
+		opts->max_size = opts->size;
+	if (!opts->max_size)
+		return pp_fail(
+			EINVAL,
+			"cannot make the pool: give it a size, a max_size or both");
+	if (pp_max(opts->size, opts->max_size) > most)
+		return pp_fail(EFBIG,
+			       "cannot make a pool of %s: the most is %s",
+			       PP_BYTES(pp_max(opts->size, opts->max_size)),
+			       PP_BYTES(most));
+	if (opts->size > opts->max_size)
+		return pp_fail(EINVAL,
+			       "cannot make the pool: its size, %" PRIu64
+			       " bytes, is above its max_size, %" PRIu64,
+			       opts->size, opts->max_size);
+	return 0;
+}
+
+static int settle_node(struct pinpool_opts *opts)
+{
+	int node, err;
+
+	if (!(opts->flags & PINPOOL_NEAR_GPU))
+		return 0;
+	err = pp_cuda_node(opts->cuda_device, &node);
+	if (err)
+		return err;
+	if (node < 0) {
+		opts->placement = PINPOOL_PLACE_ANY;
+		return 0;
+	}
+	opts->node = node;
+	if (opts->placement == PINPOOL_PLACE_ANY)
+		opts->placement = PINPOOL_PLACE_PREFER;
+	return 0;
+}
+
+struct pinpool *pp_pool_create(const struct pinpool_opts *given)
+{
+	struct pinpool_opts opts = *given;
+	struct plan plan = { .count = 0 };
+	struct pinpool *pool;
+	struct pp_conn *conn;
+	size_t i = 0;
+	int err;
+
+	if (settle_sizes(&opts) || settle_node(&opts))
+		return NULL;
+	pp_sweep();
+	if (pp_backend_open(opts.backend, &conn))
+		return NULL;
+	opts.backend = conn->backend->id;
+	err = make_plan(&plan, conn, &opts);
+	if (err) {
+		conn->backend->close(conn);
+		errno = -err;
+		return NULL;
+	}
+	/* Smaller pages may be had, and round up to less. */
+	while (!(pool = try_pages(conn, &opts, plan.steps[i])))
+		if (++i == plan.count ||
+		    (errno != ENOMEM && errno != EDQUOT &&
+		     errno != EOPNOTSUPP) ||
+		    pp_backend_open(opts.backend, &conn))
+			break;
+	return pool;
+}
+
+struct pinpool *pinpool_create(const struct pinpool_opts *opts)
+{
+	struct pinpool_opts loaded;
+
+	if (pp_opts_load(&loaded, opts, CREATE_FLAGS, __func__))
+		return NULL;
+	return pp_pool_create(&loaded);
+}
+
+struct pinpool_buf *pinpool_alloc_big(size_t len,
+				      const struct pinpool_opts *opts)
+{
+	struct pinpool_buf *buf = NULL;
+	struct pinpool_opts loaded;
+	struct pinpool *pool;
+
+	if (pp_opts_load(&loaded, opts, CREATE_FLAGS | PINPOOL_INHERIT,
+			 __func__))
+		return NULL;
+	if (loaded.size || loaded.max_size) {
+		pp_fail(EINVAL,
+			"%s() sizes the pool itself; leave size and max_size zero",
+			__func__);
+		return NULL;
+	}
+	loaded.size = len;
+	loaded.max_size = pp_max(len, 1);
+	pool = pp_pool_create(&loaded);
+	if (!pool)
+		return NULL;
+	if (!pinpool_alloc_many(pool, &len, 1, 0,
+				loaded.flags & PINPOOL_INHERIT, 0, &buf))
+		buf->flags |= PP_BUF_WHOLE_PAGES;
+	pinpool_close(pool);
+	return buf;
+}

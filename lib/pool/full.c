@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "handle/stats.h"
+#include "pool/full.h"
+
+#define HOLDERS_NAMED 4
+
+/* Whether the segments have a slot for each buffer of at least @length. */
+static bool enough_slots(const struct pinpool_bytes_rec *segments, int count,
+			 const struct pp_request *request, uint64_t length)
+{
+	uint64_t stride = pp_round_up(length, request->align);
+	uint64_t slots = 0, wanted = 0;
+	size_t i;
+
+	if (!length)
+		return true;
+	for (i = 0; i < request->count; i++)
+		wanted += request->lens[i] >= length;
+	while (count--) {
+		uint64_t start = segments[count].id;
+		uint64_t room = pp_excess(start + segments[count].bytes,
+					  pp_round_up(start, request->align));
+
+		if (room >= length)
+			slots += 1 + (room - length) / stride;
+	}
+	return slots >= wanted;
+}
+
+/* It errs towards true: an exact answer for many buffers is bin packing. */
+bool pp_could_fit(struct pinpool *pool, const struct pp_request *request)
+{
+	uint64_t least = UINT64_MAX, most = 0, total = 0, size = 0;
+	struct pinpool_bytes_rec *segments = NULL;
+	int count = pp_pool_list(pool, PINPOOL_LIST_SEGMENTS, sizeof(*segments),
+				 (void **)&segments);
+	bool fits;
+	size_t i;
+
+	if (count < 0)
+		return true;
+	for (i = 0; i < request->count; i++) {
+		if (request->lens[i])
+			least = pp_min(least, request->lens[i]);
+		most = pp_max(most, request->lens[i]);
+		total += pp_round_up(request->lens[i], PINPOOL_MIN_ALIGN);
+	}
+	for (i = 0; i < (size_t)count; i++)
+		size += segments[i].bytes;
+	fits = total <= size && enough_slots(segments, count, request, most) &&
+	       enough_slots(segments, count, request, pp_min(least, most));
+	free(segments);
+	return fits;
+}
+
+static int by_bytes_falling(const void *left, const void *right)
+{
+	const struct pinpool_member_rec *a = left, *b = right;
+
+	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+}
+
+static void name_holders(struct pinpool *pool, FILE *text,
+			 const struct pinpool_pool_rec *rec)
+{
+	struct pinpool_member_rec *members = NULL;
+	int count = pp_pool_list(pool, PINPOOL_LIST_MEMBERS, sizeof(*members),
+				 (void **)&members);
+	const char *lead = "; held by";
+	int i;
+
+	if (count > 0)
+		qsort(members, count, sizeof(*members), by_bytes_falling);
+	for (i = 0; i < count && members[i].bytes; i++, lead = ",") {
+		struct pinpool_member_stats member;
+
+		if (i == HOLDERS_NAMED) {
+			fputs(", other members", text);
+			break;
+		}
+		pp_member_stats(&members[i], &member);
+		fprintf(text, "%s %s (%s %" PRIu64 ", %s)", lead,
+			PP_QUOTE(member.command), member.pid ? "pid" : "member",
+			member.pid ? member.pid : member.id,
+			PP_BYTES(member.bytes));
+	}
+	free(members);
+	if (rec->tickets) {
+		fprintf(text, "%s %u unclaimed ticket%s", lead, rec->tickets,
+			rec->tickets == 1 ? "" : "s");
+		lead = ",";
+	}
+	if (rec->labels)
+		fprintf(text, "%s %u label%s", lead, rec->labels,
+			rec->labels == 1 ? "" : "s");
+}
+
+int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
+		 int err)
+{
+	char what[64], holders[PP_ERROR_SIZE / 2] = "";
+	struct pinpool_pool_rec rec;
+	uint64_t total = 0;
+	FILE *text;
+	size_t i;
+	bool fits;
+
+	for (i = 0; i < request->count; i++)
+		total += request->lens[i];
+	if (request->count == 1)
+		snprintf(what, sizeof(what), "%s", PP_BYTES(total));
+	else
+		snprintf(what, sizeof(what), "%s in %zu buffers",
+			 PP_BYTES(total), request->count);
+	if (pp_pool_query(pool, &rec))
+		return pp_fail(err, "cannot allocate %s: the pool is full",
+			       what);
+	fits = pp_could_fit(pool, request);
+	if (!fits && !rec.used)
+		return pp_fail(
+			err,
+			"cannot allocate %s: the pool of %s is empty and can grow by %s, but it has %u segment%s, and an aligned buffer lies within one; make it with its full size at once, or with a larger max_size",
+			what, PP_BYTES(rec.size),
+			PP_BYTES(rec.max_size - rec.size), rec.segments,
+			rec.segments == 1 ? "" : "s");
+
+	text = fmemopen(holders, sizeof(holders) - 1, "w");
+	if (text) {
+		name_holders(pool, text, &rec);
+		fclose(text);
+	}
+	return pp_fail(
+		err,
+		"cannot allocate %s%s: the pool is full, with %s of %s in use, a largest free range of %s and %s left to grow by%s; %s",
+		what, err == -ETIMEDOUT ? " within the timeout" : "",
+		PP_BYTES(rec.used), PP_BYTES(rec.size),
+		PP_BYTES(rec.largest_free), PP_BYTES(rec.max_size - rec.size),
+		holders,
+		fits ? "release buffers, or make the pool with a larger max_size" :
+		       "a buffer lies within one of the segments that it grew by, and they are too small, so make it with its full size at once, or with a larger max_size");
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* Changing a pool's size: grow.c, and under it commit.c and numa.c. */
+#ifndef PP_POOL_GROW_H
+#define PP_POOL_GROW_H
+
+#include <sched.h>
+
+#include "handle/pool.h"
+
+#define PP_GROW_QUIET (1U << 0) /* do not call opts.progress */
+/* The memory is not needed yet, so neither retry nor take the last of it. */
+#define PP_GROW_SPARE (1U << 1)
+
+/* A result: the growth was cancelled, but too late, and has succeeded. */
+#define PP_GREW_ANYWAY 1
+
+/* Makes the pool at least @size bytes, and maps it. EFBIG past max_size. */
+int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags);
+
+/* pp_pool_grow() with grow_lock held, which may return PP_GREW_ANYWAY. */
+int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags);
+
+/*
+ * Unregisters and frees everything past @size, rounded up to pages. Fails with
+ * EBUSY if the pool has another member, or a buffer lies there.
+ */
+int pp_pool_shrink(struct pinpool *pool, uint64_t size);
+
+/*
+ * Makes one attempt to grow the pool from @size to @target, with grow_lock
+ * held. @shortage says what ran out, if anything did.
+ */
+int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
+		   unsigned int flags, struct pinpool_shortage *shortage);
+
+int pp_fail_growth(const struct pinpool *pool, uint64_t size, uint64_t target,
+		   int err, const struct pinpool_shortage *shortage);
+
+struct pp_cpus {
+	bool chosen;
+	cpu_set_t mask[PP_CPUS_MAX / CPU_SETSIZE];
+};
+
+/*
+ * Applies the pool's NUMA placement to its mapping. If mbind(2) is forbidden,
+ * it chooses @cpus on the node instead, for the committing threads to run on.
+ */
+int pp_numa_place(const struct pinpool *pool, struct pp_cpus *cpus);
+
+#endif /* PP_POOL_GROW_H */
