@@ -17,6 +17,7 @@
 struct pp_conn {
 	const struct pp_backend *backend;
 	int poll_fd; /* readable while an event waits, or -1 */
+	uint64_t hint; /* tells another process where to find this member */
 };
 
 struct pp_backend {
@@ -32,8 +33,7 @@ struct pp_backend {
 	 */
 	int (*call)(struct pp_conn *conn, unsigned int command, void *arg);
 
-	/* A ticket has room for a hint of where to find its pool. */
-	uint64_t (*hint)(struct pp_conn *conn);
+	/* @hint comes from the ticket, whose maker took it from its connection. */
 	int (*join)(struct pp_conn *conn, struct pinpool_ioc_join *arg,
 		    uint64_t hint);
 

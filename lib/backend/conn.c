@@ -5,6 +5,9 @@
 #include "backend/conn.h"
 #include "base/errors.h"
 
+/* A listing holds its pool's lock, so each call asks for few records. */
+#define RECORDS_PER_CALL 256
+
 /* An enum pinpool_backend, or a negative errno. */
 static int backend_from_environment(void)
 {
@@ -66,6 +69,15 @@ int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn)
 	return open_named(id, conn);
 }
 
+void pp_conn_close(struct pp_conn *conn)
+{
+	int saved = errno;
+
+	if (conn)
+		conn->backend->close(conn);
+	errno = saved;
+}
+
 int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		 struct pp_conn **conn)
 {
@@ -84,10 +96,8 @@ int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		return err;
 	memcpy(arg.secret, ticket->secret, sizeof(arg.secret));
 	err = (*conn)->backend->join(*conn, &arg, ticket->hint);
-	if (err) {
-		(*conn)->backend->close(*conn);
-		errno = -err;
-	}
+	if (err)
+		pp_conn_close(*conn);
 	return err;
 }
 
@@ -96,28 +106,8 @@ int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info)
 	int err;
 
 	*info = (struct pinpool_ioc_info){ .size = sizeof(*info) };
-	err = conn->backend->call(conn, PINPOOL_IOC_INFO, info);
+	err = pp_conn_call(conn, PINPOOL_IOC_INFO, info);
 	return err ? pp_fail_call(err, "ask what the back end offers") : 0;
-}
-
-int pp_conn_query(struct pp_conn *conn, uint64_t id,
-		  struct pinpool_pool_rec *rec)
-{
-	struct pinpool_ioc_list arg = {
-		.size = sizeof(arg),
-		.kind = PINPOOL_LIST_POOLS,
-		.count = 1,
-		.pool = id,
-		.records = (uintptr_t)rec,
-		.stride = sizeof(*rec),
-	};
-	int count;
-
-	memset(rec, 0, sizeof(*rec));
-	count = conn->backend->call(conn, PINPOOL_IOC_LIST, &arg);
-	if (count < 0)
-		return count;
-	return count ? 0 : -ESTALE;
 }
 
 int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,
@@ -136,9 +126,43 @@ int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 	int count;
 
 	memset(rec, 0, size);
-	count = conn->backend->call(conn, PINPOOL_IOC_LIST, &arg);
+	count = pp_conn_call(conn, PINPOOL_IOC_LIST, &arg);
 	if (count < 0)
 		return count;
-	/* Every record starts with its id. */
 	return count && !memcmp(rec, &id, sizeof(id)) ? 0 : -ESTALE;
+}
+
+int pp_conn_list(struct pp_conn *conn, uint64_t pool, uint32_t kind,
+		 uint64_t member, size_t size, struct pp_records *all)
+{
+	struct pinpool_ioc_list arg = {
+		.size = sizeof(arg),
+		.kind = kind,
+		.count = RECORDS_PER_CALL,
+		.pool = pool,
+		.member = member,
+		.stride = size,
+	};
+	char *items = NULL;
+	size_t room = 0;
+	int got;
+
+	*all = (struct pp_records){ 0 };
+	do {
+		if (all->count + arg.count > room) {
+			room = 2 * all->count + arg.count;
+			items = reallocarray(items, room, size);
+			if (!items)
+				return -ENOMEM;
+			all->items = items;
+		}
+		arg.records = (uintptr_t)(items + all->count * size);
+		got = pp_conn_call(conn, PINPOOL_IOC_LIST, &arg);
+		if (got <= 0)
+			return got;
+		all->count += got;
+		memcpy(&arg.start, items + (all->count - 1) * size,
+		       sizeof(arg.start));
+	} while (++arg.start);
+	return 0;
 }

@@ -9,6 +9,15 @@
 #include "backend/backend.h"
 #include "base/ticket.h"
 
+static inline int pp_conn_call(struct pp_conn *conn, unsigned int command,
+			       void *arg)
+{
+	return conn->backend->call(conn, command, arg);
+}
+
+/* Allows NULL, and preserves errno. */
+void pp_conn_close(struct pp_conn *conn);
+
 /* The next four also set the message for pinpool_last_error(). */
 
 /* Opens the back end that a new pool would use. @reason says why that one. */
@@ -24,14 +33,30 @@ int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
 
 /*
- * Reads the record that has @id into the @size bytes at @rec, or returns
+ * Reads the record that starts with @id into the @size bytes at @rec, or returns
  * -ESTALE. @pool, @kind and @member are as for PINPOOL_IOC_LIST.
  */
 int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 		   uint64_t member, uint64_t id, void *rec, size_t size);
 
 /* Reads the record of the pool @id, or returns -ESTALE. */
-int pp_conn_query(struct pp_conn *conn, uint64_t id,
-		  struct pinpool_pool_rec *rec);
+static inline int pp_conn_query(struct pp_conn *conn, uint64_t id,
+				struct pinpool_pool_rec *rec)
+{
+	return pp_conn_record(conn, id, PINPOOL_LIST_POOLS, 0, id, rec,
+			      sizeof(*rec));
+}
+
+struct pp_records {
+	void *items;
+	size_t count;
+};
+
+/*
+ * Reads every record of one kind, in the order of their ids. After a failure
+ * @all has those that were read, so the caller always frees @all->items.
+ */
+int pp_conn_list(struct pp_conn *conn, uint64_t pool, uint32_t kind,
+		 uint64_t member, size_t size, struct pp_records *all);
 
 #endif /* PP_BACKEND_CONN_H */

@@ -51,8 +51,8 @@ static int module_open(struct pp_conn **conn)
 		close(fd);
 		return pp_fail_no_memory();
 	}
-	(*conn)->backend = &pp_module_backend;
-	(*conn)->poll_fd = fd;
+	**conn = (struct pp_conn){ .backend = &pp_module_backend,
+				   .poll_fd = fd };
 	return 0;
 }
 
@@ -61,12 +61,6 @@ static int module_call(struct pp_conn *conn, unsigned int command, void *arg)
 	int result = ioctl(conn->poll_fd, command, arg);
 
 	return result < 0 ? -errno : result;
-}
-
-static uint64_t module_hint(struct pp_conn *conn)
-{
-	(void)conn;
-	return 0;
 }
 
 static int module_join(struct pp_conn *conn, struct pinpool_ioc_join *arg,
@@ -101,7 +95,6 @@ const struct pp_backend pp_module_backend = {
 	.name = "module",
 	.open = module_open,
 	.call = module_call,
-	.hint = module_hint,
 	.join = module_join,
 	.rejoin = module_rejoin,
 	.close = module_close,

@@ -20,27 +20,19 @@ int pinpool_get_system(struct pinpool_system *system)
 		return err;
 	found.backend = conn->backend->id;
 	err = pp_conn_info(conn, &info);
-	conn->backend->close(conn);
-	if (err) {
-		errno = -err;
+	pp_conn_close(conn);
+	if (err)
 		return err;
-	}
 
 	found.thp = info.thp_shift != 0;
 	found.hugetlb_sizes = info.hugetlb_shifts;
 	found.free_bytes = pp_min(info.free_bytes, pp_cgroup_headroom(NULL));
-	if (info.features & PINPOOL_FEATURE_LIMITS) {
-		found.bytes = info.bytes;
-		found.max_bytes = info.max_bytes;
-		found.user_bytes = info.user_bytes;
-		found.max_user_bytes = info.max_user_bytes;
-		found.persistent_bytes = info.persistent_bytes;
-		found.max_persistent_bytes = info.max_persistent_bytes;
-	} else {
-		found.max_bytes = UINT64_MAX;
-		found.max_user_bytes = UINT64_MAX;
-		found.max_persistent_bytes = UINT64_MAX;
-	}
+	found.bytes = info.bytes;
+	found.max_bytes = info.max_bytes;
+	found.user_bytes = info.user_bytes;
+	found.max_user_bytes = info.max_user_bytes;
+	found.persistent_bytes = info.persistent_bytes;
+	found.max_persistent_bytes = info.max_persistent_bytes;
 	snprintf(found.reason, sizeof(found.reason), "%s", reason);
 	return pp_sized_store(system, &found, sizeof(found), __func__);
 }

@@ -25,7 +25,7 @@ static int size_of(const void *sized, const char *call)
 
 int pp_sized_load(void *to, const void *from, size_t size, const char *call)
 {
-	int sz = size_of(from, call);
+	int sz = from ? size_of(from, call) : 0;
 	size_t i;
 
 	if (sz < 0)
@@ -37,7 +37,8 @@ int pp_sized_load(void *to, const void *from, size_t size, const char *call)
 				"%s() was given an option that libpinpool %s does not have; upgrade it",
 				call, pinpool_version());
 	memset(to, 0, size);
-	memcpy(to, from, pp_min(size, sz));
+	if (from)
+		memcpy(to, from, pp_min(size, sz));
 	memcpy(to, &size, sizeof(size));
 	return 0;
 }

@@ -44,8 +44,14 @@ int pp_check_text(const char *what, const char *text, size_t max);
 /*
  * Public structs start with their size, so a caller's may be shorter or longer
  * than the library's, which has @size bytes. These copy one in, and one out.
+ * Loading NULL gives a struct of zeros.
  */
 int pp_sized_load(void *to, const void *from, size_t size, const char *call);
 int pp_sized_store(void *to, const void *from, size_t size, const char *call);
+
+/* Copies a result back to the struct that it was loaded from, unless NULL. */
+#define pp_sized_return(to, from)                                           \
+	((to) ? (void)pp_sized_store(to, from, sizeof(*(from)), __func__) : \
+		(void)0)
 
 #endif /* PP_BASE_ARGS_H */

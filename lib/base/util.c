@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,14 +31,6 @@ uint64_t pp_deadline(int timeout_ms)
 	return pp_now() + timeout_ms * PP_NS_PER_MS;
 }
 
-static struct timespec to_timespec(uint64_t deadline)
-{
-	return (struct timespec){
-		.tv_sec = (time_t)(deadline / PP_NS_PER_S),
-		.tv_nsec = (long)(deadline % PP_NS_PER_S),
-	};
-}
-
 void pp_cond_init(pthread_cond_t *cond)
 {
 	pthread_condattr_t attr;
@@ -51,14 +44,14 @@ void pp_cond_init(pthread_cond_t *cond)
 int pp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
 		       uint64_t deadline)
 {
-	struct timespec when = to_timespec(deadline);
+	struct timespec when = pp_timespec(deadline);
 
 	return -pthread_cond_timedwait(cond, lock, &when);
 }
 
 int pp_sleep_until(uint64_t deadline)
 {
-	struct itimerspec when = { .it_value = to_timespec(deadline) };
+	struct itimerspec when = { .it_value = pp_timespec(deadline) };
 	uint64_t ticks;
 	int fd, err = 0;
 
@@ -153,4 +146,19 @@ uint64_t pp_text_field(const char *text, const char *key)
 const char *pinpool_version(void)
 {
 	return PINPOOL_BUILD_VERSION;
+}
+
+char *pp_reserve_aligned(size_t size, size_t align)
+{
+	char *start = mmap(NULL, size + align, PROT_NONE, PP_MAP_RESERVE, -1,
+			   0);
+	size_t head;
+
+	if (start == MAP_FAILED)
+		return NULL;
+	head = -(uintptr_t)start & (align - 1);
+	if (head)
+		munmap(start, head);
+	munmap(start + head + size, align - head);
+	return start + head;
 }

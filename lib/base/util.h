@@ -47,6 +47,12 @@ static inline uint64_t pp_round_up(uint64_t value, uint64_t unit)
 	return (value + unit - 1) & ~(unit - 1);
 }
 
+static inline struct timespec pp_timespec(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = (time_t)(ns / PP_NS_PER_S),
+				  .tv_nsec = (long)(ns % PP_NS_PER_S) };
+}
+
 /* CLOCK_MONOTONIC, in nanoseconds. */
 uint64_t pp_now(void);
 
@@ -71,6 +77,11 @@ bool pp_read_number(uint64_t *value, const char *fmt, ...)
 
 /* The number after the word @key, such as "MemFree:", in @text; else 0. */
 uint64_t pp_text_field(const char *text, const char *key);
+
+#define PP_MAP_RESERVE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+/* Reserves address space at a multiple of @align, or returns NULL. */
+char *pp_reserve_aligned(size_t size, size_t align);
 
 /* A condition variable for pp_cond_wait_until(), which takes a deadline. */
 void pp_cond_init(pthread_cond_t *cond);

@@ -24,7 +24,7 @@
 static int load_opts(struct pinpool_read_opts *opts,
 		     const struct pinpool_read_opts *from)
 {
-	int err = from ? pp_sized_load(opts, from, sizeof(*opts), CALL) : 0;
+	int err = pp_sized_load(opts, from, sizeof(*opts), CALL);
 
 	if (err)
 		return err;

@@ -18,22 +18,6 @@
 #define MAP_FIXED_NOREPLACE 0x100000
 #endif
 
-#define RESERVE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
-static char *reserve_aligned(size_t size, size_t align)
-{
-	char *start = mmap(NULL, size + align, PROT_NONE, RESERVE, -1, 0);
-	size_t head;
-
-	if (start == MAP_FAILED)
-		return NULL;
-	head = -(uintptr_t)start & (align - 1);
-	if (head)
-		munmap(start, head);
-	munmap(start + head + size, align - head);
-	return start + head;
-}
-
 static int reserve_at(struct pinpool *pool, char *address)
 {
 	void *got;
@@ -44,7 +28,7 @@ static int reserve_at(struct pinpool *pool, char *address)
 			"cannot map the pool at %p: that is not a multiple of its page size, %s",
 			address, PP_BYTES(pool->page_size));
 	got = mmap(address, pool->max_size, PROT_NONE,
-		   RESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+		   PP_MAP_RESERVE | MAP_FIXED_NOREPLACE, -1, 0);
 	if (got == address) {
 		pool->base = got;
 		return 0;
@@ -66,12 +50,12 @@ static int reserve(struct pinpool *pool)
 	if (pool->opts.address)
 		return reserve_at(pool, pool->opts.address);
 	if (pool->max_size <= SIZE_MAX / 2) {
-		pool->base =
-			reserve_aligned(pool->max_size,
-					pp_max(PP_ALIGN_MAX, pool->page_size));
+		pool->base = pp_reserve_aligned(pool->max_size,
+						pp_max(PP_ALIGN_MAX,
+						       pool->page_size));
 		if (!pool->base)
-			pool->base = reserve_aligned(pool->max_size,
-						     pool->page_size);
+			pool->base = pp_reserve_aligned(pool->max_size,
+							pool->page_size);
 	}
 	if (pool->base)
 		return 0;
@@ -164,7 +148,7 @@ static int rejoin(struct pinpool *pool)
 
 	err = conn->backend->rejoin(conn, pool->guest ? PINPOOL_JOIN_GUEST : 0);
 	if (!err)
-		err = conn->backend->call(conn, PINPOOL_IOC_SELF, &self);
+		err = pp_conn_call(conn, PINPOOL_IOC_SELF, &self);
 	if (!err)
 		err = pp_conn_query(conn, pool->id, &rec);
 	if (err)

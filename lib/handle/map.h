@@ -24,7 +24,7 @@ static inline int pp_call(struct pinpool *pool, unsigned int command, void *arg)
 {
 	int err = pp_pool_ready(pool);
 
-	return err ? err : pool->conn->backend->call(pool->conn, command, arg);
+	return err ? err : pp_conn_call(pool->conn, command, arg);
 }
 
 /* Maps all of the pool's max_size, with no access, and sets pool->base. */

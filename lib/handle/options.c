@@ -72,13 +72,8 @@ static int check_combination(const struct pinpool_opts *opts)
 int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
 		 unsigned int allowed, const char *call)
 {
-	int err;
+	int err = pp_sized_load(opts, from, sizeof(*opts), call);
 
-	if (!from) {
-		*opts = (struct pinpool_opts){ .sz = sizeof(*opts) };
-		return 0;
-	}
-	err = pp_sized_load(opts, from, sizeof(*opts), call);
 	if (!err)
 		err = pp_check_flags(opts->flags, allowed, call);
 	if (!err)

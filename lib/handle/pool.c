@@ -24,8 +24,7 @@ static int describe(struct pinpool *pool)
 {
 	struct pinpool_pool_rec rec;
 	struct pinpool_ioc_self self = { .size = sizeof(self) };
-	int err = pool->conn->backend->call(pool->conn, PINPOOL_IOC_SELF,
-					    &self);
+	int err = pp_conn_call(pool->conn, PINPOOL_IOC_SELF, &self);
 
 	if (!err)
 		err = pp_conn_query(pool->conn, self.pool, &rec);
@@ -51,7 +50,7 @@ struct pinpool *pp_pool_new(struct pp_conn *conn,
 	struct pinpool *pool = calloc(1, sizeof(*pool));
 
 	if (!pool) {
-		conn->backend->close(conn);
+		pp_conn_close(conn);
 		pp_fail_no_memory();
 		return NULL;
 	}
@@ -114,7 +113,7 @@ static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 		if (demote)
 			pool = pp_registry_find(&demoted, protected, NULL);
 		if (pool)
-			conn->backend->close(conn);
+			pp_conn_close(conn);
 		else
 			pool = pp_pool_new(conn, opts);
 		if (!pool || demote)

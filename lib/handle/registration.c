@@ -126,7 +126,7 @@ void pp_cuda_release(struct pinpool_buf *buf)
 	pthread_mutex_lock(&pool->lock);
 	while ((end = owned_end(buf)) && handles(pool, buf->id) <= 1)
 		pp_cuda_remove(pool, buf->offset, end, buf->id);
-	pool->conn->backend->call(pool->conn, PINPOOL_IOC_RELEASE, &arg);
+	pp_conn_call(pool->conn, PINPOOL_IOC_RELEASE, &arg);
 	pthread_mutex_unlock(&pool->lock);
 	errno = saved;
 }

@@ -56,7 +56,7 @@ void pp_pool_destroy(struct pinpool *pool)
 		pp_cuda_close(pool, 0);
 	if (pool->base)
 		munmap(pool->base, pool->max_size);
-	pool->conn->backend->close(pool->conn);
+	pp_conn_close(pool->conn);
 	pthread_mutex_destroy(&pool->grow_lock);
 	pthread_mutex_destroy(&pool->lock);
 	free(pool);

@@ -6,7 +6,6 @@
 #include "handle/registration.h"
 #include "handle/stats.h"
 
-#define FIRST_LISTING 64
 #define STRIDE_MAX 4096
 
 int pp_pool_query(struct pinpool *pool, struct pinpool_pool_rec *rec)
@@ -22,45 +21,18 @@ int pp_pool_query(struct pinpool *pool, struct pinpool_pool_rec *rec)
 int pp_pool_list(struct pinpool *pool, uint32_t kind, size_t stride,
 		 void **records)
 {
-	struct pinpool_ioc_list arg = {
-		.size = sizeof(arg),
-		.kind = kind,
-		.pool = pool->id,
-		.stride = stride,
-	};
-	size_t used = 0, room = 0;
-	char *all = NULL;
-	int count;
+	struct pp_records all;
+	int err = pp_pool_ready(pool);
 
-	for (;;) {
-		if (used == room) {
-			char *more;
-
-			room = room ? 2 * room : FIRST_LISTING;
-			more = reallocarray(all, room, stride);
-			if (!more) {
-				free(all);
-				return pp_fail_no_memory();
-			}
-			all = more;
-		}
-		arg.count = room - used;
-		arg.records = (uintptr_t)(all + used * stride);
-		count = pp_call(pool, PINPOOL_IOC_LIST, &arg);
-		if (count <= 0)
-			break;
-		used += count;
-		/* Every record starts with its id. */
-		memcpy(&arg.start, all + (used - 1) * stride,
-		       sizeof(arg.start));
-		arg.start++;
+	if (err)
+		return err;
+	err = pp_conn_list(pool->conn, pool->id, kind, 0, stride, &all);
+	if (err) {
+		free(all.items);
+		return pp_fail_call(err, "inspect the pool");
 	}
-	if (count) {
-		free(all);
-		return pp_fail_call(count, "inspect the pool");
-	}
-	*records = all;
-	return (int)used;
+	*records = all.items;
+	return (int)all.count;
 }
 
 static uint32_t pages_of(const struct pinpool *pool)
@@ -109,23 +81,16 @@ int pinpool_get_stats(struct pinpool *pool, struct pinpool_stats *stats)
 
 static int64_t bytes_of(struct pinpool *pool, uint32_t kind, uint64_t id)
 {
-	struct pinpool_bytes_rec rec = { 0 };
-	struct pinpool_ioc_list arg = {
-		.size = sizeof(arg),
-		.kind = kind,
-		.count = 1,
-		.start = id,
-		.records = (uintptr_t)&rec,
-		.stride = sizeof(rec),
-	};
-	int count = pp_pool_check(pool);
+	struct pinpool_bytes_rec rec;
+	int err;
 
-	if (count)
-		return count;
-	count = pp_call(pool, PINPOOL_IOC_LIST, &arg);
-	if (count < 0)
-		return pp_fail_call(count, "inspect the pool");
-	return count && rec.id == id ? (int64_t)rec.bytes : 0;
+	if (pp_pool_check(pool) || pp_pool_ready(pool))
+		return -errno;
+	err = pp_conn_record(pool->conn, pool->id, kind, 0, id, &rec,
+			     sizeof(rec));
+	if (err && err != -ESTALE)
+		return pp_fail_call(err, "inspect the pool");
+	return err ? 0 : (int64_t)rec.bytes;
 }
 
 int64_t pinpool_bytes_on_node(struct pinpool *pool, unsigned int node)

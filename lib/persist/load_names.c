@@ -214,7 +214,7 @@ int pinpool_unload(const char *path, struct pinpool_removal *removal)
 	pp_hash_paths(path, &paths, resolved);
 	ret = pp_copy_locate(&name, PINPOOL_BACKEND_MODULE, &version) ?:
 		      sweep_folder(&name, &sweep);
-	pp_removal_store(removal, &ours);
+	pp_sized_return(removal, &ours);
 	if (!ret)
 		return pp_fail(
 			ENOENT,

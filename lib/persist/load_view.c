@@ -17,25 +17,12 @@ static size_t span(const struct pinpool_buf *buf, size_t *lead)
 static char *map_aligned(size_t size, size_t align, int flags, int fd,
 			 uint64_t offset)
 {
-	char *room, *start;
-	size_t head;
-	int err;
+	char *start = pp_reserve_aligned(size, align);
 
-	room = mmap(NULL, size + align, PROT_NONE,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (room == MAP_FAILED)
-		return NULL;
-	head = -(uintptr_t)room & (align - 1);
-	start = mmap(room + head, size, PROT_READ | PROT_WRITE,
-		     flags | MAP_FIXED, fd, (off_t)offset);
-	err = errno;
-	if (head)
-		munmap(room, head);
-	munmap(room + head + size, align - head);
-	if (start != MAP_FAILED)
+	if (!start || mmap(start, size, PROT_READ | PROT_WRITE,
+			   flags | MAP_FIXED, fd, (off_t)offset) == start)
 		return start;
-	munmap(room + head, size);
-	errno = err;
+	munmap(start, size);
 	return NULL;
 }
 

@@ -36,7 +36,7 @@ int pp_backend_for(const struct pinpool_opts *opts)
 	if (ret)
 		return ret;
 	ret = conn->backend->id;
-	conn->backend->close(conn);
+	pp_conn_close(conn);
 	return ret;
 }
 

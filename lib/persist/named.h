@@ -43,10 +43,6 @@ bool pp_is_stale(const struct pp_ticket *ticket, int err);
 int pp_removal_load(struct pinpool_removal *removal,
 		    const struct pinpool_removal *from, const char *call);
 
-/* Copies @removal back to where it was loaded from. */
-void pp_removal_store(struct pinpool_removal *to,
-		      const struct pinpool_removal *removal);
-
 /* Removes the pool of a locked name and then the name. Adds to @removal. */
 int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal);
 

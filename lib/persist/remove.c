@@ -2,12 +2,11 @@
 /* Removing pools, by name and by id. Nothing here maps one. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "handle/stats.h"
 #include "persist/named.h"
-
-#define MEMBERS_AT_ONCE 32
 
 /* A connection that can see a pool. */
 struct target {
@@ -27,19 +26,10 @@ bool pp_is_stale(const struct pp_ticket *ticket, int err)
 	       !access("/sys/module/kernel", F_OK);
 }
 
-static int call(struct target *target, unsigned int command, void *arg)
-{
-	return target->conn->backend->call(target->conn, command, arg);
-}
-
 static void disconnect(struct target *target)
 {
-	int saved = errno;
-
-	if (target->conn)
-		target->conn->backend->close(target->conn);
+	pp_conn_close(target->conn);
 	target->conn = NULL;
-	errno = saved;
 }
 
 /* Unworded. ESTALE if the caller sees no such pool, or it is being freed. */
@@ -65,7 +55,8 @@ static int join(struct target *target, const struct pp_ticket *ticket)
 		return err;
 	target->conn = conn;
 	target->id = ticket->pool;
-	err = call(target, PINPOOL_IOC_SELF, &self) ?: describe(target);
+	err = pp_conn_call(target->conn, PINPOOL_IOC_SELF, &self) ?:
+		      describe(target);
 	target->member = self.member;
 	return err ? pp_fail_call(err, "look at pool %" PRIu64, target->id) : 0;
 }
@@ -95,31 +86,23 @@ bool pp_name_is_stale(const struct pp_name *name)
 /* Returns how many there are. */
 static int list_holders(struct target *target, struct pinpool_removal *removal)
 {
-	struct pinpool_member_rec recs[MEMBERS_AT_ONCE];
-	struct pinpool_ioc_list arg = {
-		.size = sizeof(arg),
-		.kind = PINPOOL_LIST_MEMBERS,
-		.count = MEMBERS_AT_ONCE,
-		.pool = target->id,
-		.records = (uintptr_t)recs,
-		.stride = sizeof(*recs),
-	};
-	int i, count, holders = 0;
+	struct pinpool_member_rec *recs;
+	struct pp_records all;
+	int err, holders = 0;
+	size_t i, slot;
 
-	while ((count = call(target, PINPOOL_IOC_LIST, &arg)) > 0) {
-		for (i = 0; i < count; i++) {
-			size_t slot = removal->members + holders;
-
-			if (recs[i].id == target->member)
-				continue;
-			if (removal->holders && slot < removal->count)
-				pp_members_store(removal->holders, slot,
-						 removal->stride, &recs[i]);
-			holders++;
-		}
-		arg.start = recs[count - 1].id + 1;
+	err = pp_conn_list(target->conn, target->id, PINPOOL_LIST_MEMBERS, 0,
+			   sizeof(*recs), &all);
+	for (recs = all.items, i = 0; i < all.count; i++) {
+		if (recs[i].id == target->member)
+			continue;
+		slot = removal->members + holders++;
+		if (removal->holders && slot < removal->count)
+			pp_members_store(removal->holders, slot,
+					 removal->stride, &recs[i]);
 	}
-	return count ?: holders;
+	free(recs);
+	return err ?: holders;
 }
 
 static int remove_pool(struct target *target, struct pinpool_removal *removal)
@@ -132,7 +115,7 @@ static int remove_pool(struct target *target, struct pinpool_removal *removal)
 	int err = holders < 0 ? holders : 0;
 
 	if (!err && target->conn->backend->id == PINPOOL_BACKEND_MODULE)
-		err = call(target, PINPOOL_IOC_REMOVE, &arg);
+		err = pp_conn_call(target->conn, PINPOOL_IOC_REMOVE, &arg);
 	if (err == -EPERM)
 		return pp_fail(err,
 			       "cannot remove pool %" PRIu64
@@ -208,8 +191,7 @@ int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal)
 int pp_removal_load(struct pinpool_removal *removal,
 		    const struct pinpool_removal *from, const char *call)
 {
-	*removal = (struct pinpool_removal){ .sz = sizeof(*removal) };
-	if (from && pp_sized_load(removal, from, sizeof(*removal), call))
+	if (pp_sized_load(removal, from, sizeof(*removal), call))
 		return -errno;
 	if (removal->holders && removal->count &&
 	    pp_members_check(removal->holders, removal->stride, call))
@@ -219,14 +201,6 @@ int pp_removal_load(struct pinpool_removal *removal,
 	removal->held_bytes = 0;
 	removal->members = 0;
 	return 0;
-}
-
-void pp_removal_store(struct pinpool_removal *to,
-		      const struct pinpool_removal *removal)
-{
-	/* Its size was checked when it was loaded. */
-	if (to)
-		pp_sized_store(to, removal, sizeof(*removal), __func__);
 }
 
 int pinpool_remove(const char *text, struct pinpool_removal *removal)
@@ -245,7 +219,7 @@ int pinpool_remove(const char *text, struct pinpool_removal *removal)
 		err = pp_remove_locked(&name, removal ? &ours : NULL);
 		pp_name_release(&name);
 	}
-	pp_removal_store(removal, &ours);
+	pp_sized_return(removal, &ours);
 	return err;
 }
 
@@ -287,6 +261,6 @@ int pinpool_remove_id(uint64_t id, struct pinpool_removal *removal)
 	if (err)
 		return err;
 	err = remove_id(id, removal ? &ours : NULL);
-	pp_removal_store(removal, &ours);
+	pp_sized_return(removal, &ours);
 	return err;
 }

@@ -146,7 +146,7 @@ static int create(struct pp_conn *conn, const struct pinpool_opts *opts,
 		arg.flags = PINPOOL_CREATE_REQUIRE_PAGES;
 	snprintf(arg.name, sizeof(arg.name), "%s",
 		 opts->title ? opts->title : "");
-	err = conn->backend->call(conn, PINPOOL_IOC_CREATE, &arg);
+	err = pp_conn_call(conn, PINPOOL_IOC_CREATE, &arg);
 	if (err == -ENODEV)
 		return pp_fail(
 			err,
@@ -184,12 +184,10 @@ static struct pinpool *try_pages(struct pp_conn *conn,
 				 const struct pinpool_opts *opts,
 				 struct pages pages)
 {
-	int err = create(conn, opts, pages);
 	struct pinpool *pool;
 
-	if (err) {
-		conn->backend->close(conn);
-		errno = -err;
+	if (create(conn, opts, pages)) {
+		pp_conn_close(conn);
 		return NULL;
 	}
 	pool = pp_pool_new(conn, opts);
@@ -249,7 +247,6 @@ struct pinpool *pp_pool_create(const struct pinpool_opts *given)
 	struct pinpool *pool;
 	struct pp_conn *conn;
 	size_t i = 0;
-	int err;
 
 	if (settle_sizes(&opts) || settle_node(&opts))
 		return NULL;
@@ -257,10 +254,8 @@ struct pinpool *pp_pool_create(const struct pinpool_opts *given)
 	if (pp_backend_open(opts.backend, &conn))
 		return NULL;
 	opts.backend = conn->backend->id;
-	err = make_plan(&plan, conn, &opts);
-	if (err) {
-		conn->backend->close(conn);
-		errno = -err;
+	if (make_plan(&plan, conn, &opts)) {
+		pp_conn_close(conn);
 		return NULL;
 	}
 	/* Smaller pages may be had, and round up to less. */

@@ -130,7 +130,7 @@ static int shrink_locked(struct pinpool *pool, uint64_t target)
 	pool->ready = pp_min(pool->ready, target);
 	if (pool->cuda)
 		pp_cuda_drop(pool, target);
-	err = pool->conn->backend->call(pool->conn, PINPOOL_IOC_SHRINK, &arg);
+	err = pp_conn_call(pool->conn, PINPOOL_IOC_SHRINK, &arg);
 	if (!err)
 		pp_map_trim(pool, target);
 	pthread_mutex_unlock(&pool->lock);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/cgroup.h"
 #include "pool/headroom.h"
@@ -83,24 +84,15 @@ void pp_headroom(const struct pinpool *pool, struct pinpool_shortage *room)
 
 static bool is_freeing(struct pp_conn *conn)
 {
-	struct pinpool_pool_rec recs[16];
-	struct pinpool_ioc_list arg = {
-		.size = sizeof(arg),
-		.kind = PINPOOL_LIST_POOLS,
-		.count = PP_ARRAY_SIZE(recs),
-		.records = (uintptr_t)recs,
-		.stride = sizeof(recs[0]),
-	};
-	int count, i;
+	struct pinpool_pool_rec *recs;
+	struct pp_records all;
+	bool freeing = false;
 
-	while ((count = conn->backend->call(conn, PINPOOL_IOC_LIST, &arg)) >
-	       0) {
-		for (i = 0; i < count; i++)
-			if (recs[i].state & PINPOOL_POOL_FREEING)
-				return true;
-		arg.start = recs[count - 1].id + 1;
-	}
-	return false;
+	pp_conn_list(conn, 0, PINPOOL_LIST_POOLS, 0, sizeof(*recs), &all);
+	for (recs = all.items; all.count--;)
+		freeing |= !!(recs[all.count].state & PINPOOL_POOL_FREEING);
+	free(recs);
+	return freeing;
 }
 
 bool pp_await_frees(struct pp_conn *conn)

@@ -22,7 +22,7 @@ static void describe(struct pp_ticket *fields, struct pinpool *pool,
 		.pool = pool->id,
 		.id = buf ? buf->id : 0,
 		.address = buf ? (uintptr_t)pp_buf_data(buf) : 0,
-		.hint = conn->backend->hint(conn),
+		.hint = conn->hint,
 	};
 	memcpy(fields->secret,
 	       fields->read_only ? pool->secret_ro : pool->secret_rw,

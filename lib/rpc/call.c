@@ -153,7 +153,7 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 		if (err)
 			err = fail_call(err, &name);
 		else
-			pp_rpc_store(reply, &in);
+			pp_sized_return(reply, &in);
 	}
 	pp_clofork_close(link);
 	return err;

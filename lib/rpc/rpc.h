@@ -19,10 +19,6 @@ int pp_rpc_load(struct pinpool_message *message,
 		const struct pinpool_message *from, bool sending,
 		const char *call);
 
-/* Copies a received @message back to where it was loaded from. */
-void pp_rpc_store(struct pinpool_message *to,
-		  const struct pinpool_message *message);
-
 /*
  * These leave the wording to their callers. A nonzero @refusal is sent instead
  * of a message, and becomes the errno of the peer's pp_rpc_receive(). That also

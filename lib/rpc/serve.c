@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/args.h"
 #include "base/util.h"
 #include "rpc/rpc.h"
 
@@ -313,7 +314,7 @@ struct pinpool_request *pinpool_receive(struct pinpool_server *server,
 		err = step(server, &in, &request);
 		pthread_mutex_unlock(&server->lock);
 		if (request) {
-			pp_rpc_store(message, &in);
+			pp_sized_return(message, &in);
 			return request;
 		}
 		if (err == -EAGAIN)

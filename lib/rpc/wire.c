@@ -25,10 +25,8 @@ int pp_rpc_load(struct pinpool_message *message,
 		const struct pinpool_message *from, bool sending,
 		const char *call)
 {
-	int err;
+	int err = pp_sized_load(message, from, sizeof(*message), call);
 
-	*message = (struct pinpool_message){ .sz = sizeof(*message) };
-	err = from ? pp_sized_load(message, from, sizeof(*message), call) : 0;
 	if (err)
 		return err;
 	if (message->len && !message->data)
@@ -40,14 +38,6 @@ int pp_rpc_load(struct pinpool_message *message,
 			"cannot send %zu bytes: a message has at most %d; put the data in a buffer, and send its ticket",
 			message->len, PINPOOL_MESSAGE_MAX);
 	return 0;
-}
-
-void pp_rpc_store(struct pinpool_message *to,
-		  const struct pinpool_message *message)
-{
-	/* Its size was checked when it was loaded. */
-	if (to)
-		pp_sized_store(to, message, sizeof(*message), __func__);
 }
 
 int pp_rpc_send(int fd, const struct pinpool_message *message, int refusal)
@@ -158,11 +148,7 @@ int pp_rpc_receive(int fd, struct pinpool_message *to, int flags)
 int pp_rpc_wait(int fd, uint64_t deadline)
 {
 	struct pollfd wanted = { .fd = fd, .events = POLLIN };
-	uint64_t left = pp_excess(deadline, pp_now());
-	const struct timespec timeout = {
-		.tv_sec = (time_t)(left / PP_NS_PER_S),
-		.tv_nsec = (long)(left % PP_NS_PER_S),
-	};
+	struct timespec timeout = pp_timespec(pp_excess(deadline, pp_now()));
 	int ready;
 
 	ready = ppoll(&wanted, 1,

@@ -30,7 +30,7 @@ struct pp_memfd *join(struct pp_memfd *member, unsigned int flags)
 
 	memcpy(arg->secret, member->ctl->secret_rw, sizeof(arg->secret));
 	assert_int_equal(pp_memfd_backend.join(&m->conn, arg,
-					       member->self->hint),
+					       member->conn.hint),
 			 0);
 	return m;
 }

@@ -7,9 +7,6 @@
 
 #include "cli.h"
 
-/* A call holds its pool's lock, so it asks for little. */
-#define RECORDS_PER_CALL 256
-
 static const size_t record_sizes[] = {
 	[PINPOOL_LIST_POOLS] = sizeof(struct pinpool_pool_rec),
 	[PINPOOL_LIST_MEMBERS] = sizeof(struct pinpool_member_rec),
@@ -23,24 +20,15 @@ static const size_t record_sizes[] = {
 	[PINPOOL_LIST_NODES] = sizeof(struct pinpool_bytes_rec),
 };
 
-int read_info(struct pp_conn *conn, struct pinpool_ioc_info *info)
-{
-	*info = (struct pinpool_ioc_info){ .size = sizeof(*info) };
-	return conn->backend->call(conn, PINPOOL_IOC_INFO, info);
-}
-
 struct pp_conn *open_device(struct pinpool_ioc_info *info)
 {
 	struct pp_conn *conn;
-	int err = pp_module_backend.open(&conn);
 
-	if (!err) {
-		err = read_info(conn, info);
-		if (!err)
-			return conn;
-		conn->backend->close(conn);
-	}
-	errno = -err;
+	if (pp_backend_open(PINPOOL_BACKEND_MODULE, &conn))
+		return NULL;
+	if (!pp_conn_info(conn, info))
+		return conn;
+	pp_conn_close(conn);
 	return NULL;
 }
 
@@ -53,37 +41,11 @@ static uint64_t id_of(const void *record)
 struct records list_records(struct pp_conn *conn, enum pinpool_list_kind kind,
 			    uint64_t pool, uint64_t member)
 {
-	size_t size = record_sizes[kind], room = 0;
-	struct records all = { .item_size = size };
-	struct pinpool_ioc_list list = {
-		.size = sizeof(list),
-		.kind = kind,
-		.count = RECORDS_PER_CALL,
-		.pool = pool,
-		.member = member,
-		.stride = size,
-	};
+	size_t size = record_sizes[kind];
+	struct pp_records all;
+	int err = pp_conn_list(conn, pool, kind, member, size, &all);
 
-	for (;;) {
-		char *next;
-		int got;
-
-		if (all.count + RECORDS_PER_CALL > room) {
-			room = 2 * (all.count + RECORDS_PER_CALL);
-			all.items = must(reallocarray(all.items, room, size));
-		}
-		next = (char *)all.items + all.count * size;
-		list.records = (uintptr_t)next;
-		got = conn->backend->call(conn, PINPOOL_IOC_LIST, &list);
-		if (got <= 0) {
-			all.error = -got;
-			return all;
-		}
-		all.count += got;
-		list.start = id_of(next + (got - 1) * size) + 1;
-		if (!list.start)
-			return all;
-	}
+	return (struct records){ all.items, all.count, size, -err };
 }
 
 struct records module_pools(struct pinpool_ioc_info *info)
@@ -93,7 +55,7 @@ struct records module_pools(struct pinpool_ioc_info *info)
 
 	if (conn) {
 		pools = list_records(conn, PINPOOL_LIST_POOLS, 0, 0);
-		conn->backend->close(conn);
+		pp_conn_close(conn);
 	}
 	return pools;
 }

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "backend/backend.h"
+#include "backend/conn.h"
 
 #define DEVICE_PATH "/dev/pinpool"
 
@@ -14,7 +14,6 @@
  * errno. Whoever keeps the connection keeps the module from unloading.
  */
 struct pp_conn *open_device(struct pinpool_ioc_info *info);
-int read_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
 
 struct records {
 	void *items; /* the caller frees it */

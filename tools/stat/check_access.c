@@ -106,7 +106,7 @@ static void check_group(struct checkup *checkup, gid_t gid)
 
 	checkup->check = "group";
 	if (conn) {
-		conn->backend->close(conn);
+		pp_conn_close(conn);
 		finding(checkup, VERDICT_OK, "%s can use the device",
 			user_name(geteuid()));
 	} else if (error == EACCES && geteuid() && !group_member(gid)) {

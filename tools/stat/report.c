@@ -141,7 +141,7 @@ static void note_hidden_pools(struct findings *found, struct pp_conn *conn)
 	struct pinpool_ioc_info after;
 	uint64_t exist;
 
-	if (has_capability(CAP_SYS_ADMIN) || read_info(conn, &after))
+	if (has_capability(CAP_SYS_ADMIN) || pp_conn_info(conn, &after))
 		return;
 	exist = MIN(found->info.pools, after.pools);
 	if (exist <= found->module_pools.count)
@@ -171,7 +171,7 @@ static void read_module(struct report *report)
 	     filter->uid_count))
 		found->openers = find_openers();
 	visit_pools(report, conn, &found->module_pools);
-	conn->backend->close(conn);
+	pp_conn_close(conn);
 }
 
 static void read_memfd(struct report *report)

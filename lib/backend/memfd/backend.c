@@ -60,11 +60,6 @@ static void memfd_close(struct pp_conn *conn)
 	free(m);
 }
 
-static uint64_t memfd_hint(struct pp_conn *conn)
-{
-	return ((struct pp_memfd *)conn)->self->hint;
-}
-
 static int enter_with(struct pp_memfd *m, const struct pinpool_ioc_join *arg)
 {
 	if (!memcmp(arg->secret, m->ctl->secret_rw, PINPOOL_SECRET_SIZE))
@@ -128,7 +123,6 @@ const struct pp_backend pp_memfd_backend = {
 	.name = "memfd",
 	.open = memfd_open,
 	.call = pp_memfd_call,
-	.hint = memfd_hint,
 	.join = memfd_join,
 	.rejoin = memfd_rejoin,
 	.close = memfd_close,

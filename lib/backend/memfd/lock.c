@@ -13,12 +13,6 @@
 /* An observer does not wait for ever for a holder that has been stopped. */
 #define OBSERVER_PATIENCE_NS (2 * PP_NS_PER_S)
 
-static struct timespec to_timespec(uint64_t ns)
-{
-	return (struct timespec){ .tv_sec = (time_t)(ns / PP_NS_PER_S),
-				  .tv_nsec = (long)(ns % PP_NS_PER_S) };
-}
-
 static void relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)
@@ -43,7 +37,7 @@ static int lock_contended(struct pp_control *ctl, uint64_t deadline)
 	}
 	while (err == EBUSY && pp_now() < deadline) {
 		clock_gettime(CLOCK_REALTIME, &until);
-		until = to_timespec(until.tv_sec * PP_NS_PER_S + until.tv_nsec +
+		until = pp_timespec(until.tv_sec * PP_NS_PER_S + until.tv_nsec +
 				    PP_TICK_NS);
 		err = pthread_mutex_timedlock(&ctl->mutex, &until);
 		if (err == ETIMEDOUT)
@@ -95,7 +89,7 @@ void pp_control_unlock(struct pp_control *ctl)
  */
 static int futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t until)
 {
-	struct timespec time = to_timespec(until);
+	struct timespec time = pp_timespec(until);
 
 #if defined(SYS_futex_waitv) && defined(FUTEX_32) && defined(__LP64__)
 	struct futex_waitv waiter = {

@@ -109,7 +109,7 @@ int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 		about.state |= PINPOOL_MEMBER_READ_ONLY;
 	if (flags & PINPOOL_JOIN_GUEST)
 		about.state |= PINPOOL_MEMBER_GUEST;
-	m->self->hint = pp_proc_describe(m->control_fd, about.comm);
+	m->conn.hint = pp_proc_describe(m->control_fd, about.comm);
 
 	err = pp_memfd_lock(m);
 	if (err)

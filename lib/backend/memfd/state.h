@@ -24,7 +24,6 @@ struct pp_growth;
  */
 struct pp_self {
 	struct pp_member *member;
-	uint64_t hint;
 	void *lifeline; /* see pp_lifeline_open() */
 
 	pthread_mutex_t mutex; /* guards the rest; taken before the pool's */
