@@ -10,8 +10,6 @@
 #include "backend/memfd/proc.h"
 #include "base/errors.h"
 
-#define JOIN_FLAGS (PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST)
-
 struct survey {
 	int (*visit)(struct pp_conn *conn, void *arg);
 	void (*unreadable)(uint64_t pool, pid_t pid, void *arg);
@@ -90,10 +88,6 @@ static int memfd_join(struct pp_conn *conn, struct pinpool_ioc_join *arg,
 	struct pp_memfd *m = (struct pp_memfd *)conn;
 	int err;
 
-	if (arg->size != sizeof(*arg) || (arg->flags & ~JOIN_FLAGS))
-		return fail_to_join(-EINVAL, arg->pool);
-	if (m->ctl)
-		return fail_to_join(-EISCONN, arg->pool);
 	err = pp_proc_find(m, arg->pool, hint);
 	if (!err)
 		err = pp_memfd_attach(m, arg->pool);
@@ -109,8 +103,6 @@ static int memfd_rejoin(struct pp_conn *conn, unsigned int flags)
 {
 	struct pp_memfd *m = (struct pp_memfd *)conn;
 
-	if (flags & ~JOIN_FLAGS)
-		return -EINVAL;
 	if (!m->ctl || m->observer || !pp_memfd_has_files(m))
 		return -ENOTCONN;
 	if (m->self->member)

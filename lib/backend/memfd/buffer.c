@@ -98,12 +98,9 @@ int pp_memfd_alloc(struct pp_memfd *m, void *arg)
 {
 	struct pinpool_ioc_alloc *alloc = arg;
 	struct pp_control *ctl = m->ctl;
-	uint64_t align = alloc->align;
+	uint64_t align = pp_max(alloc->align, PINPOOL_MIN_ALIGN);
 	struct pp_block *buffer;
 
-	if (align & (align - 1))
-		return -EINVAL;
-	align = pp_min(pp_max(align, PINPOOL_MIN_ALIGN), PINPOOL_SIZE_MAX);
 	if (alloc->length > ctl->made.max_size)
 		return -EFBIG;
 	if (ctl->nr_buffers == PP_MAX_BUFFERS)

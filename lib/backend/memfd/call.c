@@ -1,77 +1,52 @@
 // SPDX-License-Identifier: MIT
-/* The table of ioctls, and the checks and the locking that they share. */
+/*
+ * The table of ioctls, and the checks and the locking that they share. The only
+ * callers are the layers above, which have checked the program's arguments. So
+ * this back end checks what depends on the pool, and not the form of a request.
+ */
 #include "backend/memfd/call.h"
 #include "backend/memfd/tables.h"
-
-#define ARG_SIZE_MAX 4096
 
 enum {
 	MEMBER = 1 << 0, /* only for the process that joined */
 	WRITER = 1 << 1, /* and not if it is read-only */
 	LOCKED = 1 << 2, /* runs with the mutex; is rolled back if it fails */
 	CELLS = 1 << 3, /* takes some */
-	BATCH = 1 << 4,
-	FILES = 1 << 5, /* uses the descriptors */
+	FILES = 1 << 4, /* uses the descriptors */
 };
 
 struct op {
 	int (*run)(struct pp_memfd *m, void *arg); /* NULL: needs the module */
-	uint32_t size;
-	uint32_t flags;
 	unsigned int traits;
 };
 
 static int batch(struct pp_memfd *m, void *arg);
 
-#define OP(command, function, type, flags, traits)                         \
-	[PINPOOL_IOC_##command - PINPOOL_IOC_INFO] = {                     \
-		function, sizeof(struct pinpool_ioc_##type), flags, traits \
-	}
+#define OP(command, function, traits) \
+	[PINPOOL_IOC_##command - PINPOOL_IOC_INFO] = { function, traits }
 
-static const struct op ops[PINPOOL_IOC_EVENT - PINPOOL_IOC_INFO + 1] = {
-	OP(INFO, pp_memfd_info, info, 0, 0),
-	OP(LIST, pp_memfd_list, list, 0, 0),
-	OP(CREATE, pp_memfd_create, create, PINPOOL_CREATE_REQUIRE_PAGES, 0),
-	OP(SELF, pp_memfd_self, self, 0, MEMBER),
-	OP(OPEN, pp_memfd_open_data, plain, PINPOOL_OPEN_WRITE, MEMBER | FILES),
-	OP(GROW, pp_memfd_grow, grow, PINPOOL_GROW_CANCEL,
-	   MEMBER | FILES | WRITER),
-	OP(SHRINK, pp_memfd_shrink, shrink, 0,
-	   MEMBER | FILES | WRITER | LOCKED),
-	OP(ALLOC, pp_memfd_alloc, alloc, 0,
-	   MEMBER | WRITER | LOCKED | CELLS | BATCH),
-	OP(HOLD, pp_memfd_hold, hold, 0, MEMBER | LOCKED | CELLS | BATCH),
-	OP(RELEASE, pp_memfd_release, release, 0, MEMBER | LOCKED | BATCH),
-	OP(RESIZE, pp_memfd_resize, resize, 0,
-	   MEMBER | WRITER | LOCKED | CELLS),
-	OP(SEND, pp_memfd_send, send, PINPOOL_SEND_MOVE | PINPOOL_SEND_NO_GRACE,
-	   MEMBER | LOCKED | CELLS | BATCH),
-	OP(CLAIM, pp_memfd_claim, claim, 0, MEMBER | LOCKED | CELLS | BATCH),
-	OP(REVOKE, pp_memfd_revoke, revoke, 0, MEMBER | LOCKED | BATCH),
-	OP(BATCH, batch, batch, 0, MEMBER),
-	OP(LABEL, pp_memfd_label, label, PINPOOL_LABEL_EXCLUSIVE,
-	   MEMBER | WRITER | LOCKED),
-	OP(LOOKUP, pp_memfd_lookup, lookup, 0, MEMBER | LOCKED | CELLS),
-	OP(REMOVE, pp_memfd_remove, remove, 0, MEMBER | WRITER | LOCKED),
+static const struct op ops[] = {
+	OP(INFO, pp_memfd_info, 0),
+	OP(LIST, pp_memfd_list, 0),
+	OP(CREATE, pp_memfd_create, 0),
+	OP(SELF, pp_memfd_self, MEMBER),
+	OP(OPEN, pp_memfd_open_data, MEMBER | FILES),
+	OP(GROW, pp_memfd_grow, MEMBER | FILES | WRITER),
+	OP(SHRINK, pp_memfd_shrink, MEMBER | FILES | WRITER | LOCKED),
+	OP(ALLOC, pp_memfd_alloc, MEMBER | WRITER | LOCKED | CELLS),
+	OP(HOLD, pp_memfd_hold, MEMBER | LOCKED | CELLS),
+	OP(RELEASE, pp_memfd_release, MEMBER | LOCKED),
+	OP(RESIZE, pp_memfd_resize, MEMBER | WRITER | LOCKED | CELLS),
+	OP(SEND, pp_memfd_send, MEMBER | LOCKED | CELLS),
+	OP(CLAIM, pp_memfd_claim, MEMBER | LOCKED | CELLS),
+	OP(REVOKE, pp_memfd_revoke, MEMBER | LOCKED),
+	OP(BATCH, batch, MEMBER),
+	OP(LABEL, pp_memfd_label, MEMBER | WRITER | LOCKED),
+	OP(LOOKUP, pp_memfd_lookup, MEMBER | LOCKED | CELLS),
 };
 
-static const struct op *find_op(unsigned int command)
+static int check(const struct pp_memfd *m, const struct op *op)
 {
-	unsigned int index = command - PINPOOL_IOC_INFO;
-
-	return index < PP_ARRAY_SIZE(ops) ? &ops[index] : NULL;
-}
-
-static int check(const struct pp_memfd *m, const struct op *op, const void *arg)
-{
-	const struct pinpool_ioc_plain *head = arg;
-	uint32_t i;
-
-	if (head->size < op->size || (head->flags & ~op->flags))
-		return -EINVAL;
-	for (i = op->size; i < head->size; i++)
-		if (i >= ARG_SIZE_MAX || ((const char *)arg)[i])
-			return -E2BIG;
 	if ((op->traits & MEMBER) && !m->self->member)
 		return -ENOTCONN;
 	if ((op->traits & FILES) && !pp_memfd_has_files(m))
@@ -137,21 +112,11 @@ static int run_locked(struct pp_memfd *m, const struct op *op, void *arg)
 static int batch(struct pp_memfd *m, void *arg)
 {
 	const struct pinpool_ioc_batch *request = arg;
-	const struct op *op = find_op(request->command);
 	char *item = (char *)(uintptr_t)request->args;
 	int done, err = 0;
 
-	if (!op || !(op->traits & BATCH) || !request->count ||
-	    request->count > PINPOOL_BATCH_MAX || request->stride < op->size ||
-	    request->stride > ARG_SIZE_MAX)
-		return -EINVAL;
-	if (!item)
-		return -EFAULT;
 	for (done = 0; done < (int)request->count; done++) {
-		if (((struct pinpool_ioc_plain *)item)->size > request->stride)
-			err = -EINVAL;
-		else
-			err = check(m, op, item) ?: run_locked(m, op, item);
+		err = pp_memfd_call(&m->conn, request->command, item);
 		if (err)
 			break;
 		item += request->stride;
@@ -162,14 +127,14 @@ static int batch(struct pp_memfd *m, void *arg)
 int pp_memfd_call(struct pp_conn *conn, unsigned int command, void *arg)
 {
 	struct pp_memfd *m = (struct pp_memfd *)conn;
-	const struct op *op = find_op(command);
+	unsigned int index = command - PINPOOL_IOC_INFO;
+	const struct op *op;
 	int err;
 
-	if (!op)
-		return -ENOTTY;
-	if (!op->run)
+	if (index >= PP_ARRAY_SIZE(ops) || !ops[index].run)
 		return -EOPNOTSUPP;
-	err = check(m, op, arg);
+	op = &ops[index];
+	err = check(m, op);
 	if (err)
 		return err;
 	return op->traits & LOCKED ? run_locked(m, op, arg) : op->run(m, arg);

@@ -25,7 +25,6 @@ int pp_memfd_list(struct pp_memfd *m, void *arg);
 int pp_memfd_lookup(struct pp_memfd *m, void *arg);
 int pp_memfd_open_data(struct pp_memfd *m, void *arg);
 int pp_memfd_release(struct pp_memfd *m, void *arg);
-int pp_memfd_remove(struct pp_memfd *m, void *arg);
 int pp_memfd_resize(struct pp_memfd *m, void *arg);
 int pp_memfd_revoke(struct pp_memfd *m, void *arg);
 int pp_memfd_self(struct pp_memfd *m, void *arg);

@@ -214,7 +214,7 @@ struct pp_control {
 
 	uint32_t nr_ranges, nr_segments, nr_members, nr_guests;
 	uint32_t nr_buffers, nr_tickets, nr_labels;
-	uint32_t removed; /* tickets have no grace */
+	uint32_t removed; /* always 0; it keeps the released layout */
 	uint64_t size;
 	uint64_t used;
 	uint64_t last_member; /* id */

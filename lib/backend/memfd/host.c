@@ -64,7 +64,7 @@ bool pp_host_has_node(unsigned int node)
 	return node < PP_NODES_MAX && pp_text_field(text, "MemTotal:");
 }
 
-uint64_t pp_host_hugetlb_shifts(void)
+static uint64_t hugetlb_shifts(void)
 {
 	DIR *dir = opendir("/sys/kernel/mm/hugepages");
 	const struct dirent *entry;
@@ -153,7 +153,7 @@ int pp_memfd_info(struct pp_memfd *m, void *arg)
 	pp_host_room(-1, &room);
 	*info = (struct pinpool_ioc_info){
 		.size = info->size,
-		.hugetlb_shifts = pp_host_hugetlb_shifts(),
+		.hugetlb_shifts = hugetlb_shifts(),
 		.base_shift = pp_host()->base_shift,
 		.thp_shift = pp_host()->thp_shift,
 		.max_bytes = UINT64_MAX,

@@ -10,11 +10,6 @@
 /* A label's cell and those of its longest name. */
 _Static_assert(2 + PINPOOL_NAME_SIZE / TEXT_CHARS <= PP_STEP_CELLS, "one step");
 
-static bool is_valid(const char *name)
-{
-	return name[0] && memchr(name, 0, PINPOOL_NAME_SIZE);
-}
-
 static uint64_t hash_of(const struct pp_control *ctl, const char *name)
 {
 	uint64_t hash = 0;
@@ -127,11 +122,8 @@ static int point(struct pp_memfd *m, const struct pinpool_ioc_label *request,
 int pp_memfd_label(struct pp_memfd *m, void *arg)
 {
 	const struct pinpool_ioc_label *request = arg;
-	struct pp_label *label;
+	struct pp_label *label = find(m->ctl, request->name);
 
-	if (!is_valid(request->name) || (request->flags && !request->buffer))
-		return -EINVAL;
-	label = find(m->ctl, request->name);
 	if (request->buffer)
 		return point(m, request, label);
 	if (!label)
@@ -143,11 +135,8 @@ int pp_memfd_label(struct pp_memfd *m, void *arg)
 int pp_memfd_lookup(struct pp_memfd *m, void *arg)
 {
 	struct pinpool_ioc_lookup *lookup = arg;
-	struct pp_label *label;
+	struct pp_label *label = find(m->ctl, lookup->name);
 
-	if (!is_valid(lookup->name))
-		return -EINVAL;
-	label = find(m->ctl, lookup->name);
 	if (!label)
 		return -ENOENT;
 	return pp_buffer_hold(m, pp_cell(m->ctl, label->buffer),

@@ -7,9 +7,6 @@
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
 
-#define STRIDE_MIN 8
-#define STRIDE_MAX 4096
-
 struct listing {
 	struct pp_memfd *m;
 	struct pp_control *ctl;
@@ -280,14 +277,8 @@ int pp_memfd_list(struct pp_memfd *m, void *arg)
 	uint64_t size;
 	int err;
 
-	if (request->kind > PINPOOL_LIST_NODES || !request->count ||
-	    request->stride < STRIDE_MIN || request->stride > STRIDE_MAX ||
-	    (request->member && request->kind != PINPOOL_LIST_BUFFERS))
-		return -EINVAL;
 	if (!m->ctl || (request->pool && request->pool != m->ctl->id))
 		return -EOPNOTSUPP;
-	if (!request->records)
-		return -EFAULT;
 
 	err = pp_memfd_lock(m);
 	if (err)

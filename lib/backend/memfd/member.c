@@ -153,15 +153,3 @@ int pp_memfd_hold(struct pp_memfd *m, void *arg)
 		return -ESTALE;
 	return pp_buffer_hold(m, buffer, &hold->extent);
 }
-
-/* With nothing persistent here, all that there is to end is the grace. */
-int pp_memfd_remove(struct pp_memfd *m, void *arg)
-{
-	const struct pinpool_ioc_remove *remove = arg;
-
-	if (remove->pool != m->ctl->id)
-		return -EOPNOTSUPP;
-	pp_set(m->ctl, m->ctl->removed, 1);
-	pp_members_sweep(m);
-	return 0;
-}

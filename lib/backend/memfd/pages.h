@@ -39,7 +39,6 @@ struct pp_host {
 };
 
 const struct pp_host *pp_host(void);
-uint64_t pp_host_hugetlb_shifts(void);
 void pp_host_hugetlb_room(unsigned int shift, int node,
 			  struct pinpool_shortage *room);
 bool pp_host_has_node(unsigned int node);

@@ -21,54 +21,20 @@ struct randoms {
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
 };
 
-static int choose_page_shift(struct pinpool_ioc_create *made)
-{
-	unsigned int own;
-
-	switch (made->backing) {
-	case PINPOOL_BACKING_HUGETLB:
-		if (!made->page_shift || made->page_shift >= 64)
-			return -EINVAL;
-		if (!(pp_host_hugetlb_shifts() >> made->page_shift & 1))
-			return -EOPNOTSUPP;
-		return 0;
-	case PINPOOL_BACKING_THP:
-		own = pp_host()->thp_shift;
-		break;
-	case PINPOOL_BACKING_BASE:
-		own = pp_host()->base_shift;
-		break;
-	default:
-		return -EINVAL;
-	}
-	if (!own || (made->page_shift && made->page_shift != own))
-		return -EOPNOTSUPP;
-	made->page_shift = own;
-	return 0;
-}
-
-/* Checks a request, and fills in its defaults. */
+/* Fills in a request's defaults. pool/create.c asks only for pages that exist. */
 static int complete(struct pinpool_ioc_create *made)
 {
 	bool has_node = made->numa == PINPOOL_NUMA_PREFER ||
 			made->numa == PINPOOL_NUMA_REQUIRE;
-	size_t length = strnlen(made->name, sizeof(made->name));
-	int err;
 
-	if (!made->max_size || made->numa > PINPOOL_NUMA_INTERLEAVE ||
-	    (made->node && !has_node) || length == sizeof(made->name) ||
-	    made->grace_ms > PINPOOL_GRACE_MAX_MS)
-		return -EINVAL;
-	if (made->max_size > PINPOOL_SIZE_MAX)
-		return -EFBIG;
 	if (has_node && !pp_host_has_node(made->node))
 		return -ENODEV;
-	err = choose_page_shift(made);
-	if (err)
-		return err;
+	if (made->backing == PINPOOL_BACKING_THP)
+		made->page_shift = pp_host()->thp_shift;
+	else if (made->backing == PINPOOL_BACKING_BASE)
+		made->page_shift = pp_host()->base_shift;
 	made->max_size = pp_round_up(made->max_size, 1ULL << made->page_shift);
 	made->grace_ms = made->grace_ms ?: PINPOOL_GRACE_DEFAULT_MS;
-	memset(made->name + length, 0, sizeof(made->name) - length);
 	return 0;
 }
 
@@ -116,8 +82,6 @@ int pp_memfd_create(struct pp_memfd *m, void *arg)
 	struct randoms randoms;
 	int err;
 
-	if (m->ctl)
-		return -EISCONN;
 	err = complete(&made);
 	if (err)
 		return err;

@@ -37,7 +37,7 @@ static void drop(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 /* Its keeper has gone. The grace runs from when that is noticed. */
 void pp_ticket_abandon(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 {
-	if (!ticket->has_grace || ctl->removed) {
+	if (!ticket->has_grace) {
 		drop(ctl, ticket);
 		return;
 	}
@@ -48,11 +48,9 @@ void pp_ticket_abandon(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 	pp_list_append(ctl, &ctl->orphans, &ticket->cell);
 }
 
-static bool has_expired(struct pp_control *ctl,
-			const struct pp_ticket_cell *ticket)
+static bool has_expired(const struct pp_ticket_cell *ticket)
 {
-	return !ticket->keeper &&
-	       (ctl->removed || ticket->expires_ns <= pp_now());
+	return !ticket->keeper && ticket->expires_ns <= pp_now();
 }
 
 /* Commits. Returns whether any ticket went. */
@@ -61,7 +59,7 @@ bool pp_tickets_expire(struct pp_control *ctl)
 	bool any = false;
 
 	while (ctl->orphans.first &&
-	       has_expired(ctl, pp_cell(ctl, ctl->orphans.first))) {
+	       has_expired(pp_cell(ctl, ctl->orphans.first))) {
 		drop(ctl, pp_cell(ctl, ctl->orphans.first));
 		pp_buffer_settle(ctl);
 		any = true;
@@ -75,7 +73,7 @@ static struct pp_ticket_cell *find(struct pp_memfd *m, uint64_t id)
 	struct pp_control *ctl = m->ctl;
 	struct pp_ticket_cell *ticket = pp_cell_find(ctl, PP_CELL_TICKET, id);
 
-	if (!ticket || has_expired(ctl, ticket))
+	if (!ticket || has_expired(ticket))
 		return NULL;
 	if (ticket->has_grace ||
 	    pp_member_is_alive(m, pp_cell(ctl, ticket->keeper)))
