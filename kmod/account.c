@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The limits, and who is charged for what. */
 
+#include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/ctype.h>
-#include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/moduleparam.h>
 #include <linux/sizes.h>
@@ -11,13 +11,18 @@
 
 #include "pinpool.h"
 
-/* What one user has in one cgroup. It exists while it counts anything. */
+/* A pool's struct, with an estimate for its file, inode and dentry. */
+#define POOL_KERNEL_BYTES \
+	(sizeof(struct pinpool_pool) + nr_node_ids * sizeof(u64) + SZ_2K)
+
+/* What one user has. It exists while it counts anything. */
 struct pinpool_account {
 	struct list_head link;
 	kuid_t uid;
-	struct mem_cgroup *memcg; /* NULL for what no memory cgroup pays for */
 	u64 bytes;
 	unsigned int pools;
+	/* This leaves and reaches zero only under account_lock. */
+	atomic64_t kernel_bytes;
 };
 
 struct byte_limit {
@@ -28,9 +33,9 @@ struct byte_limit {
 static DEFINE_MUTEX(account_lock); /* all below, and every account */
 static LIST_HEAD(accounts);
 static u64 total_bytes, persistent_bytes;
-static u64 promised_bytes; /* charged, but still part of free memory */
 
 static struct byte_limit total_limit, user_limit, persistent_limit;
+static struct byte_limit kernel_limit;
 
 static int byte_limit_set(const char *text, const struct kernel_param *param)
 {
@@ -63,7 +68,7 @@ static int byte_limit_set(const char *text, const struct kernel_param *param)
 		return -ERANGE;
 
 	mutex_lock(&account_lock);
-	limit->max = max << shift;
+	WRITE_ONCE(limit->max, max << shift);
 	limit->chosen = true;
 	mutex_unlock(&account_lock);
 	return 0;
@@ -87,6 +92,9 @@ module_param_cb(max_user_bytes, &byte_limit_ops, &user_limit, 0644);
 MODULE_PARM_DESC(max_user_bytes, "Pinned bytes of one user (80% of RAM)");
 module_param_cb(max_persistent_bytes, &byte_limit_ops, &persistent_limit, 0644);
 MODULE_PARM_DESC(max_persistent_bytes, "Persistent bytes (50% of RAM)");
+module_param_cb(max_user_kernel_bytes, &byte_limit_ops, &kernel_limit, 0644);
+MODULE_PARM_DESC(max_user_kernel_bytes,
+		 "Kernel memory of one user's objects (10% of RAM)");
 
 struct pinpool_table_limits pinpool_max = {
 	.pools = 1 << 16,
@@ -122,6 +130,7 @@ void __init pinpool_account_init(void)
 	set_default(&total_limit, 90);
 	set_default(&user_limit, 80);
 	set_default(&persistent_limit, 50);
+	set_default(&kernel_limit, 10);
 	mutex_unlock(&account_lock);
 }
 
@@ -136,78 +145,28 @@ static kuid_t paying_uid(void)
 	return uid;
 }
 
-#ifdef CONFIG_MEMCG
-/* What even the smallest process needs beside its pools. */
-#define CGROUP_MARGIN SZ_4M
-
-static u64 bytes_below(struct mem_cgroup *top)
-{
-	struct pinpool_account *account;
-	u64 bytes = 0;
-
-	list_for_each_entry(account, &accounts, link)
-		if (account->memcg &&
-		    mem_cgroup_is_descendant(account->memcg, top))
-			bytes += account->bytes;
-	return bytes;
-}
-
-/*
- * The page tables of a mapping are not allowed to fail, so filling a cgroup to
- * the brim can still bring its OOM killer. A module cannot see how much of a
- * cgroup is reclaimable, but it knows that its own pins are not.
- */
-static u64 cgroup_room(struct mem_cgroup *memcg, u64 *limit)
-{
-	u64 least = U64_MAX, max, room;
-
-	for (; memcg; memcg = parent_mem_cgroup(memcg)) {
-		max = READ_ONCE(memcg->memory.max);
-		if (max == PAGE_COUNTER_MAX)
-			continue;
-		max <<= PAGE_SHIFT;
-		room = max -
-		       min(max, CGROUP_MARGIN + max / 64 + bytes_below(memcg));
-		if (room < least) {
-			least = room;
-			*limit = max;
-		}
-	}
-	return least;
-}
-
-static void memcg_hold(struct mem_cgroup *memcg)
-{
-	if (memcg)
-		css_get(&memcg->css);
-}
-#else
-static u64 cgroup_room(struct mem_cgroup *memcg, u64 *limit)
-{
-	return U64_MAX;
-}
-
-static void memcg_hold(struct mem_cgroup *memcg)
-{
-}
-#endif
-
-static struct pinpool_account *account_get(kuid_t uid, struct mem_cgroup *memcg)
+static struct pinpool_account *account_find(kuid_t uid)
 {
 	struct pinpool_account *account;
 
 	lockdep_assert_held(&account_lock);
 	list_for_each_entry(account, &accounts, link)
-		if (uid_eq(account->uid, uid) && account->memcg == memcg)
+		if (uid_eq(account->uid, uid))
 			return account;
+	return NULL;
+}
 
+static struct pinpool_account *account_get(kuid_t uid)
+{
+	struct pinpool_account *account = account_find(uid);
+
+	if (account)
+		return account;
 	/* Not charged: it may outlive the cgroup of the first to need it. */
 	account = kzalloc(sizeof(*account), PINPOOL_GFP & ~__GFP_ACCOUNT);
 	if (!account)
 		return ERR_PTR(-ENOMEM);
 	account->uid = uid;
-	account->memcg = memcg;
-	memcg_hold(memcg);
 	list_add(&account->link, &accounts);
 	return account;
 }
@@ -215,116 +174,108 @@ static struct pinpool_account *account_get(kuid_t uid, struct mem_cgroup *memcg)
 static void account_put(struct pinpool_account *account)
 {
 	lockdep_assert_held(&account_lock);
-	if (account->bytes || account->pools)
+	if (account->bytes || atomic64_read(&account->kernel_bytes))
 		return;
 	list_del(&account->link);
-	mem_cgroup_put(account->memcg);
 	kfree(account);
 }
 
 static u64 user_bytes(kuid_t uid)
 {
-	struct pinpool_account *account;
-	u64 bytes = 0;
+	struct pinpool_account *account = account_find(uid);
 
-	list_for_each_entry(account, &accounts, link)
-		if (uid_eq(account->uid, uid))
-			bytes += account->bytes;
-	return bytes;
+	return account ? account->bytes : 0;
 }
 
-struct pinpool_account *pinpool_account_add_pool(void)
+/*
+ * Returns -ENOBUFS if @bytes would pass max_user_kernel_bytes. The caller holds
+ * account_lock, or an object that is charged to @account already.
+ */
+int pinpool_kernel_charge(struct pinpool_account *account, size_t bytes)
+{
+	s64 old = atomic64_read(&account->kernel_bytes);
+
+	do {
+		if (old + bytes > READ_ONCE(kernel_limit.max))
+			return -ENOBUFS;
+	} while (!atomic64_try_cmpxchg(&account->kernel_bytes, &old,
+				       old + bytes));
+	return 0;
+}
+
+void pinpool_kernel_refund(struct pinpool_account *account, size_t bytes)
+{
+	if (atomic64_add_unless(&account->kernel_bytes, -bytes, bytes))
+		return;
+	mutex_lock(&account_lock);
+	atomic64_sub(bytes, &account->kernel_bytes);
+	account_put(account);
+	mutex_unlock(&account_lock);
+}
+
+/* Charges the caller for @pools more pools and @bytes of kernel memory. */
+static struct pinpool_account *account_add(unsigned int pools, size_t bytes)
 {
 	struct pinpool_account *account;
 
 	mutex_lock(&account_lock);
-	account = account_get(paying_uid(), NULL);
+	account = account_get(paying_uid());
 	if (IS_ERR(account))
 		goto out;
-	if (account->pools < READ_ONCE(pinpool_max.pools)) {
-		account->pools++;
-	} else {
+	if ((pools && account->pools >= READ_ONCE(pinpool_max.pools)) ||
+	    pinpool_kernel_charge(account, bytes)) {
 		account_put(account);
 		account = ERR_PTR(-ENOBUFS);
+	} else {
+		account->pools += pools;
 	}
 out:
 	mutex_unlock(&account_lock);
 	return account;
 }
 
+struct pinpool_account *pinpool_account_add_pool(void)
+{
+	return account_add(1, POOL_KERNEL_BYTES);
+}
+
 void pinpool_account_del_pool(struct pinpool_account *account)
 {
 	mutex_lock(&account_lock);
 	account->pools--;
-	account_put(account);
 	mutex_unlock(&account_lock);
+	pinpool_kernel_refund(account, POOL_KERNEL_BYTES);
 }
 
-/* Keeps in @tightest whichever bound leaves the least. */
-static void consider(struct pinpool_shortage *tightest, u64 cause, u64 room,
-		     u64 limit)
+struct pinpool_account *pinpool_account_add_member(void)
 {
-	if (room < tightest->available)
-		*tightest = (struct pinpool_shortage){ cause, room, limit };
+	return account_add(0, sizeof(struct pinpool_member));
 }
 
-static void consider_limit(struct pinpool_shortage *tightest, u64 cause,
+void pinpool_account_del_member(struct pinpool_account *account)
+{
+	pinpool_kernel_refund(account, sizeof(struct pinpool_member));
+}
+
+static void bound_by_limit(struct pinpool_bound *bound, u64 cause,
 			   const struct byte_limit *limit, u64 used)
 {
-	consider(tightest, cause, limit->max - min(limit->max, used),
-		 limit->max);
+	pinpool_bound_by(bound, cause, limit->max - min(limit->max, used),
+			 limit->max, limit->max);
 }
 
-static void consider_limits(struct pinpool_shortage *tightest, kuid_t uid)
+static void bound_by_limits(struct pinpool_bound *bound, kuid_t uid)
 {
-	consider_limit(tightest, PINPOOL_CAUSE_MAX_BYTES, &total_limit,
+	bound_by_limit(bound, PINPOOL_CAUSE_MAX_BYTES, &total_limit,
 		       total_bytes);
-	consider_limit(tightest, PINPOOL_CAUSE_MAX_USER_BYTES, &user_limit,
+	bound_by_limit(bound, PINPOOL_CAUSE_MAX_USER_BYTES, &user_limit,
 		       user_bytes(uid));
 }
 
-static void consider_persistent(struct pinpool_shortage *tightest)
+static void bound_by_persistent(struct pinpool_bound *bound)
 {
-	consider_limit(tightest, PINPOOL_CAUSE_MAX_PERSISTENT_BYTES,
+	bound_by_limit(bound, PINPOOL_CAUSE_MAX_PERSISTENT_BYTES,
 		       &persistent_limit, persistent_bytes);
-}
-
-/* A little is always left, so that the next allocation brings no OOM kill. */
-static void consider_memory(struct pinpool_shortage *tightest,
-			    struct mem_cgroup *memcg)
-{
-	u64 free = (u64)si_mem_available() << PAGE_SHIFT;
-	u64 limit = 0, room = cgroup_room(memcg, &limit);
-
-	consider(tightest, PINPOOL_CAUSE_CGROUP, room, limit);
-	consider(tightest, PINPOOL_CAUSE_MEMORY,
-		 free - min(free, free / 64 + promised_bytes), 0);
-}
-
-/* hugetlb pages were set aside beforehand; the others come from free memory. */
-static bool takes_free_memory(const struct pinpool_pool *pool)
-{
-	return pool->backing != PINPOOL_BACKING_HUGETLB;
-}
-
-static int check_charge(struct pinpool_pool *pool, kuid_t uid,
-			struct mem_cgroup *memcg, u64 bytes,
-			struct pinpool_shortage *shortage)
-{
-	struct pinpool_shortage tightest = { .available = U64_MAX };
-	int ret = -EDQUOT;
-
-	consider_limits(&tightest, uid);
-	if (pool->persistent)
-		consider_persistent(&tightest);
-	if (bytes <= tightest.available && takes_free_memory(pool)) {
-		consider_memory(&tightest, memcg);
-		ret = -ENOMEM;
-	}
-	if (bytes <= tightest.available)
-		return 0;
-	*shortage = tightest;
-	return ret;
 }
 
 static void add_bytes(struct pinpool_pool *pool,
@@ -340,43 +291,27 @@ static void add_bytes(struct pinpool_pool *pool,
 }
 
 /*
- * Charges the caller for @bytes that it is about to pin. Each of them goes to
- * pinpool_charge_settled() once it is pinned or given up, and at last to
- * pinpool_refund() with the account that is returned here.
+ * Charges the caller for @bound->wanted bytes that it is about to pin. They go
+ * to pinpool_refund() with the account that is returned here. On -EDQUOT,
+ * @bound has the limit that is in the way.
  */
-struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
-				       struct pinpool_shortage *shortage)
+struct pinpool_account *pinpool_charge(struct pinpool_pool *pool,
+				       struct pinpool_bound *bound)
 {
-	struct pinpool_account *account;
-	struct mem_cgroup *memcg = NULL;
+	struct pinpool_account *account = ERR_PTR(-EDQUOT);
 	kuid_t uid = paying_uid();
-	int ret;
 
 	lockdep_assert_held(&pool->lock);
-	if (takes_free_memory(pool))
-		memcg = get_mem_cgroup_from_mm(current->mm);
-
 	mutex_lock(&account_lock);
-	ret = check_charge(pool, uid, memcg, bytes, shortage);
-	account = ret ? ERR_PTR(ret) : account_get(uid, memcg);
-	if (!IS_ERR(account)) {
-		add_bytes(pool, account, bytes);
-		if (takes_free_memory(pool))
-			promised_bytes += bytes;
-	}
+	bound_by_limits(bound, uid);
+	if (pool->persistent)
+		bound_by_persistent(bound);
+	if (pinpool_bound_fits(bound))
+		account = account_get(uid);
+	if (!IS_ERR(account))
+		add_bytes(pool, account, bound->wanted);
 	mutex_unlock(&account_lock);
-
-	mem_cgroup_put(memcg);
 	return account;
-}
-
-void pinpool_charge_settled(struct pinpool_pool *pool, u64 bytes)
-{
-	if (!takes_free_memory(pool))
-		return;
-	mutex_lock(&account_lock);
-	promised_bytes -= bytes;
-	mutex_unlock(&account_lock);
 }
 
 /*
@@ -404,17 +339,17 @@ void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
 int pinpool_charge_persistent(struct pinpool_pool *pool,
 			      struct pinpool_shortage *shortage)
 {
-	struct pinpool_shortage tightest = { .available = U64_MAX };
+	/* An empty pool still keeps its tables, and the module loaded. */
+	struct pinpool_bound bound = pinpool_bound(pool->charged ?: 1);
 
 	lockdep_assert_held(&pool->lock);
 	mutex_lock(&account_lock);
-	consider_persistent(&tightest);
-	/* An empty pool still keeps its tables, and the module loaded. */
-	pool->persistent = max_t(u64, pool->charged, 1) <= tightest.available;
+	bound_by_persistent(&bound);
+	pool->persistent = pinpool_bound_fits(&bound);
 	if (pool->persistent)
 		persistent_bytes += pool->charged;
 	else
-		*shortage = tightest;
+		*shortage = bound.least;
 	mutex_unlock(&account_lock);
 	return pool->persistent ? 0 : -EDQUOT;
 }
@@ -428,16 +363,39 @@ void pinpool_refund_persistent(struct pinpool_pool *pool)
 	mutex_unlock(&account_lock);
 }
 
+static void kernel_bytes_info(struct pinpool_ioc_info *info, kuid_t uid)
+{
+	bool sees_all = ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
+	struct pinpool_account *account;
+	kuid_t top = uid;
+	u64 bytes;
+
+	list_for_each_entry(account, &accounts, link) {
+		bytes = atomic64_read(&account->kernel_bytes);
+		if (uid_eq(account->uid, uid))
+			info->user_kernel_bytes = bytes;
+		else if (!sees_all)
+			continue;
+		if (bytes > info->top_kernel_bytes) {
+			info->top_kernel_bytes = bytes;
+			top = account->uid;
+		}
+	}
+	info->top_kernel_uid = from_kuid_munged(current_user_ns(), top);
+	info->max_user_kernel_bytes = kernel_limit.max;
+}
+
+/* Fills in the limits and their use. @info is zeroed beforehand. */
 void pinpool_account_info(struct pinpool_ioc_info *info)
 {
-	struct mem_cgroup *memcg = get_mem_cgroup_from_mm(current->mm);
-	struct pinpool_shortage tightest = { .available = U64_MAX };
+	struct pinpool_bound bound = pinpool_bound(U64_MAX);
+	u64 room = pinpool_room();
 	kuid_t uid = paying_uid();
 
 	mutex_lock(&account_lock);
-	consider_limits(&tightest, uid);
-	consider_memory(&tightest, memcg);
-	info->free_bytes = tightest.available;
+	bound_by_limits(&bound, uid);
+	kernel_bytes_info(info, uid);
+	info->free_bytes = min(room, bound.least.available);
 	info->bytes = total_bytes;
 	info->max_bytes = total_limit.max;
 	info->user_bytes = user_bytes(uid);
@@ -445,7 +403,6 @@ void pinpool_account_info(struct pinpool_ioc_info *info)
 	info->persistent_bytes = persistent_bytes;
 	info->max_persistent_bytes = persistent_limit.max;
 	mutex_unlock(&account_lock);
-	mem_cgroup_put(memcg);
 
 	info->max_pools = READ_ONCE(pinpool_max.pools);
 	info->max_members = READ_ONCE(pinpool_max.members);

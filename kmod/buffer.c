@@ -24,7 +24,7 @@ void pinpool_buffer_put(struct pinpool_pool *pool,
 	trace_pinpool_free(pool, buffer);
 	pinpool_index_del(&pool->buffers, &buffer->node);
 	pinpool_range_free(&pool->space, &buffer->range);
-	pinpool_object_free(&pool->spares.buffer, buffer_cache, buffer);
+	pinpool_cache_free(&pool->spares.buffer, buffer);
 	space_freed(pool);
 }
 
@@ -71,9 +71,10 @@ int pinpool_hold_and_reply(struct pinpool_call *call,
 		return 0;
 	}
 
-	hold = pinpool_object_alloc(&call->pool->spares.hold, hold_cache);
-	if (!hold)
-		return -ENOMEM;
+	hold = pinpool_cache_alloc(member, &call->pool->spares.hold,
+				   hold_cache);
+	if (IS_ERR(hold))
+		return PTR_ERR(hold);
 	hold->buffer = buffer;
 	hold->count = 1;
 	pinpool_index_add(&member->holds, &hold->node, buffer->node.id);
@@ -87,7 +88,7 @@ static void hold_free(struct pinpool_member *member, struct pinpool_hold *hold)
 	pinpool_index_del(&member->holds, &hold->node);
 	member->bytes -= hold->buffer->length;
 	pinpool_buffer_put(member->pool, hold->buffer);
-	pinpool_object_free(&member->pool->spares.hold, hold_cache, hold);
+	pinpool_cache_free(&member->pool->spares.hold, hold);
 }
 
 void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold)
@@ -139,9 +140,10 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 	if (arg->length > pool->max_size)
 		return -EFBIG;
 
-	buffer = pinpool_object_alloc(&pool->spares.buffer, buffer_cache);
-	if (!buffer)
-		return -ENOMEM;
+	buffer = pinpool_cache_alloc(call->member, &pool->spares.buffer,
+				     buffer_cache);
+	if (IS_ERR(buffer))
+		return PTR_ERR(buffer);
 	ret = place(call, buffer);
 	if (ret)
 		goto err_free;
@@ -159,7 +161,7 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 err_range:
 	pinpool_range_free(&pool->space, &buffer->range);
 err_free:
-	pinpool_object_free(&pool->spares.buffer, buffer_cache, buffer);
+	pinpool_cache_free(&pool->spares.buffer, buffer);
 	return ret;
 }
 
@@ -263,8 +265,10 @@ void pinpool_describe_hold(struct pinpool_node *node, void *record)
 
 int __init pinpool_buffer_init(void)
 {
-	buffer_cache = KMEM_CACHE(pinpool_buffer, SLAB_ACCOUNT);
-	hold_cache = KMEM_CACHE(pinpool_hold, SLAB_ACCOUNT);
+	buffer_cache = pinpool_cache_create("pinpool_buffer",
+					    sizeof(struct pinpool_buffer));
+	hold_cache = pinpool_cache_create("pinpool_hold",
+					  sizeof(struct pinpool_hold));
 	if (buffer_cache && hold_cache)
 		return 0;
 	pinpool_buffer_exit();

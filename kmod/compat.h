@@ -16,9 +16,16 @@
 #error "pinpool needs a 64-bit kernel with CONFIG_TMPFS"
 #endif
 
+/* Its kfree() cannot free an object of a kmem_cache. */
+#ifdef CONFIG_SLOB
+#error "pinpool does not work with CONFIG_SLOB"
+#endif
+
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/hugetlb.h>
+#include <linux/memcontrol.h>
+#include <linux/mempolicy.h>
 #include <linux/mm.h>
 #include <linux/mount.h>
 #include <linux/pagemap.h>
@@ -138,5 +145,46 @@ static inline struct file *compat_tmpfile(struct vfsmount *mnt, umode_t mode,
 	return file;
 #endif
 }
+
+#ifdef HAVE_POLICY_NODES
+#define compat_policy_nodes(policy) ((policy)->nodes)
+#else
+#define compat_policy_nodes(policy) ((policy)->v.nodes)
+#endif
+
+#ifdef HAVE_PER_CPU_PAGESET
+#define compat_zone_pcp(zone, cpu) per_cpu_ptr((zone)->per_cpu_pageset, cpu)
+#else
+#define compat_zone_pcp(zone, cpu) (&per_cpu_ptr((zone)->pageset, cpu)->pcp)
+#endif
+
+#ifdef CONFIG_MEMCG
+/* A page is on the classic lists or, with MGLRU, on those of a generation. */
+static inline long compat_lru_file_pages(struct mem_cgroup_per_node *node,
+					 int zid)
+{
+	long pages = READ_ONCE(node->lru_zone_size[zid][LRU_ACTIVE_FILE]) +
+		     READ_ONCE(node->lru_zone_size[zid][LRU_INACTIVE_FILE]);
+#ifdef CONFIG_LRU_GEN
+	int gen;
+
+	for (gen = 0; gen < MAX_NR_GENS; gen++)
+		pages += READ_ONCE(
+			node->lruvec.lrugen.nr_pages[gen][LRU_GEN_FILE][zid]);
+#endif
+	return pages;
+}
+
+/* Whether cgroup2 is mounted with memory_hugetlb_accounting. */
+static inline bool compat_memcg_counts_hugetlb(struct mem_cgroup *memcg)
+{
+#ifdef HAVE_MEMCG_HUGETLB
+	return memcg->css.cgroup->root->flags &
+	       CGRP_ROOT_MEMORY_HUGETLB_ACCOUNTING;
+#else
+	return false;
+#endif
+}
+#endif
 
 #endif /* PINPOOL_COMPAT_H */

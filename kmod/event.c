@@ -59,7 +59,7 @@ void pinpool_events_drop(struct pinpool_member *member)
 	while (kfifo_get(&events->queue, &event))
 		put_pid(event.process);
 	list_del(&events->link);
-	kvfree(events);
+	pinpool_object_free(events);
 	member->events = NULL;
 }
 
@@ -69,9 +69,9 @@ int pinpool_ioctl_subscribe(struct pinpool_call *call)
 
 	if (call->member->events)
 		return 0;
-	events = kvzalloc(sizeof(*events), PINPOOL_GFP);
-	if (!events)
-		return -ENOMEM;
+	events = pinpool_object_new(call->member, sizeof(*events));
+	if (IS_ERR(events))
+		return PTR_ERR(events);
 	INIT_KFIFO(events->queue);
 	events->member = call->member;
 	list_add_tail(&events->link, &call->pool->subscribers);

@@ -2,9 +2,9 @@
 /*
  * Growing and shrinking a pool.
  *
- * The first thread to ask for a target leads: it charges the limits, and in the
- * end publishes the segment or rolls it back. It and any other threads of the
- * member that ask for that target take chunks from one cursor.
+ * The first thread to ask for a target leads: it charges the limits, sets room
+ * aside, and in the end publishes the segment or rolls it back. It and any other
+ * threads of the member that ask for that target take chunks from one cursor.
  */
 
 #include <linux/file.h>
@@ -36,6 +36,8 @@ struct pinpool_growth {
 	bool done;
 	int error;
 	struct pinpool_shortage shortage;
+	bool hopeless; /* no other attempt could end @shortage */
+	struct pinpool_promise promise; /* while @open; see room.c for its lock */
 };
 
 struct busy_chunk {
@@ -77,20 +79,46 @@ static void give_back(struct pinpool_pool *pool, u64 size)
 	pinpool_pool_lock(pool);
 }
 
-static void fail_growth(struct pinpool_growth *growth, int error, u64 cause)
+static void fail_growth(struct pinpool_growth *growth, int error,
+			const struct pinpool_shortage *shortage)
 {
 	if (growth->error)
 		return;
 	growth->error = error;
-	growth->shortage.cause = cause;
+	if (shortage)
+		growth->shortage = *shortage;
+}
+
+static void refuse_growth(struct pinpool_growth *growth, int error,
+			  const struct pinpool_bound *bound)
+{
+	fail_growth(growth, error,
+		    pinpool_bound_fits(bound) ? NULL : &bound->least);
+	growth->hopeless = bound->hopeless;
+}
+
+/* Called without the pool's lock. */
+static int pin_chunk(struct pinpool_call *call, struct pinpool_promise *promise,
+		     u64 start, u64 end, struct pinpool_shortage *shortage)
+{
+	struct pinpool_pool *pool = call->pool;
+	unsigned long base = call->arg.grow.addr;
+	int ret;
+
+	*shortage = (struct pinpool_shortage){};
+	ret = pinpool_room_recheck(promise, pool, base, start, shortage);
+	if (ret)
+		return ret;
+	return pinpool_pin(pool, base, start, end, promise, &shortage->cause);
 }
 
 static void take_chunks(struct pinpool_call *call,
 			struct pinpool_growth *growth)
 {
 	struct pinpool_pool *pool = call->pool;
+	struct pinpool_shortage shortage;
 	struct busy_chunk chunk;
-	u64 end, cause;
+	u64 end;
 	int ret;
 
 	while (growth->open && !growth->error &&
@@ -102,20 +130,18 @@ static void take_chunks(struct pinpool_call *call,
 		list_add_tail(&chunk.link, &growth->busy);
 		mutex_unlock(&pool->lock);
 
-		cause = PINPOOL_CAUSE_NONE;
-		ret = pinpool_pin(pool, call->arg.grow.addr, chunk.start, end,
-				  &cause);
+		ret = pin_chunk(call, &growth->promise, chunk.start, end,
+				&shortage);
 
 		pinpool_pool_lock(pool);
 		list_del(&chunk.link);
 		if (list_empty(&growth->busy))
 			wake_up_all(&pool->resize_wait);
 		if (ret) {
-			fail_growth(growth, ret, cause);
+			fail_growth(growth, ret, &shortage);
 			break;
 		}
 		growth->pinned += end - chunk.start;
-		pinpool_charge_settled(pool, end - chunk.start);
 	}
 }
 
@@ -124,10 +150,19 @@ static void commit_pages(struct pinpool_call *call,
 {
 	struct pinpool_pool *pool = call->pool;
 	u64 start = pool->space.size;
+	struct pinpool_bound bound = pinpool_bound(growth->target - start);
+	int ret;
 
 	mutex_unlock(&pool->lock);
+	/* First, because this can free huge pages that the growth needs. */
 	pinpool_backing_resize(pool, start, growth->target);
+	ret = pinpool_room_promise(&growth->promise, pool, call->arg.grow.addr,
+				   start, &bound);
 	pinpool_pool_lock(pool);
+	if (ret) {
+		refuse_growth(growth, ret, &bound);
+		return;
+	}
 
 	growth->open = true;
 	wake_up_all(&pool->resize_wait);
@@ -139,6 +174,10 @@ static void commit_pages(struct pinpool_call *call,
 					     TASK_UNINTERRUPTIBLE :
 					     TASK_KILLABLE);
 	growth->open = false;
+
+	mutex_unlock(&pool->lock);
+	pinpool_room_release(&growth->promise);
+	pinpool_pool_lock(pool);
 }
 
 static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
@@ -146,6 +185,7 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 {
 	struct pinpool_pool *pool = call->pool;
 	u64 start = pool->space.size, bytes = growth->target - start;
+	struct pinpool_bound bound = pinpool_bound(bytes);
 
 	growth->shortage = (struct pinpool_shortage){};
 	growth->error = growth->leader->stop;
@@ -154,16 +194,16 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 	growth->cursor = start;
 	growth->pinned = 0;
 
-	segment->account = pinpool_charge(pool, bytes, &growth->shortage);
-	growth->error = PTR_ERR_OR_ZERO(segment->account);
-	if (growth->error)
+	segment->account = pinpool_charge(pool, &bound);
+	if (IS_ERR(segment->account)) {
+		refuse_growth(growth, PTR_ERR(segment->account), &bound);
 		return growth->error;
+	}
 
 	commit_pages(call, growth);
 	if (growth->error) {
 		if (growth->shortage.cause)
-			growth->shortage.available = growth->pinned;
-		pinpool_charge_settled(pool, bytes - growth->pinned);
+			growth->shortage.available += growth->pinned;
 		growth->cursor = start;
 		give_back(pool, start);
 		pinpool_refund(pool, segment->account, bytes);
@@ -175,23 +215,6 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
 	wake_up_all(&pool->space_wait);
 	return 0;
-}
-
-static bool worth_another_try(const struct pinpool_pool *pool,
-			      const struct pinpool_growth *growth)
-{
-	u64 bytes = growth->target - pool->space.size;
-
-	switch (growth->shortage.cause) {
-	case PINPOOL_CAUSE_NONE:
-		return false;
-	case PINPOOL_CAUSE_MEMORY:
-	case PINPOOL_CAUSE_HUGE_PAGES:
-	case PINPOOL_CAUSE_NODE:
-		return bytes >> PAGE_SHIFT <= totalram_pages();
-	default:
-		return bytes <= growth->shortage.limit;
-	}
 }
 
 static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
@@ -210,7 +233,7 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 	do {
 		ret = attempt(call, growth, segment);
 		pinpool_race_leave();
-		if (!worth_another_try(pool, growth))
+		if (!growth->shortage.cause || growth->hopeless)
 			break;
 		mutex_unlock(&pool->lock);
 		again = pinpool_race_again(&race, &growth->leader->stop);
@@ -309,7 +332,7 @@ static void stop_growers(struct pinpool_member *member, u64 target, int error)
 			continue;
 		WRITE_ONCE(grower->stop, error);
 		if (growth && growth->leader == grower) {
-			fail_growth(growth, error, PINPOOL_CAUSE_NONE);
+			fail_growth(growth, error, NULL);
 			pinpool_race_wake();
 		}
 	}
@@ -320,6 +343,19 @@ static void stop_growers(struct pinpool_member *member, u64 target, int error)
 void pinpool_growths_stop(struct pinpool_member *member)
 {
 	stop_growers(member, U64_MAX, -ENOTCONN);
+}
+
+/* Programs written for the first release know no later cause. */
+static u64 general_cause(u64 cause)
+{
+	switch (cause) {
+	case PINPOOL_CAUSE_CGROUP_HIGH:
+		return PINPOOL_CAUSE_CGROUP;
+	case PINPOOL_CAUSE_CPUSET:
+	case PINPOOL_CAUSE_POLICY:
+		return PINPOOL_CAUSE_NODE;
+	}
+	return cause;
 }
 
 int pinpool_ioctl_grow(struct pinpool_call *call)
@@ -342,6 +378,7 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 		return -EFAULT;
 	arg->shortage = (struct pinpool_shortage){};
 	arg->restarts = 0;
+	arg->exact_cause = PINPOOL_CAUSE_NONE;
 	ret = pinpool_reply(call);
 	if (ret)
 		return ret;
@@ -351,6 +388,8 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 	list_del(&grower.link);
 	if (ret == -ENOMEM && !arg->shortage.cause)
 		arg->shortage.cause = PINPOOL_CAUSE_MEMORY;
+	arg->exact_cause = arg->shortage.cause;
+	arg->shortage.cause = general_cause(arg->exact_cause);
 	if (arg->shortage.cause || arg->restarts)
 		return pinpool_reply_faulting(call) ?: ret;
 	return ret;

@@ -37,17 +37,18 @@ static struct pinpool_label *label_find(struct pinpool_pool *pool,
 	return NULL;
 }
 
-static int label_add(struct pinpool_pool *pool, const char *name,
+static int label_add(struct pinpool_member *member, const char *name,
 		     struct pinpool_buffer *buffer, struct label_slot *slot)
 {
+	struct pinpool_pool *pool = member->pool;
 	size_t size = strlen(name) + 1;
 	struct pinpool_label *label;
 
 	if (pinpool_table_full(pool, labels))
 		return -ENOBUFS;
-	label = kmalloc(struct_size(label, name, size), PINPOOL_GFP);
-	if (!label)
-		return -ENOMEM;
+	label = pinpool_object_new(member, struct_size(label, name, size));
+	if (IS_ERR(label))
+		return PTR_ERR(label);
 
 	memcpy(label->name, name, size);
 	label->buffer = buffer;
@@ -63,7 +64,7 @@ static void label_free(struct pinpool_pool *pool, struct pinpool_label *label)
 	rb_erase(&label->by_name, &pool->label_names);
 	pinpool_index_del(&pool->labels, &label->node);
 	pinpool_buffer_put(pool, label->buffer);
-	kfree(label);
+	pinpool_object_free(label);
 }
 
 static bool name_valid(const char *name)
@@ -95,7 +96,7 @@ int pinpool_ioctl_label(struct pinpool_call *call)
 	if (!hold)
 		return -EPERM;
 	if (!label)
-		return label_add(pool, arg->name, hold->buffer, &slot);
+		return label_add(call->member, arg->name, hold->buffer, &slot);
 	if (exclusive)
 		return -EEXIST;
 

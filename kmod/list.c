@@ -200,7 +200,8 @@ int pinpool_ioctl_info(struct pinpool_call *call)
 		.size = info->size,
 		.features = PINPOOL_FEATURE_PINNED | PINPOOL_FEATURE_LIMITS |
 			    PINPOOL_FEATURE_PERSIST | PINPOOL_FEATURE_LOCKS |
-			    PINPOOL_FEATURE_EVENTS | PINPOOL_FEATURE_LIST_ALL,
+			    PINPOOL_FEATURE_EVENTS | PINPOOL_FEATURE_LIST_ALL |
+			    PINPOOL_FEATURE_ROOM,
 	};
 	pinpool_pools_info(info);
 	pinpool_backing_info(info);

@@ -29,16 +29,17 @@ struct pinpool_waiter {
 	u64 since;
 };
 
-static struct pinpool_lock *lock_get(struct pinpool_pool *pool, u32 number)
+static struct pinpool_lock *lock_get(struct pinpool_member *member, u32 number)
 {
+	struct pinpool_pool *pool = member->pool;
 	struct pinpool_lock *lock;
 
 	lock = pinpool_find(&pool->locks, number, struct pinpool_lock);
 	if (lock)
 		return lock;
-	lock = kzalloc(sizeof(*lock), PINPOOL_GFP);
-	if (!lock)
-		return NULL;
+	lock = pinpool_object_new(member, sizeof(*lock));
+	if (IS_ERR(lock))
+		return lock;
 	INIT_LIST_HEAD(&lock->waiters);
 	pinpool_index_add(&pool->locks, &lock->node, number);
 	return lock;
@@ -47,7 +48,7 @@ static struct pinpool_lock *lock_get(struct pinpool_pool *pool, u32 number)
 static void lock_free(struct pinpool_pool *pool, struct pinpool_lock *lock)
 {
 	pinpool_index_del(&pool->locks, &lock->node);
-	kfree(lock);
+	pinpool_object_free(lock);
 }
 
 static void wake_next(struct pinpool_lock *lock)
@@ -133,9 +134,9 @@ int pinpool_ioctl_lock(struct pinpool_call *call)
 
 	if (call->arg.lock.lock >= PINPOOL_LOCKS_MAX)
 		return -EINVAL;
-	lock = lock_get(pool, call->arg.lock.lock);
-	if (!lock)
-		return -ENOMEM;
+	lock = lock_get(call->member, call->arg.lock.lock);
+	if (IS_ERR(lock))
+		return PTR_ERR(lock);
 
 	waiter.lock = lock;
 	waiter.member = call->member;

@@ -35,8 +35,10 @@ int pinpool_member_open(struct inode *inode, struct file *file)
 
 static void member_free(struct pinpool_member *member)
 {
-	if (member->pool)
+	if (member->pool) {
+		pinpool_account_del_member(member->account);
 		pinpool_pool_put(member->pool);
+	}
 	put_pid(member->process);
 	kfree(member);
 }
@@ -92,6 +94,10 @@ int pinpool_member_attach(struct pinpool_member *member,
 		ret = -ESTALE;
 	else if (pinpool_table_full(pool, members))
 		ret = -ENOBUFS;
+	if (ret)
+		goto out;
+	member->account = pinpool_account_add_member();
+	ret = PTR_ERR_OR_ZERO(member->account);
 	if (ret)
 		goto out;
 

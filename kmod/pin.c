@@ -26,6 +26,8 @@ struct pinning {
 	unsigned long base;
 	u64 pos;
 	u64 end;
+	struct pinpool_promise *promise;
+	u64 unpromised; /* the offset up to which @promise has been reduced */
 	u64 *cause;
 	struct page **pages;
 	unsigned int nr;
@@ -120,12 +122,23 @@ static int pages_to_ask_for(const struct pinning *p)
 	       PAGE_SHIFT;
 }
 
+/* Before the pages are allocated, so that they are never counted twice. */
+static void reduce_promise(struct pinning *p)
+{
+	u64 step = max_t(u64, PMD_SIZE, BIT_ULL(p->pool->page_shift));
+	u64 next = min(p->end, ALIGN(p->pos + 1, step));
+
+	atomic64_sub(next - p->unpromised, &p->promise->bytes);
+	p->unpromised = next;
+}
+
 static int pin_some(struct pinning *p)
 {
 	struct page **pages = p->pages + p->nr;
 	u64 pos = p->pos;
 	int i, got, ret = 0;
 
+	reduce_promise(p);
 	got = pin_user_pages_fast(p->base + pos, pages_to_ask_for(p),
 				  FOLL_WRITE | FOLL_LONGTERM, pages);
 	if (got <= 0)
@@ -178,7 +191,7 @@ static int record_chunk(struct pinning *p, u64 start)
  * @base. Called without the pool's lock. On -ENOMEM, @cause says what ran out.
  */
 int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
-		u64 end, u64 *cause)
+		u64 end, struct pinpool_promise *promise, u64 *cause)
 {
 	bool hugetlb = pool->backing == PINPOOL_BACKING_HUGETLB;
 	u64 most = (end - start) >> (hugetlb ? pool->page_shift : PAGE_SHIFT);
@@ -187,6 +200,8 @@ int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
 		.base = base,
 		.pos = start,
 		.end = end,
+		.promise = promise,
+		.unpromised = start,
 		.cause = cause,
 	};
 	int ret = 0;

@@ -9,7 +9,8 @@
  *	member->join_lock
  *	  pool->lock
  *	    the lock of the accounts, in account.c
- * The lock of the list of pools, in pool.c, nests with none but the first.
+ * The lock of the list of pools, in pool.c, nests with none but the first, and
+ * that of the promises, in room.c, with none.
  */
 #ifndef PINPOOL_H
 #define PINPOOL_H
@@ -26,6 +27,7 @@
 
 #include "index.h"
 #include "range.h"
+#include "room.h"
 
 struct file;
 struct poll_table_struct;
@@ -36,7 +38,7 @@ struct seq_file;
 
 #define PINPOOL_SHIFTS 40
 
-/* The last object of each kind that was freed; see pinpool_object_alloc(). */
+/* The last object of each kind that was freed; see pinpool_cache_alloc(). */
 struct pinpool_spares {
 	void *buffer;
 	void *hold;
@@ -112,6 +114,7 @@ struct pinpool_member {
 	/* Constant once @pool is set; read that with pinpool_member_pool(). */
 	struct pinpool_pool *pool;
 	struct pid *process;
+	struct pinpool_account *account; /* pays for it, and for what it makes */
 	kuid_t uid;
 	bool read_only;
 	bool guest;
@@ -220,29 +223,6 @@ static inline bool pinpool_member_is_mine(const struct pinpool_member *member)
 	return member->process == task_tgid(current);
 }
 
-/*
- * A stream of buffers frees and makes the same three objects over and over, and
- * charging each to a cgroup costs more than the rest of the call. So a pool
- * keeps one of each, except where that would hide a use after free from KASAN,
- * or where kfree() could not take it back.
- */
-static inline void *pinpool_object_alloc(void **spare, struct kmem_cache *cache)
-{
-	void *object = *spare;
-
-	*spare = NULL;
-	return object ?: kmem_cache_alloc(cache, PINPOOL_GFP);
-}
-
-static inline void pinpool_object_free(void **spare, struct kmem_cache *cache,
-				       void *object)
-{
-	if (*spare || IS_ENABLED(CONFIG_KASAN) || IS_ENABLED(CONFIG_SLOB))
-		kmem_cache_free(cache, object);
-	else
-		*spare = object;
-}
-
 static inline u64 pinpool_ms_since(u64 then)
 {
 	return jiffies64_to_msecs(get_jiffies_64() - then);
@@ -260,9 +240,12 @@ typedef void pinpool_describe_fn(struct pinpool_node *node, void *record);
 void pinpool_account_init(void);
 struct pinpool_account *pinpool_account_add_pool(void);
 void pinpool_account_del_pool(struct pinpool_account *account);
-struct pinpool_account *pinpool_charge(struct pinpool_pool *pool, u64 bytes,
-				       struct pinpool_shortage *shortage);
-void pinpool_charge_settled(struct pinpool_pool *pool, u64 bytes);
+struct pinpool_account *pinpool_account_add_member(void);
+void pinpool_account_del_member(struct pinpool_account *account);
+int pinpool_kernel_charge(struct pinpool_account *account, size_t bytes);
+void pinpool_kernel_refund(struct pinpool_account *account, size_t bytes);
+struct pinpool_account *pinpool_charge(struct pinpool_pool *pool,
+				       struct pinpool_bound *bound);
 void pinpool_charge_overhang(struct pinpool_pool *pool, u64 bytes);
 void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
 		    u64 bytes);
@@ -351,10 +334,18 @@ int pinpool_ioctl_rejoin(struct pinpool_call *call);
 int pinpool_ioctl_self(struct pinpool_call *call);
 int pinpool_ioctl_heartbeat(struct pinpool_call *call);
 
+/* object.c */
+void *pinpool_object_new(struct pinpool_member *member, size_t size);
+void pinpool_object_free(void *object);
+struct kmem_cache *pinpool_cache_create(const char *name, size_t size);
+void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
+			  struct kmem_cache *cache);
+void pinpool_cache_free(void **spare, void *object);
+
 /* pin.c */
 u64 pinpool_chunk_size(const struct pinpool_pool *pool);
 int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
-		u64 end, u64 *cause);
+		u64 end, struct pinpool_promise *promise, u64 *cause);
 void pinpool_unpin(struct pinpool_pool *pool, u64 from);
 u64 pinpool_pinned_overhang(const struct pinpool_pool *pool);
 

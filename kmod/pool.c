@@ -187,9 +187,9 @@ static void pool_free_work(struct work_struct *work)
 	pinpool_labels_drop(pool);
 	pinpool_locks_free(pool);
 	WARN_ON_ONCE(pool->buffers.count);
-	kfree(pool->spares.buffer);
-	kfree(pool->spares.hold);
-	kfree(pool->spares.ticket);
+	pinpool_object_free(pool->spares.buffer);
+	pinpool_object_free(pool->spares.hold);
+	pinpool_object_free(pool->spares.ticket);
 	mutex_unlock(&pool->lock);
 
 	pinpool_memory_free(pool);

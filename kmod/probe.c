@@ -88,3 +88,27 @@ static inline void probe(void *p)
 	vfs_tmpfile(p, p, 0, 0);
 }
 #endif
+
+#ifdef PROBE_POLICY_NODES
+#include <linux/mempolicy.h>
+static inline void probe(void *p)
+{
+	nodes_clear(((struct mempolicy *)p)->nodes);
+}
+#endif
+
+#ifdef PROBE_PER_CPU_PAGESET
+#include <linux/mmzone.h>
+static inline void probe(void *p)
+{
+	((struct zone *)p)->per_cpu_pageset = NULL;
+}
+#endif
+
+#ifdef PROBE_MEMCG_HUGETLB
+#include <linux/cgroup.h>
+static inline int probe(void)
+{
+	return CGRP_ROOT_MEMORY_HUGETLB_ACCOUNTING;
+}
+#endif

@@ -26,7 +26,7 @@ static void ticket_free(struct pinpool_ticket *ticket)
 	if (ticket->keeper)
 		ticket->keeper->nr_tickets--;
 	pinpool_buffer_put(ticket->pool, ticket->buffer);
-	pinpool_object_free(&ticket->pool->spares.ticket, ticket_cache, ticket);
+	pinpool_cache_free(&ticket->pool->spares.ticket, ticket);
 }
 
 int pinpool_ioctl_send(struct pinpool_call *call)
@@ -55,9 +55,10 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 	if (ret)
 		return ret;
 
-	ticket = pinpool_object_alloc(&pool->spares.ticket, ticket_cache);
-	if (!ticket)
-		return -ENOMEM;
+	ticket = pinpool_cache_alloc(call->member, &pool->spares.ticket,
+				     ticket_cache);
+	if (IS_ERR(ticket))
+		return PTR_ERR(ticket);
 	ticket->buffer = hold->buffer;
 	ticket->keeper = keeper;
 	ticket->pool = pool;
@@ -167,7 +168,8 @@ void pinpool_describe_ticket(struct pinpool_node *node, void *record)
 
 int __init pinpool_ticket_init(void)
 {
-	ticket_cache = KMEM_CACHE(pinpool_ticket, SLAB_ACCOUNT);
+	ticket_cache = pinpool_cache_create("pinpool_ticket",
+					    sizeof(struct pinpool_ticket));
 	return ticket_cache ? 0 : -ENOMEM;
 }
 

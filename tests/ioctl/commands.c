@@ -189,6 +189,15 @@ const struct command *find_command(unsigned long number)
 	return NULL;
 }
 
+__u32 released_size(const struct command *command)
+{
+	if (command->number == PINPOOL_IOC_INFO)
+		return OUT(info, user_kernel_bytes);
+	if (command->number == PINPOOL_IOC_GROW)
+		return OUT(grow, exact_cause);
+	return command->size;
+}
+
 void open_scene(struct scene *s, const struct command *command)
 {
 	memset(s, 0, sizeof(*s));
@@ -237,6 +246,10 @@ void take_snapshot(struct scene *s, struct snapshot *shot)
 	ok(list(fd, LOCKS, shot->lock));
 	shot->next_fd = next_fd();
 	shot->readable = poll(&events, 1, 0);
+
+	/* A pool keeps the last object of a kind that was freed, as a spare. */
+	shot->info.user_kernel_bytes = 0;
+	shot->info.top_kernel_bytes = 0;
 
 	/* These change by themselves. */
 	shot->info.free_bytes = 0;

@@ -66,6 +66,8 @@ struct command {
 extern const struct command commands[];
 
 const struct command *find_command(unsigned long number);
+/* The size of the command's argument in the first release. */
+__u32 released_size(const struct command *command);
 void open_scene(struct scene *scene, const struct command *command);
 void close_scene(struct scene *scene);
 

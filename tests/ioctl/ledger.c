@@ -42,6 +42,8 @@ static const char *difference(const struct ledger *a, const struct ledger *b)
 		{ "bytes", b->info.bytes - a->info.bytes, 0 },
 		{ "persistent bytes",
 		  b->info.persistent_bytes - a->info.persistent_bytes, 0 },
+		{ "bytes of kernel memory",
+		  b->info.top_kernel_bytes - a->info.top_kernel_bytes, 0 },
 		{ "module references", b->module_refs - a->module_refs, 0 },
 		/* At the start, 9p may have had a page pinned for a moment. */
 		{ "page pins", b->pins ? b->pins - a->pins : 0, 0 },

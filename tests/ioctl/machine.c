@@ -16,6 +16,7 @@ static struct setting {
 	{ .path = PARAMETERS "max_bytes" },
 	{ .path = PARAMETERS "max_user_bytes" },
 	{ .path = PARAMETERS "max_persistent_bytes" },
+	{ .path = PARAMETERS "max_user_kernel_bytes" },
 	{ .path = PARAMETERS "max_pools" },
 	{ .path = PARAMETERS "max_members" },
 	{ .path = PARAMETERS "max_buffers" },
@@ -61,6 +62,8 @@ void restore_machine(void)
 		return;
 	for (i = 0; i < ARRAY_SIZE(settings); i++)
 		put(settings[i].path, "%s", settings[i].value);
+	if (!access(CHILD_CGROUP, F_OK))
+		eventually(!rmdir(CHILD_CGROUP));
 	if (!access(TEST_CGROUP, F_OK))
 		eventually(!rmdir(TEST_CGROUP));
 	*changed = false;

@@ -15,6 +15,7 @@
 	"/nr_hugepages"
 #define SHMEM_ENABLED "/sys/kernel/mm/transparent_hugepage/shmem_enabled"
 #define TEST_CGROUP "/sys/fs/cgroup/ioctl-test"
+#define CHILD_CGROUP TEST_CGROUP "/child"
 
 void prepare_machine(void);
 void restore_machine(void);

@@ -72,13 +72,14 @@ TEST(the_table_has_every_ioctl_and_no_other_number_is_known)
 	}
 }
 
-TEST_EACH_COMMAND(a_short_argument_is_refused)
+TEST_EACH_COMMAND(an_argument_shorter_than_the_first_releases_is_refused)
 {
 	union argument arg = t->scene.arg;
 
-	for (arg.plain.size = 0; arg.plain.size < t->command->size;
+	for (arg.plain.size = 0; arg.plain.size < released_size(t->command);
 	     arg.plain.size++)
 		refused(t, &arg, -EINVAL);
+	t->scene.arg.plain.size = released_size(t->command);
 }
 
 TEST_EACH_COMMAND(a_longer_argument_works_if_the_rest_is_zero)

@@ -131,6 +131,59 @@ TEST(max_pools_bounds_each_user_alone)
 	ok(ioc(fd, create, .max_size = MIB));
 }
 
+TEST(max_user_kernel_bytes_bounds_every_kind_of_object)
+{
+	int other, fd = open_device();
+	struct pool pool;
+	__u64 buffer;
+
+	make_small_pool(&pool);
+	other = join(&pool, 0);
+	buffer = alloc(pool.fd, 1).buffer;
+	set_limit("max_user_kernel_bytes", module_info().user_kernel_bytes);
+
+	expect(ioc(fd, create, .max_size = MIB), -ENOBUFS);
+	expect(try_join(fd, pool.id, pool.self.secret_rw, 0), -ENOBUFS);
+	expect(ioc(pool.fd, alloc, .length = 1), -ENOBUFS);
+	expect(hold(other, buffer), -ENOBUFS);
+	expect(ioc(pool.fd, send, .buffer = buffer), -ENOBUFS);
+	expect(set_label(pool.fd, "a", buffer, 0), -ENOBUFS);
+	expect(ioc(pool.fd, lock, .lock = 0), -ENOBUFS);
+	expect(plain(pool.fd, PINPOOL_IOC_SUBSCRIBE, 0), -ENOBUFS);
+
+	close(other);
+	ok(set_label(pool.fd, "a", buffer, 0));
+}
+
+TEST(kernel_memory_is_charged_to_the_user_who_made_the_object)
+{
+	__u64 mine, theirs, buffer;
+	struct pool pool;
+	int guest;
+
+	make_small_pool(&pool);
+	buffer = alloc(pool.fd, 1).buffer;
+	mine = module_info().user_kernel_bytes;
+	set_limit("max_user_kernel_bytes", 4 * mine);
+
+	become(STRANGER_UID);
+	guest = join(&pool, PINPOOL_JOIN_READ_ONLY);
+	ok(hold(guest, buffer));
+	while (!ioc(guest, send, .buffer = buffer))
+		continue;
+	theirs = module_info().user_kernel_bytes;
+	assert_in_range(theirs, 4 * mine - KIB, 4 * mine);
+
+	become(TESTER_UID);
+	expect(module_info().top_kernel_bytes, mine);
+	expect(module_info().top_kernel_uid, TESTER_UID);
+	send_new(pool.fd, 0);
+	become(0);
+	expect(module_info().user_kernel_bytes, 0);
+	expect(module_info().top_kernel_bytes, theirs);
+	expect(module_info().top_kernel_uid, STRANGER_UID);
+}
+
 TEST(max_members_bounds_joining_and_rejoining)
 {
 	int other, fd = open_device();
@@ -299,7 +352,7 @@ TEST(a_cgroup_that_other_memory_has_filled_kills_nobody)
 	ok(sys((long)mmap(NULL, 16 * MIB, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)));
 	make_pool(&pool, .max_size = 16 * MIB);
-	expect_shortage(&pool, 16 * MIB, -ENOMEM, PINPOOL_CAUSE_MEMORY);
+	expect_shortage(&pool, 16 * MIB, -ENOMEM, PINPOOL_CAUSE_CGROUP);
 	ok(grow(&pool, HUGE_PAGE));
 	expect_no_oom_kill();
 }

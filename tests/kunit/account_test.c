@@ -6,14 +6,13 @@
 
 #include "pinpool.h"
 
-/* Returned locked. hugetlb is charged whatever memory is free. */
-static struct pinpool_pool *bare_pool(struct kunit *test, u32 backing)
+/* Returned locked. */
+static struct pinpool_pool *bare_pool(struct kunit *test)
 {
 	struct pinpool_pool *pool;
 
 	pool = kunit_kzalloc(test, sizeof(*pool), GFP_KERNEL);
 	KUNIT_ASSERT_NOT_NULL(test, pool);
-	pool->backing = backing;
 	mutex_init(&pool->lock);
 	mutex_lock(&pool->lock);
 	return pool;
@@ -40,10 +39,10 @@ static void become(struct kunit *test, uid_t uid)
 static struct pinpool_account *charge(struct kunit *test,
 				      struct pinpool_pool *pool, u64 bytes)
 {
-	struct pinpool_shortage shortage;
+	struct pinpool_bound bound = pinpool_bound(bytes);
 	struct pinpool_account *account;
 
-	account = pinpool_charge(pool, bytes, &shortage);
+	account = pinpool_charge(pool, &bound);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, account);
 	return account;
 }
@@ -51,13 +50,12 @@ static struct pinpool_account *charge(struct kunit *test,
 static void expect_refusal(struct kunit *test, struct pinpool_pool *pool,
 			   u64 bytes, u64 cause, u64 available)
 {
-	struct pinpool_shortage shortage = {};
+	struct pinpool_bound bound = pinpool_bound(bytes);
 	u64 before = figures().bytes;
 
-	KUNIT_EXPECT_EQ(test, PTR_ERR(pinpool_charge(pool, bytes, &shortage)),
-			-EDQUOT);
-	KUNIT_EXPECT_EQ(test, shortage.cause, cause);
-	KUNIT_EXPECT_EQ(test, shortage.available, available);
+	KUNIT_EXPECT_EQ(test, PTR_ERR(pinpool_charge(pool, &bound)), -EDQUOT);
+	KUNIT_EXPECT_EQ(test, bound.least.cause, cause);
+	KUNIT_EXPECT_EQ(test, bound.least.available, available);
 	KUNIT_EXPECT_EQ(test, figures().bytes, before);
 }
 
@@ -71,7 +69,7 @@ static void finish(struct kunit *test, struct pinpool_pool *pool)
 
 static void the_tightest_limit_is_exact_and_named(struct kunit *test)
 {
-	struct pinpool_pool *pool = bare_pool(test, PINPOOL_BACKING_HUGETLB);
+	struct pinpool_pool *pool = bare_pool(test);
 	u64 share = figures().max_user_bytes;
 	u64 rest = figures().max_bytes - share;
 	struct pinpool_account *first, *second;
@@ -95,7 +93,7 @@ static void the_tightest_limit_is_exact_and_named(struct kunit *test)
 
 static void persistence_counts_old_and_new_charges(struct kunit *test)
 {
-	struct pinpool_pool *pool = bare_pool(test, PINPOOL_BACKING_HUGETLB);
+	struct pinpool_pool *pool = bare_pool(test);
 	u64 limit = figures().max_persistent_bytes;
 	struct pinpool_account *account = charge(test, pool, limit + 1);
 	struct pinpool_shortage shortage;
@@ -114,30 +112,23 @@ static void persistence_counts_old_and_new_charges(struct kunit *test)
 	finish(test, pool);
 }
 
-static void free_memory_is_not_promised_twice(struct kunit *test)
+static void a_limit_that_can_never_be_met_is_the_one_named(struct kunit *test)
 {
-	struct pinpool_pool *pool = bare_pool(test, PINPOOL_BACKING_THP);
-	u64 bytes = figures().free_bytes / 8 * 5;
-	struct pinpool_account *account = charge(test, pool, bytes);
-	u64 promised, settled, by_limit = figures().max_bytes - bytes;
+	struct pinpool_bound bound = pinpool_bound(100);
 
-	/* Nothing is really pinned, so once settled only the limits count it. */
-	become(test, 1000);
-	promised = figures().free_bytes;
-	pinpool_charge_settled(pool, bytes);
-	settled = figures().free_bytes;
-	pinpool_refund(pool, account, bytes);
-	finish(test, pool);
-
-	if (promised == by_limit)
-		kunit_skip(test, "more memory is free than max_bytes allows");
-	KUNIT_EXPECT_LT(test, promised, settled);
+	pinpool_bound_by(&bound, PINPOOL_CAUSE_MEMORY, 1, 1000, 990);
+	KUNIT_EXPECT_FALSE(test, bound.hopeless);
+	pinpool_bound_by(&bound, PINPOOL_CAUSE_CGROUP, 50, 100, 99);
+	pinpool_bound_by(&bound, PINPOOL_CAUSE_NODE, 0, 200, 190);
+	KUNIT_EXPECT_TRUE(test, bound.hopeless);
+	KUNIT_EXPECT_EQ(test, bound.least.cause, PINPOOL_CAUSE_CGROUP);
+	KUNIT_EXPECT_EQ(test, bound.least.available, 50);
 }
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(the_tightest_limit_is_exact_and_named),
 	KUNIT_CASE(persistence_counts_old_and_new_charges),
-	KUNIT_CASE(free_memory_is_not_promised_twice),
+	KUNIT_CASE(a_limit_that_can_never_be_met_is_the_one_named),
 	{}
 };
 

@@ -11,7 +11,6 @@
 FOR_TESTS(pinpool_account_info);
 FOR_TESTS(pinpool_charge);
 FOR_TESTS(pinpool_charge_persistent);
-FOR_TESTS(pinpool_charge_settled);
 FOR_TESTS(pinpool_ioctl);
 FOR_TESTS(pinpool_member_open);
 FOR_TESTS(pinpool_member_release);

@@ -38,6 +38,7 @@ static void lower_limits(void)
 	set_limit("max_bytes", 24 * MIB);
 	set_limit("max_user_bytes", 16 * MIB);
 	set_limit("max_persistent_bytes", 4 * MIB);
+	set_limit("max_user_kernel_bytes", 96 * KIB);
 	set_limit("max_pools", 12);
 	set_limit("max_members", 12);
 	set_limit("max_buffers", 48);

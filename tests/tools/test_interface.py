@@ -68,7 +68,7 @@ WORDS = [
         "tools/common/limit.c",
         r"\[LIMIT_\w+\] = {.*?}",
         """host user pool max_bytes max_user_bytes max_persistent_bytes max_pools max_members
-        max_buffers max_tickets max_labels max_segments""",
+        max_buffers max_tickets max_labels max_segments max_user_kernel_bytes""",
     ),
 ]
 MANUALS = {STAT: "tools/stat/pinpool-stat.1", CTL: "tools/ctl/pinpool-ctl.8"}
@@ -155,7 +155,7 @@ def test_completion_offers_every_flag_command_and_column():
     offered = set().union(*(complete(CTL, command, "--") for command in COMMANDS.split()))
     equal(offered, long_flags[CTL] - {"--version"})
     equal(complete(STAT, "--members", "-o", "PID,CG"), {"PID,CGROUP"})
-    equal(complete(CTL, "limits", "max_u"), {"max_user_bytes="})
+    equal(complete(CTL, "limits", "max_u"), {"max_user_bytes=", "max_user_kernel_bytes="})
     equal(complete(CTL, "create", "a", "--pages", "h"), {"hugetlb"})
 
 

@@ -60,6 +60,8 @@ def test_use_stands_beside_each_limit_node_and_page_size():
     equal(set(limits), set(os.listdir("/sys/module/pinpool/parameters")))
     has(limits["max_bytes"], used=10 * MIB, max=40 * MIB, used_percent=25)
     has(limits["max_user_bytes"], used=6 * MIB, heaviest="tester")
+    has(limits["max_user_kernel_bytes"], per="user", heaviest="root")
+    assert 4096 < limits["max_user_kernel_bytes"]["used"] < MIB
     has(limits["max_pools"], used=2, heaviest="root")
     has(limits["max_buffers"], used=3, heaviest=str(busy.pool))
     equal([node["node"] for node in report["nodes"]], [0, 1])

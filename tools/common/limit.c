@@ -19,6 +19,7 @@ const struct limit_kind limit_kinds[LIMIT_COUNT] = {
 	[LIMIT_TICKETS] = { "max_tickets", "pool", false },
 	[LIMIT_LABELS] = { "max_labels", "pool", false },
 	[LIMIT_SEGMENTS] = { "max_segments", "pool", false },
+	[LIMIT_KERNEL_BYTES] = { "max_user_kernel_bytes", "user", true },
 };
 
 struct user_use *sum_by_user(const struct records *pools, size_t *count)
@@ -70,10 +71,15 @@ void measure_limits(const struct pinpool_ioc_info *info,
 	uses[LIMIT_TICKETS].max = info->max_tickets;
 	uses[LIMIT_LABELS].max = info->max_labels;
 	uses[LIMIT_SEGMENTS].max = info->max_segments;
+	uses[LIMIT_KERNEL_BYTES].max = info->max_user_kernel_bytes;
 
 	uses[LIMIT_BYTES].used = info->bytes;
 	uses[LIMIT_PERSISTENT_BYTES].used = info->persistent_bytes;
 	keep_heaviest(&uses[LIMIT_USER_BYTES], info->user_bytes, geteuid());
+	keep_heaviest(&uses[LIMIT_KERNEL_BYTES], info->top_kernel_bytes,
+		      info->top_kernel_uid);
+	uses[LIMIT_KERNEL_BYTES].absent = !(info->features &
+					    PINPOOL_FEATURE_ROOM);
 	users = sum_by_user(pools, &count);
 	for (i = 0; i < count; i++) {
 		keep_heaviest(&uses[LIMIT_USER_BYTES], users[i].bytes,
@@ -125,8 +131,11 @@ void add_limit_rows(struct table *table,
 	for (i = 0; i < LIMIT_COUNT; i++) {
 		const struct limit_kind *kind = &limit_kinds[i];
 		const struct limit_use *use = &uses[i];
-		char *holder = holder_name(kind, use);
+		char *holder;
 
+		if (use->absent)
+			continue;
+		holder = holder_name(kind, use);
 		TABLE_ADD(table, columns, TEXT(kind->name),
 			  kind->in_bytes ? BYTES(use->used) : NUMBER(use->used),
 			  kind->in_bytes ? BYTES(use->max) : NUMBER(use->max),

@@ -16,6 +16,7 @@ enum limit {
 	LIMIT_TICKETS,
 	LIMIT_LABELS,
 	LIMIT_SEGMENTS,
+	LIMIT_KERNEL_BYTES,
 	LIMIT_COUNT,
 };
 
@@ -30,6 +31,7 @@ extern const struct limit_kind limit_kinds[LIMIT_COUNT];
 /* Of a limit for each user or pool, the use is that of the heaviest. */
 struct limit_use {
 	uint64_t used, max;
+	bool absent; /* the loaded module is older than this limit */
 	bool has_holder;
 	uint64_t holder; /* that user or pool */
 };

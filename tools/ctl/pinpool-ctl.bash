@@ -15,7 +15,7 @@ _pinpool_ctl_operands() {
 	load-module,-*) echo --module ;;
 	*,-*) ;;
 	limits,* | load-module,*)
-		echo max_{bytes,user_bytes,persistent_bytes}=
+		echo max_{bytes,user_bytes,persistent_bytes,user_kernel_bytes}=
 		echo max_{pools,members,buffers,tickets,labels,segments}=
 		;;
 	create,* | grow,* | remove,*)

@@ -135,7 +135,7 @@ static void check_limits(struct checkup *checkup)
 	free(pools.items);
 	checkup->check = "limits";
 	for (i = 0; i < LIMIT_COUNT; i++)
-		if (nearly_full(uses[i].used, uses[i].max))
+		if (!uses[i].absent && nearly_full(uses[i].used, uses[i].max))
 			warn_of_limit(checkup, &limit_kinds[i], &uses[i]);
 	if (checkup->table.rows == before)
 		finding(checkup, VERDICT_OK,

@@ -79,6 +79,11 @@ struct pinpool_ioc_plain {
 #define PINPOOL_FEATURE_LOCKS (1ULL << 3)
 #define PINPOOL_FEATURE_EVENTS (1ULL << 4) /* events and heartbeats */
 #define PINPOOL_FEATURE_LIST_ALL (1ULL << 5) /* pools can be listed unjoined */
+/*
+ * A growth is checked against the caller's nodes and the use of its cgroups,
+ * and a user's kernel memory has a limit.
+ */
+#define PINPOOL_FEATURE_ROOM (1ULL << 6)
 
 /*
  * PINPOOL_IOC_INFO: report what the module can do, its limits, and how much of
@@ -108,6 +113,16 @@ struct pinpool_ioc_info {
 	__u32 max_tickets;
 	__u32 max_labels;
 	__u32 max_segments;
+	/*
+	 * The kernel memory of the pools, members, buffers, references, tickets,
+	 * labels, locks and event queues that the caller's user has made. A call
+	 * that would take it past the limit fails with ENOBUFS.
+	 */
+	__u64 user_kernel_bytes;
+	__u64 max_user_kernel_bytes;
+	/* The user who has the most. Without CAP_SYS_ADMIN, it is the caller. */
+	__u64 top_kernel_bytes;
+	__u64 top_kernel_uid;
 };
 
 /* The kind of pages that a pool is made of. */
@@ -204,6 +219,10 @@ enum pinpool_cause {
 	PINPOOL_CAUSE_MEMORY = 5, /* of the system, or of the cgroup */
 	PINPOOL_CAUSE_HUGE_PAGES = 6,
 	PINPOOL_CAUSE_NODE = 7,
+	/* The rest appear only in the @exact_cause of struct pinpool_ioc_grow. */
+	PINPOOL_CAUSE_CGROUP_HIGH = 8, /* memory.high; a kind of CGROUP */
+	PINPOOL_CAUSE_CPUSET = 9, /* the cpuset's nodes; a kind of NODE */
+	PINPOOL_CAUSE_POLICY = 10, /* the nodes of MPOL_BIND; a kind of NODE */
 };
 
 /*
@@ -240,6 +259,11 @@ struct pinpool_ioc_grow {
 	__u64 addr; /* where the caller maps offset 0; the new part is writable */
 	struct pinpool_shortage shortage; /* out */
 	__u64 restarts; /* out */
+	/*
+	 * out: @shortage.cause keeps to the values up to PINPOOL_CAUSE_NODE. This
+	 * is the same or a more exact one, and later modules may add values.
+	 */
+	__u64 exact_cause;
 };
 
 /*

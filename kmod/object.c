@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The objects that members make, charged to max_user_kernel_bytes.
+ *
+ * An object can outlive the member that made it, and another user can be the
+ * one who frees it. So a header in front of it says who gets the refund.
+ */
+
+#include <linux/mm.h>
+
+#include "pinpool.h"
+
+struct header {
+	struct pinpool_account *account;
+	size_t size; /* with the header */
+};
+
+static struct header *header_of(void *object)
+{
+	return (struct header *)object - 1;
+}
+
+/* Takes over @header, which is NULL if it could not be allocated. */
+static void *charge(struct pinpool_member *member, struct header *header,
+		    size_t size)
+{
+	int ret;
+
+	if (!header)
+		return ERR_PTR(-ENOMEM);
+	ret = pinpool_kernel_charge(member->account, size);
+	if (ret) {
+		kvfree(header);
+		return ERR_PTR(ret);
+	}
+	*header = (struct header){ member->account, size };
+	return header + 1;
+}
+
+/* Returns zeroed memory for pinpool_object_free(), -ENOBUFS or -ENOMEM. */
+void *pinpool_object_new(struct pinpool_member *member, size_t size)
+{
+	size += sizeof(struct header);
+	return charge(member, kvzalloc(size, PINPOOL_GFP), size);
+}
+
+void pinpool_object_free(void *object)
+{
+	struct header *header;
+
+	if (!object)
+		return;
+	header = header_of(object);
+	pinpool_kernel_refund(header->account, header->size);
+	kvfree(header);
+}
+
+struct kmem_cache *__init pinpool_cache_create(const char *name, size_t size)
+{
+	return kmem_cache_create(name, sizeof(struct header) + size, 0,
+				 SLAB_ACCOUNT, NULL);
+}
+
+/*
+ * A stream of buffers frees and makes the same three objects over and over, and
+ * charging each to a cgroup costs more than the rest of the call. So a pool
+ * keeps the last one of each kind as a @spare, for the user who paid for it.
+ */
+void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
+			  struct kmem_cache *cache)
+{
+	void *object = *spare;
+
+	*spare = NULL;
+	if (object && header_of(object)->account == member->account)
+		return object;
+	pinpool_object_free(object);
+	return charge(member, kmem_cache_alloc(cache, PINPOOL_GFP),
+		      kmem_cache_size(cache));
+}
+
+/* A spare would hide a use after free from KASAN. */
+void pinpool_cache_free(void **spare, void *object)
+{
+	if (*spare || IS_ENABLED(CONFIG_KASAN))
+		pinpool_object_free(object);
+	else
+		*spare = object;
+}

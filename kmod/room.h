@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Whether a request fits, and the room that growths in progress have been given. */
+#ifndef PINPOOL_ROOM_H
+#define PINPOOL_ROOM_H
+
+#include <linux/atomic.h>
+#include <linux/list.h>
+#include <linux/nodemask.h>
+#include <linux/pinpool.h>
+
+struct pinpool_pool;
+
+/* The tightest of the limits that a request has been held against. */
+struct pinpool_bound {
+	u64 wanted;
+	struct pinpool_shortage least;
+	bool hopeless; /* it would not fit even if all else were freed */
+};
+
+static inline struct pinpool_bound pinpool_bound(u64 wanted)
+{
+	return (struct pinpool_bound){ wanted, { .available = U64_MAX } };
+}
+
+/*
+ * Adds a @limit that leaves @available bytes now, and can never leave more than
+ * @at_best. One that makes the request hopeless is the more useful to report.
+ */
+static inline void pinpool_bound_by(struct pinpool_bound *bound, u64 cause,
+				    u64 available, u64 limit, u64 at_best)
+{
+	bool hopeless = bound->wanted > at_best;
+
+	available = min(available, at_best);
+	if (hopeless == bound->hopeless ? available >= bound->least.available :
+					  !hopeless)
+		return;
+	bound->least = (struct pinpool_shortage){ cause, available, limit };
+	bound->hopeless = hopeless;
+}
+
+static inline bool pinpool_bound_fits(const struct pinpool_bound *bound)
+{
+	return bound->wanted <= bound->least.available;
+}
+
+/*
+ * Memory that a growth is going to take, and that still looks free. Its threads
+ * subtract each page from @bytes just before they allocate it.
+ */
+struct pinpool_promise {
+	struct list_head link;
+	atomic64_t bytes;
+	nodemask_t nodes;
+	struct mem_cgroup *memcg; /* NULL if no memory cgroup pays */
+};
+
+int pinpool_room_promise(struct pinpool_promise *promise,
+			 const struct pinpool_pool *pool, unsigned long base,
+			 u64 pos, struct pinpool_bound *bound);
+int pinpool_room_recheck(const struct pinpool_promise *promise,
+			 const struct pinpool_pool *pool, unsigned long base,
+			 u64 pos, struct pinpool_shortage *shortage);
+void pinpool_room_release(struct pinpool_promise *promise);
+u64 pinpool_room(void);
+
+#endif /* PINPOOL_ROOM_H */
