@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-# The stand-in for libcuda, and "make test-gpu". Of the tests in tests/lib/,
-# test_gpu_* also run on a real driver, and test_cuda_* only on the stand-in.
+# The stand-in for libcuda. Of the tests in tests/lib/, test_gpu_* also run on a
+# real driver, and test_cuda_* only on the stand-in.
 
 STANDIN := $(BUILD)/tests/cuda/libcuda.so.1
 OLD_STANDIN := $(BUILD)/tests/cuda/old/libcuda.so.1
@@ -29,19 +29,3 @@ GPU_TESTS := $(call lib_tests,gpu_*)
 $(call lib_tests,gpu_* cuda_* growable file): $(call objects,tests/cuda/seeded.c)
 $(call lib_tests,gpu_* cuda_*): $(call objects,tests/cuda/gpu.c) | \
 	$(STANDIN) $(OLD_STANDIN)
-
-# A folder that runs on another machine, with nothing installed but the driver.
-GPU_BUNDLE := $(BUILD)/gpu
-.PHONY: gpu-bundle test-gpu
-
-gpu-bundle:
-	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	+$(Q)$(REMAKE) -s $(GPU_TESTS) $(LOAD_WEIGHTS)
-	$(Q)rm -rf $(GPU_BUNDLE) && mkdir -p $(GPU_BUNDLE)
-	$(Q)cp -L $(GPU_TESTS) $(LOAD_WEIGHTS) \
-		$(LIB).$(SOVERSION) "$$($(CC) -print-file-name=libcmocka.so.0)" \
-		$(GPU_BUNDLE)
-	$(Q)cp tests/cuda/run-on-gpu $(GPU_BUNDLE)/run
-
-test-gpu: gpu-bundle
-	$(Q)$(GPU_BUNDLE)/run

@@ -24,6 +24,8 @@
 
 #define TEST_CU_FUNCTIONS(X)                                               \
 	X(DevicePrimaryCtxRelease, _v2, int)                               \
+	X(DriverGetVersion, , int *)                                       \
+	X(DeviceGetName, , char *, int, int)                               \
 	X(CtxSetCurrent, , struct CUctx_st *)                              \
 	X(CtxSynchronize, , void)                                          \
 	X(MemAlloc, _v2, unsigned long long *, size_t)                     \

@@ -137,6 +137,21 @@ unsigned int cuDeviceGetAttribute(int *value, unsigned int attribute,
 	return leave(err);
 }
 
+unsigned int cuDriverGetVersion(int *version)
+{
+	*version = 13000;
+	return 0;
+}
+
+unsigned int cuDeviceGetName(char *name, int size, int device)
+{
+	unsigned int err = enter_device(device);
+
+	if (!err)
+		snprintf(name, size, "stand-in");
+	return leave(err);
+}
+
 unsigned int cuDeviceGetPCIBusId(char *id, int size, int device)
 {
 	unsigned int err = enter_device(device);
