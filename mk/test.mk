@@ -20,8 +20,8 @@ $(IOCTL_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call support_in,ioctl)
 $(LIB_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call support_in,lib) $(LIB)
 	$(LINK)
 
-# This one makes the library's calls to libc fail.
-$(BUILD)/tests/lib/test_cleanup: $(LIB_OBJECTS)
+# These two use internal functions. The first also makes calls to libc fail.
+$(BUILD)/tests/lib/test_cleanup $(BUILD)/tests/lib/test_edges: $(LIB_OBJECTS)
 $(BUILD)/tests/lib/test_cleanup: private LDLIBS += \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=fallocate,--wrap=mprotect
 

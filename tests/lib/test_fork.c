@@ -74,6 +74,25 @@ static void an_unmarked_buffer_can_only_be_released(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+static void release_inherited(struct child *parent UNUSED, void *buf)
+{
+	struct pinpool *pool = pinpool_pool_of(buf);
+	struct pinpool_buf *inherited = buf;
+	struct pinpool_buf *own = pinpool_hold(pool, pinpool_id(buf), 0);
+	struct pinpool_ticket ticket;
+
+	pinpool_release_many(&inherited, 1);
+	assert_ok(pinpool_send_many(&own, 1, 0, PINPOOL_NO_GRACE, &ticket));
+}
+
+static void releasing_many_spares_the_child_s_own_hold(void **state UNUSED)
+{
+	struct pinpool_buf *buf = pinpool_alloc_big(1, NULL);
+
+	run_in_child(release_inherited, buf);
+	pinpool_release(buf);
+}
+
 static void read_it(struct child *parent, void *buf)
 {
 	child_await(parent);
@@ -284,6 +303,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_child_joins_on_first_use_and_not_before),
 		cmocka_unit_test(an_unmarked_buffer_can_only_be_released),
+		cmocka_unit_test(releasing_many_spares_the_child_s_own_hold),
 		cmocka_unit_test(a_marked_buffer_is_held_before_fork_returns),
 		cmocka_unit_test(
 			a_child_does_not_keep_its_parent_s_cached_pools),
