@@ -23,6 +23,11 @@ build() {
 	"$@" -o "$scratch/program" "${flags[@]}"
 }
 
+# defined_in FILE... prints the global symbols that the files define, sorted.
+defined_in() {
+	nm -APg --defined-only "$@" | cut -d ' ' -f 2 | sort
+}
+
 the_library_installs_with_its_pkg_config_file() {
 	make -sC "$top" BUILD="$(realpath --relative-base="$top" "$PINPOOL_BUILD")" \
 		PREFIX="$prefix" LDCONFIG=: install-lib
@@ -73,6 +78,33 @@ a_static_program_has_its_fork_handlers() {
 	"$scratch/program"
 }
 
+a_static_program_that_only_allocates_links_only_the_core() {
+	local upper linked
+
+	cat >"$scratch/core.c" <<-'END'
+		#include <pinpool.h>
+
+		int main(void)
+		{
+			struct pinpool_opts opts = { .sz = sizeof(opts), .size = 4096 };
+			struct pinpool *pool = pinpool_create(&opts);
+			struct pinpool_buf *buf = pinpool_alloc(pool, 64);
+			int failed = !pinpool_data(buf);
+
+			pinpool_release(buf);
+			pinpool_close(pool);
+			return failed;
+		}
+	END
+	static=--static build cc -static "$scratch/core.c"
+	"$scratch/program"
+	upper=$(defined_in "$PINPOOL_BUILD"/obj/lib/{gpu,file,growable,name,persist,rpc}/*.o)
+	linked=$(defined_in "$scratch/program")
+	grep -qx pinpool_copy_to_device <<<"$upper"
+	grep -qx pinpool_alloc <<<"$linked"
+	[ -z "$(comm -12 <(echo "$upper") <(echo "$linked"))" ]
+}
+
 a_c_plus_plus_program_can_use_it() {
 	cat >"$scratch/main.cc" <<-'END'
 		#include <pinpool.h>
@@ -118,6 +150,7 @@ run_cases the_library_installs_with_its_pkg_config_file \
 	a_c_program_links_with_the_shared_library \
 	a_c_program_links_statically \
 	a_static_program_has_its_fork_handlers \
+	a_static_program_that_only_allocates_links_only_the_core \
 	a_c_plus_plus_program_can_use_it \
 	each_header_stands_alone_in_c99 \
 	the_library_needs_only_libc \
