@@ -149,7 +149,7 @@ int pp_conn_list(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 
 	*all = (struct pp_records){ 0 };
 	do {
-		if (all->count + arg.count > room) {
+		if (!items || all->count + arg.count > room) {
 			room = 2 * all->count + arg.count;
 			items = reallocarray(items, room, size);
 			if (!items)

@@ -25,7 +25,7 @@ int pp_pool_list(struct pinpool *pool, uint32_t kind, size_t stride,
 	int err = pp_pool_ready(pool);
 
 	if (err)
-		return err;
+		return pp_negative(err);
 	err = pp_conn_list(pool->conn, pool->id, kind, 0, stride, &all);
 	if (err) {
 		free(all.items);
