@@ -15,16 +15,20 @@
 #define MANY 256
 #define REPEATS 256
 
-/* The wrapped call that brings this to zero fails. */
+/* If it is not zero, the wrapped calls fail from that one on. */
 static _Thread_local unsigned int countdown;
+static bool fired;
 
 /* If set, this thread's next mprotect() posts the first and awaits the second. */
 static _Thread_local sem_t *pause_with;
 
 static bool should_fail(void)
 {
-	if (!countdown || --countdown)
+	if (countdown != 1) {
+		countdown -= !!countdown;
 		return false;
+	}
+	fired = true;
 	errno = ENOMEM;
 	return true;
 }
@@ -60,7 +64,6 @@ int __wrap_mprotect(void *start, size_t length, int access)
 }
 
 static unsigned int nth, fds;
-static bool fired;
 
 /* Evaluates @call with the sweep's current failure armed. */
 #define disturbed(call)                  \
@@ -69,7 +72,6 @@ static bool fired;
                                          \
 		countdown = nth;         \
 		result = (call);         \
-		fired = !countdown;      \
 		countdown = 0;           \
 		result;                  \
 	})
@@ -86,12 +88,13 @@ static void assert_no_pool_is_left(void)
 	assert_int_equal(count_fds(), fds);
 }
 
-/* Fails the first wrapped call of @round, then the second, and so on. */
+/* Runs @round with its wrapped calls failing from the first, the second, ... */
 static void sweep(void (*round)(void))
 {
 	nth = 0;
 	do {
 		nth++;
+		fired = false;
 		round();
 		assert_no_pool_is_left();
 	} while (fired);
@@ -210,7 +213,9 @@ static void a_cancelled_growth_keeps_no_buffer_or_access(void **state UNUSED)
 	assert_fails(pinpool_alloc_many(pool, lens, 2, 0, 0, 0, bufs),
 		     ECANCELED, "cancelled");
 	assert_int_equal(stats_of(pool).buffers, 0);
-	assert_int_equal(smaps(pinpool_base(pool), 1, "Size"), MIB);
+	/* All that is past the end is one mapping again, with no access. */
+	assert_int_equal(smaps((char *)pinpool_base(pool) + MIB, 1, "Size"),
+			 7 * MIB);
 	pinpool_close(pool);
 }
 
