@@ -4,8 +4,9 @@
  * <linux/pinpool.h>: the module back end passes each call to the kernel, and
  * the memfd back end carries it out in the process.
  *
- * Everything here returns a negative errno on failure. Only open() and join()
- * word the error; the callers of call() do so themselves.
+ * The operations return a negative errno on failure. Only open() and join()
+ * also set the message for pinpool_last_error(). For the others, the caller
+ * sets it.
  */
 #ifndef PP_BACKEND_H
 #define PP_BACKEND_H
@@ -13,10 +14,13 @@
 #include <linux/pinpool.h>
 #include <pinpool/base.h>
 
-/* What one open of /dev/pinpool is. A back end embeds it in its own state. */
+/*
+ * A connection: one open of /dev/pinpool, or the memfd equivalent. A back end
+ * embeds this struct in its own state.
+ */
 struct pp_conn {
 	const struct pp_backend *backend;
-	int poll_fd; /* readable while an event waits, or -1 */
+	int poll_fd; /* readable while an event is pending; -1 on memfd */
 	uint64_t hint; /* tells another process where to find this member */
 };
 
@@ -24,26 +28,32 @@ struct pp_backend {
 	enum pinpool_backend id;
 	const char *name;
 
-	/* A connection that is not yet a member of anything. */
+	/* Opens a connection that has not yet joined or created a pool. */
 	int (*open)(struct pp_conn **conn);
 
 	/*
-	 * Any ioctl but JOIN and REJOIN, from any thread. EOPNOTSUPP if it
-	 * needs the module.
+	 * Runs any ioctl except JOIN and REJOIN. It is thread-safe. The memfd
+	 * back end returns -EOPNOTSUPP for ioctls that need the module.
 	 */
 	int (*call)(struct pp_conn *conn, unsigned int command, void *arg);
 
-	/* @hint comes from the ticket, whose maker took it from its connection. */
+	/*
+	 * Joins the pool that @arg names. @hint comes from the ticket, and is
+	 * the conn->hint of the process that made the ticket.
+	 */
 	int (*join)(struct pp_conn *conn, struct pinpool_ioc_join *arg,
 		    uint64_t hint);
 
 	/*
-	 * In a forked child, makes the inherited @conn a member of the child's
-	 * own. @flags are PINPOOL_JOIN_*.
+	 * In a forked child, turns the inherited @conn into a new member that
+	 * belongs to the child. @flags are PINPOOL_JOIN_*.
 	 */
 	int (*rejoin)(struct pp_conn *conn, unsigned int flags);
 
-	/* Leaves, unless @conn is an inherited one, and frees it. */
+	/*
+	 * Leaves the pool and frees @conn. If @conn was inherited through
+	 * fork() and has not rejoined, the parent stays a member.
+	 */
 	void (*close)(struct pp_conn *conn);
 };
 
@@ -51,8 +61,9 @@ extern const struct pp_backend pp_module_backend;
 extern const struct pp_backend pp_memfd_backend;
 
 /*
- * Explains an errno from opening /dev/pinpool, and says what to do about it.
- * Returns NULL unless the errno means that the module cannot be used here.
+ * Returns a message that explains @err, an errno from opening /dev/pinpool, and
+ * says how to fix it. Returns NULL if @err does not mean that the module is
+ * missing or forbidden (EMFILE, for example).
  */
 const char *pp_module_trouble(int err);
 

@@ -5,10 +5,10 @@
 #include "backend/conn.h"
 #include "base/errors.h"
 
-/* A listing holds its pool's lock, so each call asks for few records. */
+/* LIST holds the pool's mutex while it runs, so keep each call short. */
 #define RECORDS_PER_CALL 256
 
-/* An enum pinpool_backend, or a negative errno. */
+/* Returns the enum pinpool_backend that $PINPOOL_BACKEND names, or -EINVAL. */
 static int backend_from_environment(void)
 {
 	const char *text = secure_getenv("PINPOOL_BACKEND");
@@ -52,7 +52,10 @@ int pp_backend_open_default(struct pp_conn **conn, const char **reason)
 	err = open_named(PINPOOL_BACKEND_MODULE, conn);
 	if (!err)
 		return 0;
-	/* A passing trouble, such as EMFILE, must not change the back end. */
+	/*
+	 * A transient error, such as EMFILE, must not cause a fallback to
+	 * memfd.
+	 */
 	*reason = pp_module_trouble(err);
 	if (!*reason)
 		return err;

@@ -15,12 +15,15 @@ static inline int pp_conn_call(struct pp_conn *conn, unsigned int command,
 	return conn->backend->call(conn, command, arg);
 }
 
-/* Allows NULL, and preserves errno. */
+/* Closes and frees @conn, preserving errno. It is a no-op for NULL. */
 void pp_conn_close(struct pp_conn *conn);
 
-/* The next four also set the message for pinpool_last_error(). */
+/* The next four functions also set the message for pinpool_last_error(). */
 
-/* Opens the back end that a new pool would use. @reason says why that one. */
+/*
+ * Opens the back end that a new pool would use. Sets *@reason to a static
+ * string that explains the choice.
+ */
 int pp_backend_open_default(struct pp_conn **conn, const char **reason);
 
 /* Opens the back end @id, or the default one for PINPOOL_BACKEND_AUTO. */
@@ -33,8 +36,9 @@ int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
 
 /*
- * Reads the record that starts with @id into the @size bytes at @rec, or returns
- * -ESTALE. @pool, @kind and @member are as for PINPOOL_IOC_LIST.
+ * Reads the record whose id is @id into the @size bytes at @rec. Returns
+ * -ESTALE if there is none. @pool, @kind and @member are as for
+ * PINPOOL_IOC_LIST.
  */
 int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 		   uint64_t member, uint64_t id, void *rec, size_t size);
@@ -53,8 +57,8 @@ struct pp_records {
 };
 
 /*
- * Reads every record of one kind, in the order of their ids. After a failure
- * @all has those that were read, so the caller always frees @all->items.
+ * Reads every record of one kind into @all, in order of id. The caller must
+ * free @all->items even after a failure, when it holds the records read so far.
  */
 int pp_conn_list(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 		 uint64_t member, size_t size, struct pp_records *all);

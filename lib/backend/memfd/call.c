@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: MIT
 /*
- * The table of ioctls, and the checks and the locking that they share. The only
- * callers are the layers above, which have checked the program's arguments. So
- * this back end checks what depends on the pool, and not the form of a request.
+ * The table of ioctls, and the checks and the locking that they share. Requests
+ * come only from the layers above, which have already validated the program's
+ * arguments. So this back end checks only what depends on the pool's state.
  */
 #include "backend/memfd/call.h"
 #include "backend/memfd/tables.h"
 
 enum {
-	MEMBER = 1 << 0, /* only for the process that joined */
-	WRITER = 1 << 1, /* and not if it is read-only */
-	LOCKED = 1 << 2, /* runs with the mutex; is rolled back if it fails */
-	CELLS = 1 << 3, /* takes some */
-	FILES = 1 << 4, /* uses the descriptors */
+	MEMBER = 1 << 0, /* the calling process must have joined */
+	WRITER = 1 << 1, /* the member must not be read-only */
+	LOCKED = 1 << 2, /* runs with the pool's mutex; rolls back on error */
+	CELLS = 1 << 3, /* allocates cells, so they are reserved first */
+	FILES = 1 << 4, /* uses control_fd or data_fd */
 };
 
 struct op {
-	int (*run)(struct pp_memfd *m, void *arg); /* NULL: needs the module */
+	int (*run)(struct pp_memfd *m, void *arg); /* NULL if unsupported */
 	unsigned int traits;
 };
 
@@ -69,7 +69,7 @@ static int attempt(struct pp_memfd *m, const struct op *op, void *arg)
 	return err;
 }
 
-/* The refusals that what a dead member still holds could be the cause of. */
+/* Returns whether reaping dead members might cure the error @err. */
 static bool may_blame_the_dead(int err)
 {
 	return err == -ENOSPC || err == -ENOBUFS || err == -ENOMEM ||

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the connections in backend.c call: joining, leaving and the ioctls. */
+/* The functions that backend.c uses to join, to leave and to run ioctls. */
 #ifndef PP_MEMFD_CALL_H
 #define PP_MEMFD_CALL_H
 
@@ -11,8 +11,8 @@ void pp_member_leave(struct pp_memfd *m);
 int pp_memfd_call(struct pp_conn *conn, unsigned int command, void *arg);
 
 /*
- * Each of these is the ioctl of the same name. The table in call.c says which
- * of them run with the pool's mutex held.
+ * Each of these implements one ioctl, and @arg points to that ioctl's struct.
+ * Those marked LOCKED in call.c's table are called with the pool's mutex held.
  */
 int pp_memfd_alloc(struct pp_memfd *m, void *arg);
 int pp_memfd_claim(struct pp_memfd *m, void *arg);

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The control file: a pool's tables, which every member maps.
+ * The control file holds a pool's tables, and every member maps it.
  *
- * It is a header followed by cells of one size, which refer to each other by
- * index. All of it is guarded by one robust mutex. A holder writes only through
- * pp_set(), which logs the old value first, so whoever inherits the mutex from
- * a dead holder can put back the state of the last commit. Work of unbounded
- * length is cut into steps, each of which commits a valid state.
+ * It is a header (struct pp_control) followed by cells of one size, which refer
+ * to each other by index. One robust mutex, the "pool's mutex", guards it all.
+ *
+ * A process can be killed while it holds that mutex. So the holder writes only
+ * through pp_set(), which first saves the old value in an undo log, and
+ * pp_commit() empties the log whenever the tables are valid again. If the
+ * holder dies, the next process to take the mutex rolls back to the last
+ * commit. The work between two commits is called a step. The log has a fixed
+ * size, so work of unbounded length is split into several steps.
  */
 #ifndef PP_MEMFD_CONTROL_H
 #define PP_MEMFD_CONTROL_H
@@ -19,8 +23,9 @@
 
 /*
  * PP_LAYOUT is a digest of the declarations from PP_CELL_SIZE to PP_FIRST_CELL,
- * which tests/memfd/test_layout.sh checks. They take nothing from other headers
- * but pthread_mutex_t, whose width goes with the word size, and two lengths.
+ * and tests/memfd/test_layout.sh checks it. Those declarations depend on other
+ * headers only for pthread_mutex_t, whose size follows the word size in the
+ * magic number, and for the two lengths that are asserted below.
  */
 #define PP_LAYOUT 0xe6b569
 #define PP_CONTROL_MAGIC \
@@ -36,13 +41,15 @@
 #define PP_MAX_SEGMENTS (1U << 16)
 
 /*
- * An id is a cell's index above a count of that cell's uses. It needs no table
- * to be found, is never reused, and is exact as a JSON number.
+ * The id of a buffer, ticket or label has the cell's index in its high bits,
+ * and the number of times that the cell has been reused in the low
+ * PP_USES_BITS. So an id leads straight to its cell, is never reused, and is
+ * small enough to be exact as a JSON number.
  */
 #define PP_USES_BITS 29
 #define PP_USES_MAX ((1U << PP_USES_BITS) - 1)
 
-/* No step takes more cells, or logs more writes, than these. */
+/* The most cells that one step allocates, and the most writes that it logs. */
 #define PP_STEP_CELLS 8
 #define PP_STEP_WRITES 512
 
@@ -60,12 +67,14 @@ enum pp_cell_type {
 	PP_CELL_TEXT,
 };
 
-/* How every cell starts. Index 0 lies in the header, and means none. */
+/* The header of every cell. Index 0 is never a cell, so it serves as NULL. */
 struct pp_cell {
 	uint32_t type;
 	uint32_t uses;
-	uint32_t prev; /* in a list; in a tree, the smaller child */
-	uint32_t next; /* in a list; in a tree, the larger child */
+	/* the previous cell in a list, or the left child in a tree */
+	uint32_t prev;
+	/* the next cell in a list, or the right child in a tree */
+	uint32_t next;
 };
 
 struct pp_list {
@@ -73,50 +82,57 @@ struct pp_list {
 	uint32_t last;
 };
 
-/* How a cell starts that can be in a tree, which is ordered by both keys. */
+/*
+ * The start of any cell that can be in a tree. Trees sort by @key, then by
+ * @tie. The structs below mark the fields that overlay these two.
+ */
 struct pp_node {
 	struct pp_cell cell;
 	uint64_t key;
 	uint64_t tie;
 };
 
-/* Blocks tile the pool, and none crosses a segment. Ranges are in a tree. */
+/*
+ * A block is a free range, a buffer or a piece of a buffer. The blocks cover
+ * the pool without gaps, and none crosses a segment boundary. The free ranges
+ * are also in the tree pp_control.ranges.
+ */
 struct pp_block {
 	struct pp_cell cell;
-	uint64_t span; /* key */
-	uint64_t offset; /* tie */
+	uint64_t span; /* tree key: the size in bytes */
+	uint64_t offset; /* tree tie-breaker */
 	uint32_t below; /* the neighbours by address */
 	uint32_t above;
-	uint32_t segment; /* 0 for an empty buffer, which has no place */
+	uint32_t segment; /* 0 for an empty buffer, which takes no space */
 
-	/* Only a buffer has these. */
-	uint32_t last; /* its last piece, or itself */
+	/* The remaining fields are used only by PP_CELL_BUFFER. */
+	uint32_t last; /* its last piece, or itself if it has no pieces */
 	uint64_t length;
 	uint32_t holds;
-	uint32_t refs; /* holds, tickets and labels */
+	uint32_t refs; /* refcount: its holds, tickets and labels */
 };
 
 struct pp_segment {
 	struct pp_cell cell;
-	uint64_t start; /* key */
+	uint64_t start; /* tree key */
 	uint64_t tie;
 	uint64_t end;
 	uint64_t huge_bytes;
-	uint64_t locker; /* the member that has it mlocked, or 0 */
+	uint64_t locker; /* the id of the member that mlocked it, or 0 */
 };
 
 struct pp_member {
 	struct pp_cell cell;
-	uint64_t id; /* key; also the byte of the file that it keeps locked */
+	uint64_t id; /* tree key; also the byte that its lifeline locks */
 	uint64_t tie;
 	uint64_t bytes;
 	struct pp_list holds;
-	struct pp_list tickets; /* those that last as long as it does */
+	struct pp_list tickets; /* the tickets whose keeper it is */
 	uint32_t nr_holds;
 	uint32_t process;
 };
 
-/* What does not fit the member's own cell. */
+/* The fields of a member that do not fit in struct pp_member's cell. */
 struct pp_process {
 	struct pp_cell cell;
 	uint64_t joined_ns;
@@ -128,17 +144,22 @@ struct pp_process {
 	char comm[16];
 };
 
-/* One member's references on one buffer. It is in the member's list. */
+/* One member's references to one buffer. It is in that member's @holds list. */
 struct pp_hold {
 	struct pp_cell cell;
-	uint64_t length; /* what it adds to the member's bytes */
+	uint64_t length; /* the amount that this hold adds to pp_member.bytes */
 	uint32_t member;
 	uint32_t buffer;
 	uint32_t sibling; /* the next hold on the buffer */
 	uint32_t count;
 };
 
-/* In its keeper's list, or without one in the pool's list of orphans. */
+/*
+ * A send ticket. Its keeper is the member whose departure ends it or starts its
+ * grace period: the addressee if it has one, and otherwise the sender. It is in
+ * the keeper's @tickets list, or in pp_control.orphans once the keeper has
+ * gone.
+ */
 struct pp_ticket_cell {
 	struct pp_cell cell;
 	uint64_t sender;
@@ -151,13 +172,13 @@ struct pp_ticket_cell {
 
 struct pp_label {
 	struct pp_cell cell;
-	uint64_t hash; /* key */
-	uint64_t self; /* tie: its own index */
+	uint64_t hash; /* tree key: the hash of the name */
+	uint64_t self; /* tree tie-breaker: this cell's index */
 	uint32_t buffer;
 	uint32_t text;
 };
 
-/* Part of a label's name, which goes on in cell.next. */
+/* Part of a label's name. cell.next is the index of the next part, or 0. */
 struct pp_text {
 	struct pp_cell cell;
 	char chars[PP_CELL_SIZE - sizeof(struct pp_cell)];
@@ -169,7 +190,7 @@ struct pp_undo {
 	uint64_t value;
 };
 
-/* What the pool was asked to be, with the defaults filled in. */
+/* The options that the pool was created with, with the defaults filled in. */
 struct pp_made {
 	uint64_t max_size;
 	uint64_t grace_ms;
@@ -182,7 +203,7 @@ struct pp_made {
 };
 
 struct pp_control {
-	/* Constant, once the magic number is there. */
+	/* The fields down to @made are constant once @magic has been set. */
 	_Atomic uint64_t magic;
 	uint64_t id;
 	uint64_t salt;
@@ -192,33 +213,43 @@ struct pp_control {
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
 	struct pp_made made;
 
-	/* Only for display, so threads of the grower write it unlocked. */
+	/*
+	 * Used only to show progress, so the growing threads write it without
+	 * the pool's mutex.
+	 */
 	_Atomic uint64_t growth_done;
 
 	_Alignas(PP_CELL_SIZE) pthread_mutex_t mutex;
 
-	/* Not logged: a wake-up too many or too few is harmless. */
-	_Atomic uint32_t wakeups; /* the futex */
+	/*
+	 * The next three fields bypass the undo log, because an extra or a
+	 * missed wake-up is harmless.
+	 */
+	_Atomic uint32_t wakeups; /* the futex word for pp_control_sleep() */
 	bool sleepers;
-	bool changed; /* in a way that a sleeper may be waiting for */
+	bool changed; /* a sleeper may now find what it is waiting for */
 
-	uint32_t cells_used; /* those from here on have never been */
-	uint32_t cells_backed; /* the length of the file */
-	uint32_t unused; /* a stack, through cell.next */
+	uint32_t cells_used; /* cells from this index on have never been used */
+	uint32_t cells_backed; /* the length of the file, in cells */
+	uint32_t unused; /* a stack of freed cells, linked by cell.next */
 	uint32_t nr_unused;
 
-	uint32_t ranges, segments, members, labels; /* trees */
+	uint32_t ranges, segments, members, labels; /* the roots of trees */
 	uint32_t bottom, top; /* the first and the last block, by address */
 	uint32_t unsettled; /* a buffer that pp_buffer_settle() must finish */
-	struct pp_list orphans; /* tickets, in the order that they expire */
+	struct pp_list orphans; /* tickets without a keeper, by expiry time */
 
 	uint32_t nr_ranges, nr_segments, nr_members, nr_guests;
 	uint32_t nr_buffers, nr_tickets, nr_labels;
 	uint32_t removed; /* always 0; it keeps the released layout */
 	uint64_t size;
 	uint64_t used;
-	uint64_t last_member; /* id */
-	uint64_t grower; /* the member that may have memory past @size */
+	uint64_t last_member; /* the id of the member that joined last */
+	/*
+	 * The id of the member that is growing or shrinking the pool, or 0.
+	 * While it is set, the data file may be longer than @size.
+	 */
+	uint64_t grower;
 	uint64_t growth_target;
 
 	uint32_t nr_undo;
@@ -240,7 +271,10 @@ static inline uint32_t pp_index(const struct pp_control *ctl, const void *cell)
 	return ((const char *)cell - (const char *)ctl) / PP_CELL_SIZE;
 }
 
-/* A kill lands between two instructions, so only the compiler can reorder. */
+/*
+ * Keeps the undo log and the tables in order for a process that is killed. A
+ * kill takes effect between two instructions, so a compiler barrier is enough.
+ */
 static inline void pp_barrier(void)
 {
 	__asm__ volatile("" ::: "memory");
@@ -252,8 +286,9 @@ static inline void pp_log(struct pp_control *ctl, const void *field,
 	uint32_t nr = ctl->nr_undo;
 
 	/*
-	 * Takes a tree deeper than chance allows. Dying is the one way out
-	 * that leaves the other members a valid pool.
+	 * The log can fill only if a tree is improbably deep. Crash in that
+	 * case: the next holder of the mutex then rolls the step back, and the
+	 * other members keep a valid pool.
 	 */
 	if (nr == PP_STEP_WRITES)
 		__builtin_trap();
@@ -267,7 +302,7 @@ static inline void pp_log(struct pp_control *ctl, const void *field,
 	pp_barrier();
 }
 
-/* Writes a field of 32 or 64 bits, in a way that can be rolled back. */
+/* Writes a 32-bit or 64-bit field, and saves its old value in the undo log. */
 #define pp_set(ctl, field, value)                             \
 	do {                                                  \
 		__typeof__(field) *field_ = &(field);         \
@@ -287,7 +322,7 @@ static inline void pp_commit(struct pp_control *ctl)
 	pp_barrier();
 }
 
-/* Spreads the bits of @value; distinct values stay distinct. */
+/* Hashes @value with the pool's salt. Distinct values never collide. */
 static inline uint64_t pp_scramble(const struct pp_control *ctl, uint64_t value)
 {
 	value = (value ^ ctl->salt) * 0x9e3779b97f4a7c15ULL;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* PINPOOL_IOC_LIST, for the one pool that a connection has. */
+/* PINPOOL_IOC_LIST. A memfd connection can list only its own pool. */
 #include <string.h>
 
 #include "backend/memfd/call.h"
@@ -20,7 +20,10 @@ static bool has_room(const struct listing *l)
 	return l->count < l->request->count && l->count < INT32_MAX;
 }
 
-/* Every record starts with its id. */
+/*
+ * Appends @record to the reply, unless the reply is full or the record's id is
+ * below request->start. The id is the first 8 bytes of every record.
+ */
 static void emit(struct listing *l, const void *record, size_t size)
 {
 	const struct pinpool_ioc_list *request = l->request;
@@ -59,7 +62,11 @@ static uint64_t huge_bytes(struct pp_control *ctl)
 	return bytes;
 }
 
-/* A lock ends with the process that took it. Hugetlb pages need none. */
+/*
+ * Returns whether every segment is pinned. An mlock() ends with the process
+ * that made it, so that member must still be present. Hugetlb pages are always
+ * pinned.
+ */
 static bool is_pinned(struct pp_control *ctl)
 {
 	const struct pp_segment *segment;
@@ -137,7 +144,10 @@ static void list_members(struct listing *l)
 	}
 }
 
-/* The next cell of @type for the listing, after @last or from its start. */
+/*
+ * Returns the next cell of @type after @last, or the first one requested if
+ * @last is NULL. Returns NULL at the end, or when the reply is full.
+ */
 static void *next_cell(struct listing *l, enum pp_cell_type type,
 		       const void *last)
 {
@@ -229,7 +239,7 @@ static void list_page_sizes(struct listing *l)
 	emit_bytes(l, l->ctl->made.page_shift, huge);
 }
 
-/* Without the pool's mutex, since it may look at every page. */
+/* Call this without the pool's mutex, because it may walk every page. */
 static int list_nodes(struct listing *l, uint64_t size)
 {
 	uint64_t bytes[PP_NODES_MAX];
@@ -264,7 +274,9 @@ static int list_tables(struct listing *l)
 		list_page_sizes(l);
 		break;
 	default:
-		/* There are no locks here, and the nodes come later. */
+		/*
+		 * memfd has no locks to list, and the caller lists the nodes.
+		 */
 		break;
 	}
 	return 0;

@@ -7,10 +7,12 @@
 
 #include "backend/memfd/tables.h"
 
-/* Most holders are done sooner than a sleep and a wake-up would be. */
+/*
+ * Spin first: most holders finish in less time than a sleep and wake-up take.
+ */
 #define SPINS 200
 
-/* An observer does not wait for ever for a holder that has been stopped. */
+/* An observer gives up after this long, in case the holder has been stopped. */
 #define OBSERVER_PATIENCE_NS (2 * PP_NS_PER_S)
 
 static void relax(void)
@@ -23,8 +25,11 @@ static void relax(void)
 }
 
 /*
- * The sleep has a time-out even without a deadline: an unlock wakes one waiter,
- * and if that one is killed the others would never hear of it.
+ * Waits for the pool's mutex until @deadline. Returns a pthread error number,
+ * which is EBUSY if the deadline passed.
+ *
+ * Each sleep has a timeout even when there is no deadline. An unlock wakes only
+ * one waiter, and if that waiter is killed, nothing would wake the others.
  */
 static int lock_contended(struct pp_control *ctl, uint64_t deadline)
 {
@@ -65,7 +70,10 @@ int pp_memfd_lock(struct pp_memfd *m)
 	return 0;
 }
 
-/* Commits, too. */
+/*
+ * Commits, unlocks the pool's mutex, and wakes any sleepers if the pool
+ * changed.
+ */
 void pp_control_unlock(struct pp_control *ctl)
 {
 	bool wake;
@@ -84,8 +92,10 @@ void pp_control_unlock(struct pp_control *ctl)
 }
 
 /*
- * futex_waitv(2), of Linux 5.16, honours SA_RESTART as the module's waits do.
- * With the older call any signal handler ends a wait that has a time-out.
+ * Sleeps while *@word equals @value, until the monotonic time @until. It
+ * prefers futex_waitv(2), from Linux 5.16, which honours SA_RESTART as the
+ * module's waits do. A futex(2) wait with a timeout fails with EINTR after any
+ * signal handler.
  */
 static int futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t until)
 {
@@ -111,8 +121,9 @@ static int futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t until)
 }
 
 /*
- * Unlocks, and sleeps until something changes, for a tick at the most.
- * Returns 0 or -EINTR, without the mutex.
+ * Unlocks the pool's mutex, and sleeps until the pool changes, @deadline passes
+ * or PP_TICK_NS has elapsed. Returns 0 or -EINTR, and does not retake the
+ * mutex.
  */
 int pp_control_sleep(struct pp_control *ctl, uint64_t deadline)
 {

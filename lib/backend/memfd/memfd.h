@@ -8,12 +8,16 @@
 #include "backend/backend.h"
 
 /*
- * Calls @visit once for each pool that a process of this user has open, with a
- * connection that is no member and lasts for that call. PINPOOL_IOC_LIST works
- * on it, or fails with EBUSY if a stopped process holds the pool's mutex.
- * For a pool of another layout it calls @unreadable instead, unless that is
- * NULL, with one process that has it. A nonzero result of @visit ends the walk
- * and is returned.
+ * Calls @visit once for each pool that a process of this user has open.
+ *
+ * @visit gets an observer: a connection that has not joined the pool, and is
+ * valid only during the callback. PINPOOL_IOC_LIST works on it, but fails with
+ * EBUSY if a stopped process holds the pool's mutex. If @visit returns nonzero,
+ * the walk stops and returns that value.
+ *
+ * For a pool whose control file has an incompatible layout, @unreadable is
+ * called instead (unless it is NULL), with the PID of one process that has the
+ * pool open.
  */
 int pp_memfd_for_each_pool(int (*visit)(struct pp_conn *conn, void *arg),
 			   void (*unreadable)(uint64_t pool, pid_t pid,

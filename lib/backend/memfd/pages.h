@@ -34,8 +34,9 @@ int pp_nodes_count(struct pp_memfd *m, uint64_t start, uint64_t end,
 struct pp_host {
 	unsigned int base_shift;
 	unsigned int thp_shift; /* 0 if a memfd cannot have such pages */
-	bool thp_on_fault; /* shmem_enabled gives them without a collapse */
-	int only_node; /* the one node that has memory, or -1 */
+	bool thp_on_fault; /* shmem_enabled lets a page fault allocate them */
+	/* the only node with memory, or -1 if there are several */
+	int only_node;
 };
 
 const struct pp_host *pp_host(void);

@@ -21,7 +21,10 @@ struct randoms {
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
 };
 
-/* Fills in a request's defaults. pool/create.c asks only for pages that exist. */
+/*
+ * Checks the requested node, and fills in the defaults of @made. pool/create.c
+ * has already checked that the host has the requested kind of page.
+ */
 static int complete(struct pinpool_ioc_create *made)
 {
 	bool has_node = made->numa == PINPOOL_NUMA_PREFER ||
@@ -99,7 +102,11 @@ int pp_memfd_create(struct pp_memfd *m, void *arg)
 	return err;
 }
 
-/* Maps the control file, once both are open. EPROTO for another layout. */
+/*
+ * Checks and maps the control file, once both of @m's descriptors are open.
+ * Returns -EPROTO if its layout is incompatible, and -ESTALE if it is not yet
+ * initialised or does not belong to @pool.
+ */
 int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 {
 	uint64_t magic = 0;
@@ -111,7 +118,9 @@ int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 		return -errno;
 	if (!magic)
 		return -ESTALE;
-	/* Another user's tables could lead a privileged observer astray. */
+	/*
+	 * A privileged observer must not trust tables that another user wrote.
+	 */
 	if (m->observer && st.st_uid != geteuid())
 		return -EACCES;
 	if (magic != PP_CONTROL_MAGIC || st.st_size < (off_t)sizeof(*m->ctl))

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Reaching a pool's two files through /proc. They have no path, so a process
- * gets them from the descriptors of one that has them, known by their names.
+ * Opening a pool's two memfds through /proc. They have no path, so a process
+ * opens them as /proc/PID/fd/N of a process that already has them. It
+ * recognises them by their memfd names, which contain the pool's id.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -19,15 +20,19 @@
 #define TEXT_SIZE 64
 
 /*
- * A hint is a member's PID, its descriptor of the control file, and the low
- * bits of its start time, which tell it from a later process with that PID.
+ * A hint packs three values: a member's PID, the number of its descriptor of
+ * the control file, and the low bits of its start time. The start time
+ * distinguishes it from a later process that reuses the PID.
  */
 #define HINT_PID_BITS 22
 #define HINT_FD_BITS 20
 #define HINT_TIME_SHIFT (HINT_PID_BITS + HINT_FD_BITS)
 #define LOW_BITS(value, bits) ((value) & ((1ULL << (bits)) - 1))
 
-/* Members may hand a pool on behind a search's back, so it looks twice. */
+/*
+ * During a scan of /proc, a process that was already scanned may join the pool
+ * and the rest may leave. So a search that finds nothing scans again.
+ */
 #define SEARCHES 2
 
 struct process {
@@ -58,13 +63,18 @@ int pp_proc_create(uint64_t pool, bool control, unsigned int flags)
 	return fd < 0 ? -errno : fd;
 }
 
-/* Not /proc/self, whose descriptors go with the main thread. */
+/*
+ * Uses /proc/thread-self, as /proc/self/fd is empty once the main thread exits.
+ */
 static void own_path(char *path, int fd)
 {
 	snprintf(path, TEXT_SIZE, "/proc/thread-self/fd/%d", fd);
 }
 
-/* Another open file description of @fd's file. */
+/*
+ * Opens @fd's file again, as a new open file description. Returns the
+ * descriptor, or a negative errno.
+ */
 int pp_proc_reopen(int fd, int mode)
 {
 	char path[TEXT_SIZE];
@@ -74,7 +84,10 @@ int pp_proc_reopen(int fd, int mode)
 	return fd < 0 ? -errno : fd;
 }
 
-/* The pool whose control file or data file the link leads to, or 0. */
+/*
+ * Returns the id of the pool whose control file (if @control) or data file the
+ * symlink @path points to. Returns 0 if it points to anything else.
+ */
 static uint64_t pool_of_link(int dir, const char *path, bool control)
 {
 	char link[TEXT_SIZE] = "", name[TEXT_SIZE];
@@ -93,8 +106,11 @@ static uint64_t pool_of_link(int dir, const char *path, bool control)
 }
 
 /*
- * The descriptor may have become anything since it was seen, and opening a
- * device has effects. So it is held by its path first, and checked again.
+ * Opens @pid's descriptor @fd, if it is the expected file of @pool. Returns a
+ * new descriptor, or a negative errno.
+ *
+ * @fd may have been reused for a device since it was seen, and opening a device
+ * can have side effects. So it is opened with O_PATH first, and checked again.
  */
 static int open_file(pid_t pid, int fd, uint64_t pool, bool control)
 {
@@ -113,7 +129,7 @@ static int open_file(pid_t pid, int fd, uint64_t pool, bool control)
 	return fd;
 }
 
-/* The next entry whose name is a number, or -1. */
+/* Returns the number that names the next numeric entry of @dir, or -1. */
 static int next_number(DIR *dir, const char **name)
 {
 	const struct dirent *entry;
@@ -131,7 +147,10 @@ static bool is_shortage(int err)
 	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
 }
 
-/* Calls @found for each of a process's control files, or data files. */
+/*
+ * Calls @found for each control file (if @control) or data file that @pid has
+ * open. Stops at the first nonzero result, and returns it.
+ */
 static int walk_process(pid_t pid, bool control,
 			int (*found)(pid_t, int, uint64_t, void *), void *arg)
 {
@@ -154,7 +173,10 @@ static int walk_process(pid_t pid, bool control,
 	return ret;
 }
 
-/* Calls @found for each control file in sight, until it returns nonzero. */
+/*
+ * Calls @found for each control file that is open in any process that the
+ * caller may inspect. Stops at the first nonzero result, and returns it.
+ */
 int pp_proc_walk(int (*found)(pid_t pid, int fd, uint64_t pool, void *arg),
 		 void *arg)
 {
@@ -170,7 +192,11 @@ int pp_proc_walk(int (*found)(pid_t pid, int fd, uint64_t pool, void *arg),
 	return ret;
 }
 
-/* What a walk makes of an attempt: 1 to stop, 0 to go on, or an error. */
+/*
+ * Converts the result of an open into a callback's result: 1 to stop the walk
+ * on success, the errno if descriptors or memory ran out, and otherwise 0 to go
+ * on.
+ */
 static int verdict(int result)
 {
 	if (result >= 0)
@@ -188,7 +214,10 @@ static int try_data(pid_t pid, int fd, uint64_t pool, void *arg)
 	return verdict(search->m->data_fd);
 }
 
-/* Opens both files, given @pid's descriptor of the control file. */
+/*
+ * Opens both files of @pool into @m. @fd is @pid's descriptor of the control
+ * file. Returns 0 or a negative errno.
+ */
 int pp_proc_open(struct pp_memfd *m, uint64_t pool, pid_t pid, int fd)
 {
 	struct search search = { m, pool };
@@ -197,7 +226,9 @@ int pp_proc_open(struct pp_memfd *m, uint64_t pool, pid_t pid, int fd)
 	control_fd = open_file(pid, fd, pool, true);
 	if (control_fd < 0)
 		return control_fd;
-	/* The data file is opened next, so that is where it usually is. */
+	/*
+	 * The data file is opened right after the control file, so try @fd + 1.
+	 */
 	ret = try_data(pid, fd + 1, pool, &search) ?:
 		      walk_process(pid, false, try_data, &search);
 	if (ret <= 0) {
@@ -217,7 +248,10 @@ static int try_control(pid_t pid, int fd, uint64_t pool, void *arg)
 	return verdict(pp_proc_open(search->m, pool, pid, fd));
 }
 
-/* @name is a PID or "self". See proc_pid_stat(5) for the fields. */
+/*
+ * Parses /proc/@name/stat, where @name is a PID or "self". Returns false on
+ * failure. See proc_pid_stat(5) for the fields.
+ */
 static bool read_process(const char *name, struct process *process)
 {
 	char text[1024], *open_paren, *at;
@@ -246,7 +280,7 @@ static uint64_t hint_of(const struct process *process, uint64_t fd)
 	       process->start_time << HINT_TIME_SHIFT;
 }
 
-/* Returns the hint that leads to this process, and writes its name. */
+/* Returns the hint for this process, and copies its command name to @comm. */
 uint64_t pp_proc_describe(int control_fd, char comm[16])
 {
 	struct process self = { 0 };
@@ -264,8 +298,9 @@ uint64_t pp_proc_pid_namespace(void)
 }
 
 /*
- * Opens the pool's files. ESTALE if no process in sight has them, or EACCES if
- * the one that made the hint still runs but is closed to the caller.
+ * Opens both files of @pool into @m, from the process in @hint or else from any
+ * other. If none can be opened, returns -EACCES when the hinted process is
+ * still running but may not be inspected, and otherwise -ESTALE.
  */
 int pp_proc_find(struct pp_memfd *m, uint64_t pool, uint64_t hint)
 {

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
 /*
- * The allocator: best fit, lowest address first, merging within a segment.
- * Spans and offsets are multiples of PINPOOL_MIN_ALIGN. Each function that
- * changes anything is one step, or part of one.
+ * The allocator. It takes the best fit, with ties going to the lowest address,
+ * and merges free ranges only within a segment. Spans and offsets are multiples
+ * of PINPOOL_MIN_ALIGN. Except for pp_buffer_settle(), each function does at
+ * most one step's work (see control.h), and leaves the commit to its caller.
  */
 #include "backend/memfd/tables.h"
 
-/* How many ranges to try that only fit if they happen to be well aligned. */
+/*
+ * A range that is barely large enough fits only if it happens to be aligned.
+ * After this many misses, look for one that fits at any alignment.
+ */
 #define LUCKY_TRIES 8
 
 static struct pp_block *block_at(struct pp_control *ctl, uint32_t index)
@@ -24,7 +28,9 @@ static bool is_range(const struct pp_block *block)
 	return block && block->cell.type == PP_CELL_RANGE;
 }
 
-/* Makes two blocks neighbours. Either may be 0, for an end of the pool. */
+/*
+ * Links two blocks as neighbours. An index of 0 stands for an end of the pool.
+ */
 static void join(struct pp_control *ctl, uint32_t below, uint32_t above)
 {
 	if (below)
@@ -58,7 +64,7 @@ static struct pp_block *add_range(struct pp_control *ctl,
 	return range;
 }
 
-/* Gives a range new bounds. It goes if nothing lies between them. */
+/* Gives @range new bounds, or frees it if @start equals @end. */
 static void set_range(struct pp_control *ctl, struct pp_block *range,
 		      uint64_t start, uint64_t end)
 {
@@ -74,7 +80,7 @@ static void set_range(struct pp_control *ctl, struct pp_block *range,
 	pp_tree_insert(ctl, &ctl->ranges, range);
 }
 
-/* Puts @block on @span bytes of @range, from @offset. */
+/* Places @block on the @span bytes at @offset, and takes them out of @range. */
 static void carve(struct pp_control *ctl, struct pp_block *range,
 		  struct pp_block *block, uint64_t offset, uint64_t span)
 {
@@ -93,7 +99,10 @@ static void carve(struct pp_control *ctl, struct pp_block *range,
 	pp_add(ctl, ctl->used, span);
 }
 
-/* Makes free memory of @gap, which no block covers any more. */
+/*
+ * Turns @gap, which no block covers any more, into a free range. It merges with
+ * free neighbours in the same segment.
+ */
 static void give_back(struct pp_control *ctl, const struct pp_block *gap)
 {
 	struct pp_block *below = block_at(ctl, gap->below);
@@ -136,7 +145,7 @@ static struct pp_block *find_range(struct pp_control *ctl, uint64_t span,
 	return range;
 }
 
-/* A new buffer on @span bytes, or NULL if no range has room. */
+/* Returns a new buffer of @span bytes, or NULL if no free range has room. */
 struct pp_block *pp_space_take(struct pp_control *ctl, uint64_t span,
 			       uint64_t align)
 {
@@ -153,7 +162,10 @@ struct pp_block *pp_space_take(struct pp_control *ctl, uint64_t span,
 	return buffer;
 }
 
-/* Frees a piece, or a buffer that has no more of them, and its cell. */
+/*
+ * Frees the space and the cell of @block, which is either a piece or a buffer
+ * with no pieces left.
+ */
 static void free_block(struct pp_control *ctl, struct pp_block *block)
 {
 	struct pp_block gap = *block;
@@ -165,7 +177,10 @@ static void free_block(struct pp_control *ctl, struct pp_block *block)
 	}
 }
 
-/* The block where @buffer would go on. An empty one lies at offset 0. */
+/*
+ * Returns the block that @buffer would grow into, or NULL at the pool's end. An
+ * empty buffer grows from offset 0.
+ */
 static struct pp_block *block_after(struct pp_control *ctl,
 				    const struct pp_block *buffer)
 {
@@ -186,7 +201,10 @@ bool pp_space_can_extend(struct pp_control *ctl, struct pp_block *buffer,
 	return end >= buffer->offset + span;
 }
 
-/* Takes one more range towards @span. False if there was nothing to do. */
+/*
+ * Extends @buffer towards @span bytes, by at most one free range. Returns false
+ * if it is already that large. Check pp_space_can_extend() first.
+ */
 bool pp_space_extend(struct pp_control *ctl, struct pp_block *buffer,
 		     uint64_t span)
 {
@@ -212,7 +230,10 @@ bool pp_space_extend(struct pp_control *ctl, struct pp_block *buffer,
 	return true;
 }
 
-/* Gives up one block's part beyond @span. False if there was nothing to do. */
+/*
+ * Shrinks @buffer towards @span bytes, by at most one block. Returns false if
+ * it is already that small.
+ */
 static bool trim(struct pp_control *ctl, struct pp_block *buffer, uint64_t span)
 {
 	struct pp_block *last = block_at(ctl, buffer->last);
@@ -270,7 +291,10 @@ bool pp_space_is_free_from(struct pp_control *ctl, uint64_t offset)
 	return !block || end_of(block) <= offset;
 }
 
-/* Cuts the last segment back towards @target. That part of it is free. */
+/*
+ * Shrinks the pool towards @target, by at most one segment. Check
+ * pp_space_is_free_from() first.
+ */
 void pp_space_shrink(struct pp_control *ctl, uint64_t target)
 {
 	struct pp_block *range = block_at(ctl, ctl->top);
@@ -287,7 +311,9 @@ void pp_space_shrink(struct pp_control *ctl, uint64_t target)
 		return;
 	}
 	pp_set(ctl, segment->end, end);
-	/* In a segment of mixed pages, assume that the huge ones went. */
+	/*
+	 * If the segment has mixed page sizes, assume that huge pages were cut.
+	 */
 	pp_sub(ctl, segment->huge_bytes, pp_min(cut, segment->huge_bytes));
 }
 
@@ -297,7 +323,11 @@ static void destroy(struct pp_control *ctl, struct pp_block *buffer)
 	pp_sub(ctl, ctl->nr_buffers, 1);
 }
 
-/* A step may do this once: it can leave the rest to pp_buffer_settle(). */
+/*
+ * Drops a reference to @buffer, and frees it with the last one. A buffer that
+ * has pieces is only recorded in ctl->unsettled, for pp_buffer_settle() to
+ * free. That field holds one buffer, so call this at most once in a step.
+ */
 void pp_buffer_put(struct pp_control *ctl, struct pp_block *buffer)
 {
 	pp_sub(ctl, buffer->refs, 1);
@@ -312,9 +342,10 @@ void pp_buffer_put(struct pp_control *ctl, struct pp_block *buffer)
 }
 
 /*
- * Commits, and then does what can be too long for one step, since a buffer may
- * have any number of pieces and of holders: brings the unsettled buffer's space
- * and holds in line with its length, and frees it if it has no reference.
+ * Commits, and then finishes the work on the buffer in ctl->unsettled, if any.
+ * It trims the buffer's space to its length, updates its holders' byte counts,
+ * and frees it if its refcount is 0. This takes many steps, because a buffer
+ * may have any number of pieces and holders.
  */
 void pp_buffer_settle(struct pp_control *ctl)
 {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Changing a pool's tables. The caller holds the pool's mutex. */
+/*
+ * Reading and changing a pool's tables. Every function here needs the pool's
+ * mutex. control.h explains cells, steps and commits.
+ */
 #ifndef PP_MEMFD_TABLES_H
 #define PP_MEMFD_TABLES_H
 
@@ -64,7 +67,7 @@ static inline struct pp_member *pp_member_find(struct pp_control *ctl,
 	return member && member->id == id ? member : NULL;
 }
 
-/* The space that a buffer of @length bytes takes up. */
+/* Returns the space that a buffer of @length bytes takes up in the pool. */
 static inline uint64_t pp_span(uint64_t length)
 {
 	return pp_round_up(length, PINPOOL_MIN_ALIGN);

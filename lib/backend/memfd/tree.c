@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Ordered sets of cells, as treaps. A change writes two links on average, which
- * keeps the undo log short, and a node needs no room for a parent or a colour:
- * its rank is a hash of its index.
+ * keeps the undo log short. A node's rank (its heap priority) is a hash of its
+ * index, so a node stores no rank, parent or colour.
  */
 #include "backend/memfd/tables.h"
 
@@ -16,7 +16,7 @@ static bool is_before(const struct pp_node *node, uint64_t key, uint64_t tie)
 	return node->key != key ? node->key < key : node->tie < tie;
 }
 
-/* The link from @parent that leads towards @node. */
+/* Returns the child link of @parent on whose side @node belongs. */
 static uint32_t *link_towards(struct pp_node *parent,
 			      const struct pp_node *node)
 {
@@ -38,7 +38,9 @@ void pp_tree_insert(struct pp_control *ctl, uint32_t *root, void *cell)
 	rest = *link;
 	pp_set(ctl, *link, index);
 
-	/* Split what hung there between the node's two sides. */
+	/*
+	 * Split the displaced subtree into the node's left and right children.
+	 */
 	while (rest) {
 		struct pp_node *other = pp_cell(ctl, rest);
 
@@ -66,7 +68,7 @@ void pp_tree_remove(struct pp_control *ctl, uint32_t *root, void *cell)
 	while (*link != index)
 		link = link_towards(pp_cell(ctl, *link), node);
 
-	/* Zip its two sides together. */
+	/* Merge the node's two subtrees, in order of rank. */
 	while (smaller && larger) {
 		struct pp_cell *top;
 
@@ -85,7 +87,7 @@ void pp_tree_remove(struct pp_control *ctl, uint32_t *root, void *cell)
 	pp_set(ctl, *link, smaller ? smaller : larger);
 }
 
-/* The first node that is not before @key and @tie. */
+/* Returns the first node that does not sort before (@key, @tie), or NULL. */
 void *pp_tree_from(struct pp_control *ctl, uint32_t root, uint64_t key,
 		   uint64_t tie)
 {
