@@ -13,7 +13,10 @@ size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
 {
 	size_t done = 0;
 
-	/* A batch that stops early keeps its error, which the next one gives. */
+	/*
+	 * A batch that stops early returns only its count. The next batch
+	 * starts with the item that failed, and so returns the error.
+	 */
 	while (done < count) {
 		struct pinpool_ioc_batch arg = {
 			.size = sizeof(arg),
@@ -157,7 +160,9 @@ void pp_buf_disinherit(struct pinpool_buf *buf)
 	}
 }
 
-/* All that has to be done before the kernel's reference goes. */
+/*
+ * Runs @buf's release callback, and takes it off the list of inherited buffers.
+ */
 static void detach(struct pinpool_buf *buf)
 {
 	if (pp_unlikely(buf->on_release)) {
@@ -197,7 +202,10 @@ PP_HOT void pinpool_release(struct pinpool_buf *buf)
 	discard(buf);
 }
 
-/* Releases the first of @bufs and those of its pool that follow it. */
+/*
+ * Releases bufs[0], and the handles of the same pool that directly follow it,
+ * in one batch. Returns how many entries of @bufs it consumed.
+ */
 static size_t release_run(struct pinpool_buf *const *bufs, size_t count)
 {
 	struct pinpool_ioc_release args[RELEASES_AT_ONCE];
@@ -222,7 +230,7 @@ static size_t release_run(struct pinpool_buf *const *bufs, size_t count)
 			};
 		pp_buf_free(buf);
 	}
-	/* One that fails must not keep the rest. */
+	/* If one release fails, skip it and go on with the rest. */
 	for (done = 0; done < held; done++)
 		done += pp_batch(pool, PINPOOL_IOC_RELEASE, args + done,
 				 sizeof(args[0]), held - done, &err);

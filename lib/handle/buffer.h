@@ -1,48 +1,61 @@
 /* SPDX-License-Identifier: MIT */
-/* A buffer's handle, which owns one of its member's references on the buffer. */
+/*
+ * A buffer's handle. It owns one reference that its member holds on the buffer.
+ */
 #ifndef PP_HANDLE_BUFFER_H
 #define PP_HANDLE_BUFFER_H
 
 #include "handle/map.h"
 
-/* An internal flag of a buffer's handle: the buffer has a pool to itself. */
+/*
+ * An internal flag in pinpool_buf.flags: the buffer is the only one in its
+ * pool.
+ */
 #define PP_BUF_WHOLE_PAGES (1U << 31)
 
 /* The fields are constant, except that resizing changes @offset and @length. */
 struct pinpool_buf {
-	struct pinpool *pool; /* counted in its refs */
+	struct pinpool *pool; /* the handle holds one of pool->refs */
 	uint64_t id;
 	uint64_t offset;
 	atomic_uint_least64_t length;
-	uint64_t origin; /* its address in the maker of its ticket, or here */
+	/* its address in the process that made the ticket, or else here */
+	uint64_t origin;
 	unsigned int flags;
-	unsigned int generation; /* of the process that has the reference */
+	/* pp_generation of the process that holds it */
+	unsigned int generation;
 
-	LIST_ENTRY(pinpool_buf) link; /* with INHERIT; the registry's lock */
+	/* in pp_registry.inherited, if PINPOOL_INHERIT is set */
+	LIST_ENTRY(pinpool_buf) link;
 
 	/*
-	 * These are for the layer that made the handle. @on_release is called
-	 * once, with no lock held, before the handle is freed. A release calls
-	 * it while the buffer is still held, and a send after it has moved. It
-	 * is also called for a handle that a forked child inherited.
+	 * The layer that made the handle may set these two. @on_release is
+	 * called once, with no lock held, before the handle is freed. On a
+	 * release the buffer is still held at that point. On a send the
+	 * reference may already have moved to the ticket. It is also called
+	 * when a forked child frees a handle that it inherited.
 	 */
 	void (*on_release)(struct pinpool_buf *buf);
 	void *private;
 };
 
 /*
- * Makes a handle for a reference that an ioctl has just given this member, and
- * maps the buffer. The handle gets @flags. On failure the reference is dropped.
+ * Wraps a reference that an ioctl has just given this member in a new handle
+ * with @flags, and maps the buffer. On failure, drops the reference and returns
+ * NULL.
  */
 struct pinpool_buf *pp_buf_new(struct pinpool *pool,
 			       const struct pinpool_extent *extent,
 			       unsigned int flags);
 
-/* Fills in a handle that the caller allocated, for a buffer that is mapped. */
+/* Initialises a handle that the caller allocated. The buffer must be mapped. */
 void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,
 		 const struct pinpool_extent *extent, unsigned int flags);
 
-/* Frees a handle without releasing its buffer, whose reference has moved. */
+/*
+ * Frees a handle without dropping its reference. Use it when the reference has
+ * moved to a ticket, or is dropped separately.
+ */
 void pp_buf_free(struct pinpool_buf *buf);
 
 /* Clears PINPOOL_INHERIT, so that children forked from now on do not hold @buf. */
@@ -50,7 +63,10 @@ void pp_buf_disinherit(struct pinpool_buf *buf);
 
 int pp_fail_buf(const struct pinpool_buf *buf);
 
-/* Fails with EINVAL for NULL, and ENOTCONN if only the parent holds @buf. */
+/*
+ * Returns 0 if this process may use @buf. Returns -EINVAL if it is NULL, and
+ * -ENOTCONN if it was inherited through fork() and only the parent holds it.
+ */
 static inline int pp_buf_check(const struct pinpool_buf *buf)
 {
 	if (pp_unlikely(!buf || buf->generation != pp_generation))
@@ -58,7 +74,7 @@ static inline int pp_buf_check(const struct pinpool_buf *buf)
 	return 0;
 }
 
-/* Sets the length in place and maps it; the pool must be large enough. */
+/* Resizes @buf in place, and maps any new part. It does not grow the pool. */
 int pp_buf_resize(struct pinpool_buf *buf, uint64_t length);
 
 static inline char *pp_buf_data(const struct pinpool_buf *buf)
@@ -66,14 +82,18 @@ static inline char *pp_buf_data(const struct pinpool_buf *buf)
 	return buf->pool->base + buf->offset;
 }
 
-/* These take and drop a reference that has no handle. They set no message. */
+/*
+ * These take and drop a reference to the buffer @id without a handle. Failure
+ * of the ioctl does not set the error message.
+ */
 int pp_hold_id(struct pinpool *pool, uint64_t id,
 	       struct pinpool_extent *extent);
 void pp_release_id(struct pinpool *pool, uint64_t id);
 
 /*
- * Must follow each drop of a reference, except by pp_cuda_release(). It ends the
- * CUDA registrations that another thread left in place for that reference.
+ * Call this after dropping any reference, except through pp_cuda_release().
+ * Another thread may have kept a buffer's CUDA registrations only because that
+ * reference existed, and this removes them.
  */
 void pp_released(struct pinpool *pool);
 
@@ -81,8 +101,9 @@ size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
 		     size_t stride, size_t count, int *err);
 
 /*
- * Runs @command on each of @count arguments, up to the first that fails.
- * Returns how many succeeded, and puts 0 or the error in @err. Sets no message.
+ * Runs the ioctl @command on each of the @count structs at @args, which are
+ * @stride bytes apart, and stops at the first failure. Returns how many
+ * succeeded, and sets *@err to 0 or the error. Does not set the error message.
  */
 static inline size_t pp_batch(struct pinpool *pool, unsigned int command,
 			      void *args, size_t stride, size_t count, int *err)

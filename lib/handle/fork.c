@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * What fork() does to handles. A child becomes a member of a pool when it
- * first uses it, so that fork and exec costs next to nothing. Only buffers that
- * are marked INHERIT cannot wait: their parent might release them first.
+ * The fork handlers. A child joins a pool only when it first uses it, so a
+ * fork() followed by exec() costs almost nothing. The exception is a buffer
+ * marked PINPOOL_INHERIT. The child takes a reference to it before fork()
+ * returns in the parent, which might otherwise release it first.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,7 +12,10 @@
 #include "handle/registration.h"
 #include "handle/registry.h"
 
-/* The child writes to it once it holds its buffers. The registry's lock. */
+/*
+ * The pipe on which the child tells the parent that it holds its inherited
+ * buffers. Guarded by pp_registry.lock.
+ */
 static int held[2];
 
 static void prepare(void)
@@ -20,7 +24,10 @@ static void prepare(void)
 
 	pthread_mutex_lock(&pp_registry.join_lock);
 	pthread_mutex_lock(&pp_registry.lock);
-	/* Without the pipe the child may be too late, and then has no buffer. */
+	/*
+	 * If pipe2() fails, the parent does not wait. The child then loses any
+	 * buffer that the parent releases first.
+	 */
 	if (LIST_EMPTY(&pp_registry.inherited) || pipe2(held, O_CLOEXEC))
 		held[0] = -1;
 	errno = saved;
@@ -50,7 +57,10 @@ static void inherit_pool(struct pinpool *pool)
 	pool->ready = pool->mapped;
 	if (pool->cuda)
 		pp_cuda_close(pool, 1);
-	/* The child has claimed nothing, and must not keep the pool alive. */
+	/*
+	 * Drop the cache's reference: it was for the parent's tickets, and the
+	 * child must not keep the pool alive.
+	 */
 	if (pool->cached) {
 		pool->cached = false;
 		pp_pool_put(pool);

@@ -7,7 +7,10 @@
 
 int pp_pool_rejoin(struct pinpool *pool);
 
-/* Makes a forked child a member, on its first use of the pool. */
+/*
+ * Makes a forked child a member on its first use of the pool. Otherwise it is a
+ * no-op. Returns 0 or a negative errno.
+ */
 static inline int pp_pool_ready(struct pinpool *pool)
 {
 	if (pp_unlikely(pool->generation != pp_generation))
@@ -16,9 +19,9 @@ static inline int pp_pool_ready(struct pinpool *pool)
 }
 
 /*
- * Makes an ioctl as this process's member. Returns its result or a negative
- * errno, for which the caller sets the message with pp_fail_call(). The caller
- * must not hold pool->lock.
+ * Runs an ioctl as this process's member, rejoining first after a fork. Returns
+ * the ioctl's result or a negative errno. The caller sets the error message,
+ * with pp_fail_call(), and must not hold pool->lock.
  */
 static inline int pp_call(struct pinpool *pool, unsigned int command, void *arg)
 {
@@ -34,10 +37,13 @@ int pp_map_reserve(struct pinpool *pool);
 int pp_map_open(struct pinpool *pool, uint64_t end);
 void pp_map_trim(struct pinpool *pool, uint64_t end);
 
-/* Maps, faults in and, with use_cuda, registers the pool below offset @end. */
+/*
+ * Makes the pool accessible below the offset @end, faults it in, and registers
+ * it with CUDA if pool->use_cuda is set. Takes pool->lock.
+ */
 int pp_pool_map(struct pinpool *pool, uint64_t end);
 
-/* The same, with no function call if that part is ready. */
+/* Like pp_pool_map(), with an inline fast path for a part that is ready. */
 static inline int pp_pool_reach(struct pinpool *pool, uint64_t end)
 {
 	return pp_unlikely(end > pool->ready) ? pp_pool_map(pool, end) : 0;
@@ -51,9 +57,9 @@ static inline int pp_pool_reach(struct pinpool *pool, uint64_t end)
 int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts);
 
 /*
- * Makes the mapping of a PP_PROTECTED handle read-only for good, and with it
- * the handle's buffers and tickets. The member keeps its rights, and the mapping
- * is writable again for the duration of each call that registers it with CUDA.
+ * Makes the mapping of a PP_PROTECTED handle permanently read-only. Its buffers
+ * and tickets then count as read-only too. The member itself stays read-write,
+ * because each CUDA registration must briefly make the mapping writable.
  */
 int pp_pool_protect(struct pinpool *pool);
 

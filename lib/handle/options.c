@@ -86,7 +86,11 @@ void pp_opts_inherit_cuda(struct pinpool_opts *opts,
 {
 	if (!opts->cuda_device)
 		opts->cuda_device = pool->cuda_device;
-	/* Where a block would not fit in a chunk, the caller's value wins. */
+	/*
+	 * A block must fit in a chunk. If the caller set only one of the two,
+	 * and the pool's value for the other conflicts with it, that other
+	 * field stays 0 and gets its default.
+	 */
 	if (!opts->cuda_chunk &&
 	    (!opts->cuda_block || opts->cuda_block <= pool->cuda_chunk))
 		opts->cuda_chunk = pool->cuda_chunk;

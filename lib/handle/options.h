@@ -6,13 +6,14 @@
 #include <pinpool/pool.h>
 
 /*
- * Copies the caller's options, which may be NULL, into @opts. Checks every
- * field, and the flags against @allowed. Messages name the function @call.
+ * Copies the caller's options @from, which may be NULL, into @opts. Checks
+ * every field, and refuses flags outside @allowed. @call is the name of the
+ * public function, for error messages.
  */
 int pp_opts_load(struct pinpool_opts *opts, const struct pinpool_opts *from,
 		 unsigned int allowed, const char *call);
 
-/* Gives each cuda_* field that is 0 in @opts the value that the @pool has. */
+/* Fills each cuda_* field that is 0 in @opts from the pool's options, @pool. */
 void pp_opts_inherit_cuda(struct pinpool_opts *opts,
 			  const struct pinpool_opts *pool);
 

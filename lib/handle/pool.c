@@ -11,9 +11,10 @@
 #include "handle/stats.h"
 
 /*
- * Runs after the constructor in base/fork.c, and before any of the program's.
- * It is here because a static link takes only the objects that are referred to,
- * and every program that has a handle refers to this one.
+ * Installs the fork handlers. It runs after the constructor in base/fork.c, and
+ * before the program's own. It is in this file because a static link includes
+ * only the objects that are referenced, and every program that has a handle
+ * references this one.
  */
 __attribute__((constructor(102))) static void start(void)
 {
@@ -76,7 +77,7 @@ int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket)
 						    pool->secret_rw;
 	uint64_t ours[2], theirs[2];
 
-	/* In constant time: a server may be trying tickets for a stranger. */
+	/* Compare in constant time, as the ticket may come from an attacker. */
 	memcpy(ours, secret, sizeof(ours));
 	memcpy(theirs, ticket->secret, sizeof(theirs));
 	if (((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) ||
@@ -87,8 +88,11 @@ int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket)
 }
 
 /*
- * Called with the join lock held. If the secret is wrong, it sets *@refused to
- * a reference that the caller drops once it has let go of that lock.
+ * Returns a reference to this process's handle for the ticket's pool, joining
+ * the pool if there is none. Needs pp_registry.join_lock.
+ *
+ * Returns NULL on failure. If the secret was wrong, it also sets *@refused to a
+ * reference, which the caller must drop after releasing join_lock.
  */
 static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 				    const struct pinpool_opts *opts, bool guest,
@@ -106,8 +110,11 @@ static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 		if (pp_conn_join(ticket, flags, &conn))
 			return NULL;
 		/*
-		 * A read-only member is not told the read-write secret, so it
-		 * took a join to check that. One such member is enough.
+		 * A read-write ticket is being used to join read-only. An
+		 * existing read-only handle does not know the read-write
+		 * secret, so only the join above could verify the ticket. Now
+		 * that it has, reuse such a handle and close the new
+		 * connection.
 		 */
 		demoted.read_only = true;
 		if (demote)

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A pool's handle. In this folder and those above it, a function that fails
- * sets the message for pinpool_last_error(), unless its comment says that it
- * does not. One that returns a pointer then returns NULL, with errno set.
+ * A pool's handle.
  *
- * Locks are taken in this order: a pool's grow_lock, the registry's join_lock,
- * the pool's lock, the registry's lock. A forked child gets fresh pool locks,
- * so what they guard must be valid after every single write.
+ * In this layer and those above it, a function that fails sets the message for
+ * pinpool_last_error(), unless its comment says otherwise. It returns a
+ * negative errno or, if it returns a pointer, NULL with errno set.
+ *
+ * Locks are taken in this order: pool->grow_lock, pp_registry.join_lock,
+ * pool->lock, pp_registry.lock. A forked child reinitialises a pool's two
+ * mutexes, even if another thread held them. So the fields that they guard must
+ * be consistent after every single write.
  */
 #ifndef PP_HANDLE_POOL_H
 #define PP_HANDLE_POOL_H
@@ -23,13 +26,14 @@
 
 /*
  * An internal flag in struct pinpool_opts. It asks for a handle that will be
- * passed to pp_pool_protect(), and is shared only with joins that ask the same.
+ * passed to pp_pool_protect(). Such a handle is shared only with other joins
+ * that set this flag.
  */
 #define PP_PROTECTED (1U << 30)
 
 struct pinpool {
-	/* Fixed once the pool is in the registry. */
-	struct pp_conn *conn; /* use pp_call(), or pp_pool_ready() first */
+	/* These fields are constant once the pool is in the registry. */
+	struct pp_conn *conn; /* use pp_call(), or call pp_pool_ready() first */
 	uint64_t id;
 	char *base;
 	uint64_t max_size;
@@ -41,37 +45,45 @@ struct pinpool {
 	bool guest; /* joined by a claim */
 	uint8_t secret_ro[PINPOOL_SECRET_SIZE];
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
-	struct pinpool_opts opts; /* of whoever made the handle; no title */
+	/* the options of the call that made this handle, without the title */
+	struct pinpool_opts opts;
 
 	/*
-	 * One for each open, each buffer handle and the cache. It reaches zero
-	 * only under the registry's lock.
+	 * The refcount: one for each open, one for each buffer handle, and one
+	 * for the cache. It reaches zero only under pp_registry.lock.
 	 */
 	atomic_size_t refs;
 
-	/* It may have tickets out that the cache knows nothing of. */
+	/*
+	 * Set by a send. It makes the last pp_pool_put() check for unclaimed
+	 * tickets, and cache the pool if there are any.
+	 */
 	atomic_bool sent;
 
 	/* Written under the registry's lock. */
 	LIST_ENTRY(pinpool) link;
 	atomic_bool cached;
-	size_t opens; /* opts.progress is set only while there are any */
+	size_t opens; /* opts.progress is cleared when this drops to 0 */
 
 	/* Lets one thread at a time change the pool's size. */
 	pthread_mutex_t grow_lock;
 
-	/* Guards writes to the rest, the mapping's protection, and *cuda. */
+	/*
+	 * Guards writes to the fields below, the mapping's protection and
+	 * *cuda.
+	 */
 	pthread_mutex_t lock;
-	atomic_uint generation; /* of the process that is the member */
+	atomic_uint generation; /* pp_generation of the process that joined */
 	uint64_t member;
 	uint64_t mapped; /* accessible and faulted in below this offset */
-	atomic_uint_least64_t ready; /* with use_cuda, also registered */
+	/* as @mapped, and registered if use_cuda */
+	atomic_uint_least64_t ready;
 	atomic_bool use_cuda;
 	atomic_bool write_protected;
 
 	/* These belong to table.c and registration.c. */
 	void *_Atomic cuda;
-	atomic_size_t ranges; /* registrations that belong to buffers */
+	atomic_size_t ranges; /* the number of chunks that buffers own */
 };
 
 /*
@@ -82,9 +94,9 @@ struct pinpool *pp_pool_new(struct pp_conn *conn,
 			    const struct pinpool_opts *opts);
 
 /*
- * Joins and maps the ticket's pool, or fails with ESTALE if it is gone. A claim
- * joins as a @guest, and drops the result with pp_pool_put(). Any other caller
- * drops it with pinpool_close().
+ * Joins and maps the ticket's pool. Fails with ESTALE if the pool is gone. A
+ * claim passes @guest, and drops the result with pp_pool_put(). Any other
+ * caller drops it with pinpool_close().
  */
 struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 			     const struct pinpool_opts *opts, bool guest);

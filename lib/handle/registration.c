@@ -17,15 +17,19 @@ int pp_cuda_enable(struct pinpool *pool, const struct pinpool_opts *opts)
 	if (!cuda)
 		return -ENOMEM;
 	/*
-	 * The GPU may be using those ranges, so they cannot be registered anew,
-	 * and going around them would leave cuts in later buffers for good.
+	 * Ranges that were registered by hand cannot be registered afresh,
+	 * because the GPU may be using them. Registering around them would
+	 * leave permanent cuts inside the buffers that later use that space.
 	 */
 	if (pool->ranges && !cuda->by_hand)
 		return pp_fail(
 			EEXIST,
 			"cannot register the pool with CUDA: ranges in it are registered by hand; unregister or release those first");
 	cuda->plan = plan;
-	/* A read-only pool that cannot be registered still works, staged. */
+	/*
+	 * A read-only pool that cannot be registered still works, with staged
+	 * copies.
+	 */
 	if (err)
 		cuda->by_hand = true;
 	return 0;
@@ -46,7 +50,10 @@ int pp_cuda_register(struct pinpool *pool, uint64_t ready, uint64_t end)
 		if (!err)
 			cuda->done = stop;
 	}
-	/* A GPU may claim to take read-only memory, and refuse this mapping. */
+	/*
+	 * A GPU may report support for read-only memory, yet refuse this
+	 * mapping.
+	 */
 	if (pool->read_only && err && err != -ENOMEM && err != -EEXIST) {
 		cuda->by_hand = true;
 		return 0;
@@ -81,7 +88,10 @@ void pp_cuda_close(struct pinpool *pool, int forked)
 	free(cuda);
 }
 
-/* The back end counts this process's handles, so that nothing else has to. */
+/*
+ * Returns how many references this member holds on the buffer @id, or 0 on
+ * error. It asks the back end, so that the library needs no count of its own.
+ */
 static uint32_t handles(struct pinpool *pool, uint64_t id)
 {
 	struct pinpool_buffer_rec rec;
@@ -93,8 +103,8 @@ static uint32_t handles(struct pinpool *pool, uint64_t id)
 }
 
 /*
- * Where the last chunk that belongs to @buf ends, or 0 if it has none. After a
- * truncation, that can be past the end of the buffer.
+ * Returns the end offset of the last chunk that @buf owns, or 0 if it owns
+ * none. After a truncation, that can be past the end of the buffer.
  */
 static uint64_t owned_end(const struct pinpool_buf *buf)
 {
@@ -120,8 +130,9 @@ void pp_cuda_release(struct pinpool_buf *buf)
 	uint64_t end;
 
 	/*
-	 * The last count and the release are one step under the lock, so that
-	 * of two threads that release at once, one sees the last handle.
+	 * Hold pool->lock from the last count until the release. Otherwise two
+	 * threads that release at once could each count two handles, and
+	 * neither would unregister the buffer.
 	 */
 	pthread_mutex_lock(&pool->lock);
 	while ((end = owned_end(buf)) && handles(pool, buf->id) <= 1)

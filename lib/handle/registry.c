@@ -63,7 +63,12 @@ void pp_pool_destroy(struct pinpool *pool)
 	errno = saved;
 }
 
-/* False, with the reference kept, if it is the last one of a sender to @stay. */
+/*
+ * Drops a reference, destroys the pool if it was the last, and returns true.
+ * There is one exception: if @stay is set, the reference is the last and
+ * pool->sent is set, it clears pool->sent, keeps the reference and returns
+ * false. The caller then checks for unclaimed tickets.
+ */
 static bool drop(struct pinpool *pool, bool stay)
 {
 	size_t refs = atomic_load_explicit(&pool->refs, memory_order_relaxed);
@@ -116,7 +121,10 @@ void pinpool_close(struct pinpool *pool)
 {
 	if (!pool)
 		return;
-	/* Buffers and the cache can keep the pool after the argument has gone. */
+	/*
+	 * Buffers or the cache may keep the pool alive after the caller has
+	 * freed progress_arg, so the last close removes the callback.
+	 */
 	pthread_mutex_lock(&pp_registry.lock);
 	if (!--pool->opens)
 		pool->opts.progress = NULL;
@@ -124,7 +132,10 @@ void pinpool_close(struct pinpool *pool)
 	drop(pool, false);
 }
 
-/* Whether leaving would end a ticket, or start its grace. */
+/*
+ * Returns whether this member is the keeper of any ticket. Leaving would end
+ * such a ticket, or start its grace period.
+ */
 static bool has_own_tickets(struct pinpool *pool)
 {
 	struct pinpool_member_rec rec;
@@ -144,13 +155,21 @@ static bool should_leave(struct pinpool *pool, bool flush)
 		return !has_own_tickets(pool);
 	if (pp_conn_query(pool->conn, pool->id, &rec) || rec.tickets)
 		return false;
-	/* A sender stays only for its tickets, a guest for what may yet come. */
+	/*
+	 * The pool has no tickets, so a sender has no reason to stay. A guest
+	 * stays while more tickets may come, which is while the pool has a
+	 * member that is not a guest, has more buffers than labels, or is
+	 * persistent.
+	 */
 	return !pool->guest ||
 	       (rec.members == rec.guests && rec.buffers <= rec.labels &&
 		!(rec.state & PINPOOL_POOL_PERSISTENT));
 }
 
-/* Moves the caller's reference from @pool to the next one that is idle. */
+/*
+ * Drops the caller's reference to @pool, and returns a reference to the next
+ * pool that only the cache holds, or NULL. A NULL @pool starts the walk.
+ */
 static struct pinpool *next_idle(struct pinpool *pool)
 {
 	struct pinpool *next;
@@ -171,7 +190,9 @@ static bool uncache(struct pinpool *pool)
 	bool idle;
 
 	pthread_mutex_lock(&pp_registry.lock);
-	/* The cache's and the caller's: a claim may have come meanwhile. */
+	/*
+	 * Expect the cache's reference and the caller's. A claim may add more.
+	 */
 	idle = pool->refs == 2;
 	if (idle) {
 		pool->cached = false;
@@ -190,14 +211,20 @@ static bool sweep(bool flush)
 
 	pthread_mutex_lock(&pp_registry.join_lock);
 	while ((pool = next_idle(pool))) {
-		/* A send that the next question misses sets it again. */
+		/*
+		 * Clear this before asking about tickets: a later send sets it
+		 * again.
+		 */
 		pool->sent = false;
 		if (!should_leave(pool, flush) || !uncache(pool))
 			continue;
 		left = true;
 		if (!pool->cuda)
 			continue;
-		/* Unregistering waits for the GPU; joins and forks must not. */
+		/*
+		 * Destroying this pool unregisters it, which waits for the GPU.
+		 * Release join_lock so that joins and forks do not wait too.
+		 */
 		pthread_mutex_unlock(&pp_registry.join_lock);
 		pp_pool_put(pool);
 		pthread_mutex_lock(&pp_registry.join_lock);
@@ -244,7 +271,9 @@ void pp_pool_cache(struct pinpool *pool)
 		pp_pool_get(pool)->cached = true;
 		pp_registry.cached++;
 	}
-	/* Without the thread, joins and growths still sweep. */
+	/*
+	 * If the thread cannot start, joins and growths still sweep the cache.
+	 */
 	if (!pp_registry.sweeping &&
 	    !pp_thread_start(&thread, sweep_while_cached, NULL)) {
 		pthread_detach(thread);

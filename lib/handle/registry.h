@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The pools that this process is a member of, and the cache that keeps it a
- * member of some while it has no handle on them.
+ * The registry lists the pools that this process is a member of. Its cache is
+ * an extra reference on some of them, which keeps the process a member after
+ * the program has dropped its last handle.
  */
 #ifndef PP_HANDLE_REGISTRY_H
 #define PP_HANDLE_REGISTRY_H
@@ -9,21 +10,26 @@
 #include "handle/pool.h"
 
 struct pp_registry {
-	/* Held while a pool is joined or swept, so that each happens once. */
+	/*
+	 * Held while joining or sweeping, so that no pool is joined or left
+	 * twice.
+	 */
 	pthread_mutex_t join_lock;
 
-	/* Guards the rest. */
+	/* Guards the fields below. */
 	pthread_mutex_t lock;
 	LIST_HEAD(, pinpool) pools;
 	LIST_HEAD(, pinpool_buf) inherited; /* those marked PINPOOL_INHERIT */
-	unsigned int cached; /* how many of the pools */
-	bool sweeping; /* the thread that sweeps them is running */
+	unsigned int cached; /* the number of pools in the cache */
+	bool sweeping; /* the "pinpool-sweep" thread is running */
 	pthread_cond_t none_cached;
 };
 
 extern struct pp_registry pp_registry;
 
-/* Empties the cache and forgets its thread, at load time and in a child. */
+/*
+ * Resets the cache's count and its thread's state, at load time and after fork.
+ */
 void pp_registry_reset(void);
 void pp_registry_add(struct pinpool *pool);
 
@@ -31,8 +37,10 @@ void pp_registry_add(struct pinpool *pool);
 void pp_watch_forks(void);
 
 /*
- * Returns a new reference on a handle, other than @skip, that has the rights
- * that @ticket gives. Prefers a read-write one. Does not check the secret.
+ * Returns a new reference to a handle for @ticket's pool, or NULL. The handle
+ * is not @skip, has at least the rights that @ticket gives, and has
+ * PP_PROTECTED exactly if @protected. A read-write handle is preferred. This
+ * does not check the ticket's secret, or set the error message.
  */
 struct pinpool *pp_registry_find(const struct pp_ticket *ticket, bool protected,
 				 const struct pinpool *skip);
@@ -45,8 +53,9 @@ static inline struct pinpool *pp_pool_get(struct pinpool *pool)
 }
 
 /*
- * Drops a reference. If it is the last and tickets that this process sent may
- * be unclaimed, the cache keeps the pool. Allows NULL, and preserves errno.
+ * Drops a reference. If it is the last, this process has sent a ticket, and the
+ * pool still has unclaimed tickets, then the pool moves to the cache instead of
+ * being freed. It is a no-op for NULL, and preserves errno.
  */
 void pp_pool_put(struct pinpool *pool);
 
@@ -54,16 +63,22 @@ void pp_pool_put(struct pinpool *pool);
 void pp_pool_destroy(struct pinpool *pool);
 
 /*
- * Turns the caller's reference into one for pinpool_close(). If nobody else has
- * the pool open, it takes the progress callback of @opts, which may be NULL.
+ * Turns the caller's reference into one that pinpool_close() drops, and returns
+ * @pool. If the pool is not already open, it adopts the progress callback in
+ * @opts, which may be NULL.
  */
 struct pinpool *pp_pool_open(struct pinpool *pool,
 			     const struct pinpool_opts *opts);
 
-/* Keeps this process a member until pp_sweep() sees no more use for that. */
+/*
+ * Adds @pool to the cache, which keeps it until pp_sweep() finds it unneeded.
+ */
 void pp_pool_cache(struct pinpool *pool);
 
-/* Leaves the cached pools that are of no more use. True if there were any. */
+/*
+ * Leaves the cached pools that are no longer needed. Returns whether it left
+ * any.
+ */
 bool pp_sweep(void);
 
 #endif /* PP_HANDLE_REGISTRY_H */

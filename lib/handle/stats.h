@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Questions about a handle's pool. */
+/* Querying the back end about a handle's pool. */
 #ifndef PP_HANDLE_STATS_H
 #define PP_HANDLE_STATS_H
 
@@ -17,7 +17,10 @@ int pp_pool_list(struct pinpool *pool, uint32_t kind, size_t stride,
 void pp_member_stats(const struct pinpool_member_rec *rec,
 		     struct pinpool_member_stats *stats);
 
-/* These check and fill a caller's array, whose records have @stride bytes. */
+/*
+ * These check, and store one record in, a caller's array whose elements are
+ * @stride bytes apart.
+ */
 int pp_members_check(const struct pinpool_member_stats *members, size_t stride,
 		     const char *call);
 void pp_members_store(struct pinpool_member_stats *members, size_t slot,

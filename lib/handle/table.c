@@ -7,8 +7,9 @@
 #include "handle/table.h"
 
 /*
- * A copy cannot span two registrations, so a range stays whole for as long as
- * the driver allows, unless the caller has said where it can be cut.
+ * The default sizes of a chunk. A CUDA copy cannot span two registrations, so a
+ * range is registered in chunks as large as possible. If the caller gave
+ * cuda_block, which says where cuts are safe, smaller chunks are used.
  */
 #define WHOLE_CHUNK (256 * PP_GIB)
 #define BLOCK_CHUNK PP_GIB
@@ -132,7 +133,11 @@ static unsigned int register_chunk(const struct pinpool *pool,
 	return result;
 }
 
-/* Drivers and kernels have limits on one call that they do not announce. */
+/*
+ * Halves plan->chunk after the driver refused @refused bytes, and returns
+ * whether to try again. Drivers and kernels have undocumented limits on the
+ * size of one registration.
+ */
 static bool try_less(struct pp_cuda_plan *plan, unsigned int result,
 		     uint64_t refused)
 {
@@ -153,7 +158,10 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 				 .owner = plan->owner };
 	struct pp_cuda *cuda = pool->cuda;
 	size_t i = pp_cuda_search(cuda, start);
-	/* A refusal may pass, so it shortens the chunks of this range only. */
+	/*
+	 * A refusal may be temporary, so shorten the chunks in a copy of the
+	 * plan.
+	 */
 	struct pp_cuda_plan now = *plan;
 	unsigned int result = 0;
 
@@ -193,7 +201,9 @@ static void unregister_chunk(struct pinpool *pool, struct pp_chunk chunk)
 	struct pp_cuda_scope scope;
 
 	pthread_mutex_unlock(&pool->lock);
-	/* This fails only once the context, and so the registration, is gone. */
+	/*
+	 * This fails only if the context is gone, and the registration with it.
+	 */
 	if (!pp_cuda_enter(&scope, chunk.context)) {
 		pp_cu.MemHostUnregister(pool->base + chunk.start);
 		pp_cuda_leave(&scope);
@@ -219,7 +229,10 @@ size_t pp_cuda_remove(struct pinpool *pool, uint64_t start, uint64_t end,
 	if (!marked)
 		return 0;
 
-	/* Other threads may move the chunks, so each is found by its offset. */
+	/*
+	 * The table can change while unregister_chunk() has the lock released,
+	 * so find each chunk again by its offset.
+	 */
 	for (done = 0; done < marked; done++) {
 		i = pp_cuda_search(cuda, at);
 		while (cuda->chunks[i].leaving != &marked)

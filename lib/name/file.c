@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Opening, trusting, locking, writing and deleting a name file. */
+/* Opening, checking, locking, writing and deleting a name file. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -7,7 +7,9 @@
 
 #include "name/name.h"
 
-/* Should the file be swapped for a FIFO or a terminal, opening does no harm. */
+/*
+ * These make open() harmless if the file was swapped for a FIFO or a terminal.
+ */
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 
 int pp_name_check_owner(const struct pp_name *name, const char *what, uid_t uid,
@@ -40,7 +42,10 @@ int pp_name_check_file(const struct pp_name *name, const struct stat *st,
 		return pp_fail(EBADMSG, "%s is not a %s; choose another name",
 			       name->shown,
 			       S_ISSOCK(type) ? "socket" : "regular file");
-	/* Anyone who can write to root's name could link it under yours. */
+	/*
+	 * A user who may write to one of root's name files could hard-link it
+	 * to the name that you are opening.
+	 */
 	if (st->st_nlink > 1)
 		return pp_fail(
 			EMLINK,
@@ -66,7 +71,10 @@ static int fail_to_open(const struct pp_name *name, bool creating)
 	return pp_fail(errno, "cannot open %s: %m", name->shown);
 }
 
-/* Returns 1, or 0 if somebody else made or deleted the file just then. */
+/*
+ * Opens or creates the file. Returns 1 on success, 0 if another process created
+ * or deleted it meanwhile, or a negative errno.
+ */
 static int open_file(struct pp_name *name, unsigned int how, mode_t mode)
 {
 	bool create = how & PP_NAME_CREATE;
@@ -93,7 +101,10 @@ static int open_file(struct pp_name *name, unsigned int how, mode_t mode)
 	}
 	if (fstat(name->file->fd, &name->st))
 		return fail_to_open(name, false);
-	/* Before the lock is waited for, which a stranger could hold for ever. */
+	/*
+	 * Check before locking, as an untrusted owner could hold the lock for
+	 * ever.
+	 */
 	return pp_name_check_file(name, &name->st, S_IFREG, how) ?: 1;
 }
 
@@ -163,8 +174,10 @@ static int read_record(struct pp_name *name, unsigned int how)
 }
 
 /*
- * A secret goes only into a file that nobody can have opened whom @mode would
- * keep out. Returns 1, or 0 once an unfit file is out of the way.
+ * Checks that an empty name file is safe to write a secret to. It must be the
+ * caller's, be open for writing and have no permissions beyond @mode, or else
+ * someone whom @mode excludes might already have it open. Returns 1 if it is
+ * safe, 0 after deleting a file that is not, or a negative errno.
  */
 static int adopt(struct pp_name *name, mode_t mode)
 {
@@ -174,14 +187,19 @@ static int adopt(struct pp_name *name, mode_t mode)
 	    name->st.st_uid != geteuid() || (name->st.st_mode & 0777 & ~mode) ||
 	    lseek(fd, 0, SEEK_END) != 0)
 		return pp_name_unlink(name);
-	/* The umask has no say, and waiters must get in while the pool grows. */
+	/*
+	 * Set @mode now, regardless of the umask, so that other users can open
+	 * the file and wait for its lock while the pool is being created.
+	 */
 	if (fchmod(fd, mode))
 		return pp_fail(errno, "cannot set the mode of %s: %m",
 			       name->shown);
 	return 1;
 }
 
-/* Returns 1, or 0 to be called again. */
+/*
+ * Returns 1 on success, 0 if the caller should try again, or a negative errno.
+ */
 static int try_acquire(struct pp_name *name, unsigned int how, mode_t mode)
 {
 	int ret;
@@ -266,7 +284,7 @@ void pp_name_release(struct pp_name *name)
 {
 	int saved = errno;
 
-	/* Closing is not enough while a child has yet to close its copy. */
+	/* Unlock explicitly: a new child may not yet have closed its copy. */
 	if (name->file)
 		pp_name_unlock(name);
 	pp_clofork_close(name->file);

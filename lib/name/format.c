@@ -14,7 +14,9 @@
 #define FIELD " %016" PRIx64
 #define FIELD_DIGITS 16
 
-/* Cuts off the next line. NULL unless a whole one is left. */
+/*
+ * Cuts the next line off *@rest and returns it, or NULL if no newline is left.
+ */
 static char *next_line(char **rest)
 {
 	return strchr(*rest, '\n') ? strsep(rest, "\n") : NULL;

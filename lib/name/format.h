@@ -8,7 +8,7 @@
 
 #define PP_NAME_FILE_MAX 4096
 
-/* Which state of which file a shared copy holds. */
+/* Identifies a file, and the state of it that a shared copy holds. */
 struct pp_file_version {
 	uint64_t device, inode, size;
 	uint64_t mtime_ns, ctime_ns; /* modulo 2^64 */
@@ -21,18 +21,19 @@ struct pp_file_paths {
 
 struct pp_name_record {
 	struct pinpool_ticket ticket;
-	bool is_copy; /* otherwise the rest is zero */
+	bool is_copy; /* if false, the fields below are zero */
 	struct pp_file_version version;
 	struct pp_file_paths paths;
 };
 
 /*
- * Leaves the wording to its caller. -ENOMSG: not a name file. -EBADMSG: a
- * damaged one. -EPROTONOSUPPORT: one of a later version.
+ * Parses a name file into @record. Returns 0, -ENOMSG if it is not a name file,
+ * -EBADMSG if it is damaged, or -EPROTONOSUPPORT if it is of a later version.
+ * The caller sets the error message.
  */
 int pp_name_parse(const void *bytes, size_t len, struct pp_name_record *record);
 
-/* Returns the length. The ticket must be a valid one. */
+/* Writes @record to @text, and returns the length. Its ticket must be valid. */
 size_t pp_name_format(const struct pp_name_record *record,
 		      char text[PP_NAME_FILE_MAX]);
 

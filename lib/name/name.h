@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Where names live, whose are followed, and the life of a name file.
+ * Name files: where they are, whose are trusted, and how they are locked.
  *
- * A name file is made empty, written once and unlinked, and all three happen
- * under its flock. So a locked file that is still linked and still empty was
- * left by a creator that died, and one inode never names two pools.
+ * A name file is created empty. It is written at most once and later unlinked,
+ * both under its flock. So if a process gets the lock of a file that is still
+ * linked and still empty, no creator is at work on it, and one inode never
+ * names two pools.
  *
- * Everything here words its errors.
+ * A function that fails returns a negative errno, and sets the message for
+ * pinpool_last_error().
  */
 #ifndef PP_NAME_H
 #define PP_NAME_H
@@ -21,47 +23,55 @@
 
 #define PP_NAME_DEFAULT_MODE 0600
 
-/* Each retry means that another process got ahead, so this many is a fault. */
+/* A retry means that another process won a race. This many indicate a fault. */
 #define PP_NAME_TRIES 10000
 
 struct pp_name {
 	char path[PATH_MAX];
-	char shown[PP_QUOTE_SIZE]; /* @path, for sentences */
-	size_t base; /* where the last part of @path starts */
+	char shown[PP_QUOTE_SIZE]; /* @path, quoted for error messages */
+	size_t base; /* the offset in @path of its last component */
 
-	/* From pp_name_acquire() to pp_name_release(). */
+	/* These are valid from pp_name_acquire() until pp_name_release(). */
 	struct pp_clofork *file;
 	struct stat st;
-	struct pp_name_record record; /* unless @st says that it is empty */
+	struct pp_name_record record; /* valid unless pp_name_is_empty() */
 };
 
-/* Refuses a mode that would lock a name's owner out. Zero is the default. */
+/*
+ * Refuses a mode that the owner could not read and write. 0 means the default.
+ */
 int pp_check_mode(unsigned int mode);
 
-/* Finds the file of the name @text, with @suffix appended. */
+/* Sets name->path to the file for the name @text, with @suffix appended. */
 int pp_name_locate(struct pp_name *name, const char *text, const char *suffix);
 
-/* The same for a file of the library's own, whose name starts with a dot. */
+/*
+ * Like pp_name_locate(), for the library's own names, which start with a dot.
+ */
 int pp_name_locate_hidden(struct pp_name *name, const char *base);
 
 /*
- * Makes the path absolute, for a name that is used after the program may have
- * changed its folder. It stays relative if it cannot be reached that way.
+ * Makes name->path absolute, so that it survives a chdir(). The path stays
+ * relative if the absolute one would be too long or is not accessible.
  */
 void pp_name_anchor(struct pp_name *name);
 
-/* The file in the folder of @of that is called @base and then @suffix. */
+/* Sets name->path to the file @base + @suffix, in the same folder as @of. */
 int pp_name_sibling(struct pp_name *name, const struct pp_name *of,
 		    const char *base, const char *suffix);
 
 #define PP_NAME_MINE (1U << 0) /* trust only the caller, not even root */
 #define PP_NAME_ANYONES (1U << 1)
-#define PP_NAME_CREATE (1U << 2) /* an absent file is made, empty */
-#define PP_NAME_NOWAIT (1U << 3) /* EWOULDBLOCK if it is locked */
-#define PP_NAME_UNLOCKED (1U << 4) /* only look; it may be half written */
+#define PP_NAME_CREATE (1U << 2) /* create an empty file if there is none */
+#define PP_NAME_NOWAIT (1U << 3) /* fail with EWOULDBLOCK if it is locked */
+#define PP_NAME_UNLOCKED (1U << 4) /* do not lock; it may be half written */
 #define PP_NAME_DAMAGED_OK (1U << 5) /* treat a damaged file as empty */
 
-/* @what, as in "the pool behind", stands before the path in the sentence. */
+/*
+ * Returns -EPERM unless the owner @uid is trusted. By default the caller and
+ * root are, and PP_NAME_MINE or PP_NAME_ANYONES in @how changes that. @what
+ * goes before the path in the message, as in "the pool behind".
+ */
 int pp_name_check_owner(const struct pp_name *name, const char *what, uid_t uid,
 			unsigned int how);
 
@@ -70,8 +80,9 @@ int pp_name_check_file(const struct pp_name *name, const struct stat *st,
 		       mode_t type, unsigned int how);
 
 /*
- * Opens, locks and reads the file. With PP_NAME_CREATE an empty one is the
- * caller's own, is writable and has @mode.
+ * Opens, locks and reads the file. @how is PP_NAME_* flags. With
+ * PP_NAME_CREATE, an empty file is guaranteed to be the caller's, to be open
+ * for writing and to have @mode.
  */
 int pp_name_acquire(struct pp_name *name, unsigned int how, mode_t mode);
 
@@ -82,18 +93,26 @@ static inline bool pp_name_is_empty(const struct pp_name *name)
 
 void pp_name_unlock(struct pp_name *name);
 
-/* Returns 1, or 0 if the file was unlinked in the meantime. */
+/*
+ * Locks the acquired file again. Returns 1 if it is still at name->path, 0 if
+ * it has been unlinked or replaced, or a negative errno.
+ */
 int pp_name_relock(struct pp_name *name, unsigned int how);
 
-/* Whether the path still leads to the acquired file. Unworded. */
+/*
+ * Returns whether name->path is still the acquired file. Sets no error message.
+ */
 bool pp_name_is_linked(const struct pp_name *name);
 
-/* These need the lock. pp_name_discard() keeps errno and the sentence. */
+/*
+ * These need the file's lock. pp_name_discard() is for cleaning up: it unlinks
+ * the file if it is still linked, and preserves errno and the error message.
+ */
 int pp_name_write(struct pp_name *name);
 int pp_name_unlink(struct pp_name *name);
 void pp_name_discard(struct pp_name *name);
 
-/* Keeps errno. */
+/* Unlocks and closes the file, if it is open. Preserves errno. */
 void pp_name_release(struct pp_name *name);
 
 #endif /* PP_NAME_H */

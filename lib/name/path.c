@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* From a name as people type it to the path of its file. */
+/* Turning a name, as a user types it, into the path of its file. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -47,7 +47,10 @@ static bool may(const char *path, int mode)
 	return !faccessat(AT_FDCWD, path, mode, AT_EACCESS);
 }
 
-/* Anyone can make a folder in /tmp, so it is checked each time. */
+/*
+ * Creates the user's folder in /tmp if it is missing. Another user could have
+ * created it first, so its owner and mode are checked every time.
+ */
 static int make_private_folder(const char *folder)
 {
 	struct stat st;
@@ -81,7 +84,10 @@ static int locate_bare(struct pp_name *name, const char *base,
 					suffix);
 	}
 
-	/* A container may be given the system's names read-only. */
+	/*
+	 * Use the system folder if it is writable, or if this name is readable
+	 * in it: a container may have the folder mounted read-only.
+	 */
 	err = set_path(name, SYSTEM_FOLDER, strlen(SYSTEM_FOLDER), base,
 		       suffix);
 	if (err || may(SYSTEM_FOLDER, W_OK | X_OK) ||
@@ -136,7 +142,7 @@ void pp_name_anchor(struct pp_name *name)
 	    !may(folder, X_OK))
 		return;
 	lead = strlen(folder) + 1;
-	/* The names of its siblings must fit too. */
+	/* Leave room for the longest name that pp_name_sibling() may add. */
 	if (lead + len + NAME_MAX > sizeof(name->path))
 		return;
 	memmove(name->path + lead, name->path, len);

@@ -15,13 +15,16 @@
 	 PINPOOL_NEAR_GPU)
 
 struct load {
-	struct pp_opener opener; /* first, for its callbacks */
+	struct pp_opener opener; /* must be first: the callbacks cast it back */
 	struct pp_source source;
-	bool reading; /* committing is done */
-	bool changed; /* while it was read */
+	bool reading; /* the pool is committed, and reading has begun */
+	bool changed; /* the file changed while it was being read */
 };
 
-/* Committing and reading count for half of the file's size each. */
+/*
+ * The progress callback. Committing the pool counts as the first half of the
+ * file's size, and reading the file as the second half.
+ */
 static int report(uint64_t done, uint64_t total, void *arg)
 {
 	const struct load *load = arg;
@@ -47,8 +50,9 @@ static struct pinpool *create_pool(struct load *load, const char *resolved)
 	struct pinpool *pool;
 
 	/*
-	 * A private view of reserved huge pages would need as many again, and
-	 * AUTO gives those only to a pool that cannot grow.
+	 * Keep PINPOOL_PAGES_AUTO from choosing hugetlb pages, because a
+	 * private view of those would need as many again. AUTO chooses them
+	 * only for a pool that cannot grow, so max_size is set just above size.
 	 */
 	opts.size = load->source.version.size;
 	opts.max_size = opts.size;
@@ -114,7 +118,7 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 	struct pinpool *pool;
 	int err;
 
-	/* The copy of what these paths once led to makes room for this one. */
+	/* Remove copies of files that this path used to name, to make room. */
 	pp_hash_paths(load->source.path, &record->paths, resolved);
 	if (pp_source_settle(&load->source) ||
 	    pp_copy_supersede(&opener->name, &load->source.version,
@@ -142,7 +146,7 @@ static struct pinpool *open_copy(struct load *load, const char *path,
 	struct pinpool *pool = NULL;
 	int saved;
 
-	/* This is what proves that the caller may read it. */
+	/* Opening the file proves that the caller may read the shared copy. */
 	load->changed = false;
 	if (pp_source_open(&load->source, path))
 		return NULL;
@@ -194,7 +198,10 @@ struct pinpool_buf *pinpool_load(const char *path,
 	if (backend < 0)
 		return NULL;
 
-	/* The loader registers after it has let the waiters in, beside them. */
+	/*
+	 * Register with CUDA only after the name is unlocked, so that waiting
+	 * processes can register in parallel with this one.
+	 */
 	flags = opts->flags;
 	opts->flags = (flags & ~PINPOOL_CUDA) | PINPOOL_CREATE;
 	if (!(flags & PINPOOL_WRITABLE))

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The parts of pinpool_load(). A copy's name is made of its file's device and
- * inode, so that every path to the file leads to it. The name also remembers
- * the paths that it was loaded by, to be found once they lead elsewhere.
+ * The parts of pinpool_load(). A copy is named after its file's device and
+ * inode, so every path to the file finds the same copy. The name file also
+ * records hashes of the path that was loaded. That is how an old copy is found
+ * once the path names a different file.
  */
 #ifndef PP_LOAD_H
 #define PP_LOAD_H
@@ -13,23 +14,32 @@
 
 struct pp_source {
 	int fd;
-	struct pp_file_version version; /* when it was last looked at */
+	struct pp_file_version version; /* as of the last fstat() */
 	const char *path;
 };
 
 /* Opens a regular file with the caller's rights. */
 int pp_source_open(struct pp_source *source, const char *path);
 
-/* Looks at the file again. Returns whether it is as @version says. */
+/*
+ * Refreshes source->version. Returns 1 if it equals @version, 0 if not, or a
+ * negative errno.
+ */
 int pp_source_is(struct pp_source *source,
 		 const struct pp_file_version *version);
 
-/* Looks at the file, and waits until any change would alter its version. */
+/*
+ * Refreshes source->version, and waits until any later change to the file is
+ * sure to give it a different version.
+ */
 int pp_source_settle(struct pp_source *source);
 
 /* load_names.c */
 
-/* @resolved gets the real path, or the absolute one if there is no such file. */
+/*
+ * Hashes @path as given and as resolved, into @paths. Sets @resolved to its
+ * realpath(), or to the absolute form of @path if that fails.
+ */
 void pp_hash_paths(const char *path, struct pp_file_paths *paths,
 		   char resolved[PATH_MAX]);
 
@@ -37,9 +47,10 @@ int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
 		   const struct pp_file_version *version);
 
 /*
- * Removes this user's copies, in the folder of @name, of what @paths led to
- * before they led to @version. Names that have long been stale go too. Fails
- * only with EINTR: an old copy that cannot be removed does not stop a load.
+ * Removes this user's outdated copies from the folder of @name: those that were
+ * loaded through one of @paths, and are not of @version. It also deletes old
+ * names whose pools are gone. Returns 0 or -EINTR. Other errors are ignored, so
+ * an old copy that cannot be removed does not stop a load.
  */
 int pp_copy_supersede(const struct pp_name *name,
 		      const struct pp_file_version *version,

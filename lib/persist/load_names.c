@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The names of shared copies, and letting copies go. */
+/* Naming shared copies, and finding and removing the old ones. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,7 +14,10 @@
 #define PREFIX ".copy-%u-"
 #define NAME_SIZE 80
 
-/* Younger names are not probed, so that loading many shards stays cheap. */
+/*
+ * Only names older than this are checked for a dead pool, so that loading many
+ * shards in a row stays cheap.
+ */
 #define PROBE_AFTER_S 600
 
 #ifndef STATX_ATTR_MOUNT_ROOT
@@ -25,13 +28,15 @@
 struct sweep {
 	const struct pp_file_version *version;
 	const struct pp_file_paths *paths;
-	bool unloading; /* those of @version's file too, and errors count */
+	/* also remove copies of @version's file; report errors */
+	bool unloading;
 	struct pinpool_removal *removal;
 };
 
 /*
- * FNV-1a of an absolute path and of the mount that it lies in, since two
- * containers may each have a /model of their own. A collision costs a reload.
+ * Returns the FNV-1a hash of an absolute path and of the mount that it is on.
+ * The mount is included because two containers may each have their own /model.
+ * A collision only costs a reload.
  */
 static uint64_t hash(const char *path)
 {
@@ -53,7 +58,10 @@ static uint64_t hash(const char *path)
 	return value;
 }
 
-/* Without "." and doubled slashes. Cut if it is too long. */
+/*
+ * Writes the absolute form of @path to @out, without "." components or doubled
+ * slashes. A result that is too long is truncated.
+ */
 static void make_absolute(const char *path, char out[PATH_MAX])
 {
 	size_t used = 0;
@@ -80,7 +88,10 @@ void pp_hash_paths(const char *path, struct pp_file_paths *paths,
 	if (!realpath(path, resolved))
 		memcpy(resolved, given, strlen(given) + 1);
 	paths->resolved = hash(resolved);
-	/* /proc/self/fd/3 is another file each time, and none replaces the last. */
+	/*
+	 * A path such as /proc/self/fd/3 names an unrelated file each time, so
+	 * it must not cause the previous file's copy to be removed.
+	 */
 	if (strncmp(given, "/proc/", 6) != 0 &&
 	    strncmp(given, "/dev/fd/", 8) != 0)
 		paths->given = hash(given);
@@ -109,7 +120,9 @@ static bool is_wanted(const struct pp_name_record *record,
 	if (sweep->unloading && version->device == record->version.device &&
 	    version->inode == record->version.inode)
 		return true;
-	/* The other back end may have a copy that is as good as the new one. */
+	/*
+	 * Keep a copy of the same version, which the other back end may have.
+	 */
 	if (!memcmp(version, &record->version, sizeof(*version)))
 		return false;
 	return its->given == paths->given || its->given == paths->resolved ||
@@ -122,15 +135,21 @@ static void tidy(struct pp_name *name)
 	if (name->st.st_mtime > time(NULL) - PROBE_AFTER_S ||
 	    pp_name_relock(name, PP_NAME_NOWAIT) <= 0)
 		return;
-	/* One that was empty a moment ago may since have been written. */
+	/*
+	 * Check under the lock: an empty name may have been written meanwhile.
+	 */
 	if (pp_name_is_empty(name) ||
 	    (name->record.is_copy && pp_name_is_stale(name)))
 		pp_name_discard(name);
 }
 
 /*
- * Returns 1 if it removed the copy. It waits only for the lock of a written
- * name, whose holder waits for no other, so its caller may hold an empty one.
+ * Removes the copy behind @name if @sweep selects it. Returns 1 if it did, 0 if
+ * not, or a negative errno.
+ *
+ * The caller may hold the lock of an empty name. That cannot deadlock, because
+ * this waits only for the locks of names that have been written, and the holder
+ * of such a lock never waits for another.
  */
 static int visit(struct pp_name *name, const struct sweep *sweep)
 {
@@ -150,7 +169,10 @@ static int visit(struct pp_name *name, const struct sweep *sweep)
 	return ret < 0 && ret != -EINTR && !sweep->unloading ? 0 : ret;
 }
 
-/* Returns how many it removed. */
+/*
+ * Visits this user's copies in the folder of @name. Returns how many it
+ * removed, or a negative errno.
+ */
 static int sweep_folder(const struct pp_name *name, const struct sweep *sweep)
 {
 	char prefix[NAME_SIZE];

@@ -7,7 +7,10 @@
 
 #include "persist/load.h"
 
-/* The coarsest stamps that have a fraction (exFAT), and that have none (FAT). */
+/*
+ * The coarsest timestamp resolution among file systems that record fractions of
+ * a second (exFAT), and among those that do not (FAT).
+ */
 #define FINE_TICK_NS (10 * PP_NS_PER_MS)
 #define COARSE_TICK_NS (2 * PP_NS_PER_S)
 
@@ -53,7 +56,9 @@ int pp_source_open(struct pp_source *source, const char *path)
 	int err;
 
 	source->path = path;
-	/* Opening a device or a FIFO has effects of its own. */
+	/*
+	 * Check the type first, as opening a device or a FIFO has side effects.
+	 */
 	err = stat(path, &st) ? fail_source(source) : check_type(source, &st);
 	if (err)
 		return err;
@@ -74,9 +79,9 @@ int pp_source_is(struct pp_source *source,
 }
 
 /*
- * Two writes within one tick of the file system's clock leave the same stamps.
- * So a file is read only once the tick of its last change is over: whatever
- * changes it later gives it another ctime, which no program can set back.
+ * Two writes within one tick of the file system's clock leave the same
+ * timestamps. So wait until the tick of the file's last change has ended. Any
+ * later change then gives it a new ctime, which no program can set back.
  */
 int pp_source_settle(struct pp_source *source)
 {
@@ -91,7 +96,10 @@ int pp_source_settle(struct pp_source *source)
 	while (!err) {
 		clock_gettime(CLOCK_REALTIME_COARSE, &now);
 		left = (int64_t)(ctime_ns + tick - to_ns(&now));
-		/* A stamp far in the future is of another clock than this one. */
+		/*
+		 * A ctime far in the future came from another clock, so do not
+		 * wait.
+		 */
 		if (left < 0 || left > (int64_t)(2 * COARSE_TICK_NS))
 			break;
 		err = pp_sleep_until(pp_now() + left + PP_NS_PER_MS);
@@ -100,8 +108,8 @@ int pp_source_settle(struct pp_source *source)
 	}
 
 	/*
-	 * write(2) stamps the file before it copies. This takes the inode's
-	 * lock, and so waits for one that is under way.
+	 * write(2) updates the timestamps before it copies the data. SEEK_DATA
+	 * takes the inode's lock, and so waits for a write in progress.
 	 */
 	if (!err)
 		lseek(source->fd, 0, SEEK_DATA);

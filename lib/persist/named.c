@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * Create-or-join. A pool is made persistent only under the lock of a name that
- * leads to it, and a removal holds that lock from before it ends persistence
- * until the name is gone. So no kill leaves a persistent pool without its name.
+ * Opening a named pool: joining it if it exists, and otherwise creating it.
+ *
+ * A pool is made persistent only while its name file is written and locked. A
+ * removal holds the same lock from before it ends the persistence until the
+ * file is deleted. So a process that is killed at any point cannot leave a
+ * persistent pool without a name.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -21,7 +24,7 @@ const char *pp_title(const char *text)
 {
 	size_t cut = pp_excess(strlen(text), PINPOOL_NAME_SIZE - 1);
 
-	/* Not in the middle of a UTF-8 character. */
+	/* Do not cut in the middle of a UTF-8 character. */
 	while (cut && (text[cut] & 0xc0) == 0x80)
 		cut++;
 	return text + cut;
@@ -74,7 +77,11 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 					"make the pool %s persistent",
 					opener->name.shown);
 
-	/* A service asks for PERSISTENT, whether or not root has reserved its pool. */
+	/*
+	 * Only the owner may make a pool persistent, but it is no error if it
+	 * already is. A service can then pass PINPOOL_PERSISTENT whether or not
+	 * root has created its pool in advance.
+	 */
 	err = pp_pool_query(pool, &rec);
 	if (err || (rec.state & PINPOOL_POOL_PERSISTENT))
 		return err;
@@ -101,7 +108,10 @@ static int create(struct pp_opener *opener, struct pinpool **pool)
 	return err ?: 1;
 }
 
-/* Whoever may write to the name file could have put their own ticket in it. */
+/*
+ * Checks who owns the pool itself. The name file's owner is not enough, because
+ * anyone who may write to the file could have put their own ticket in it.
+ */
 static int check_pool_owner(struct pp_opener *opener, struct pinpool *pool)
 {
 	struct pinpool_pool_rec rec;
@@ -129,7 +139,11 @@ static int clear_stale(struct pp_opener *opener)
 	return ret > 0 ? pp_name_unlink(&opener->name) : ret;
 }
 
-/* Mapping and registering take time, so joiners do that side by side. */
+/*
+ * Joins the pool that the name file refers to. Returns as try_open() does. It
+ * unlocks the name first, so that several processes can map and register the
+ * pool in parallel.
+ */
 static int join(struct pp_opener *opener, struct pinpool **pool)
 {
 	struct pp_name *name = &opener->name;
@@ -164,7 +178,10 @@ static int join(struct pp_opener *opener, struct pinpool **pool)
 	return ret > 0 ? persist(opener, *pool) ?: 1 : ret;
 }
 
-/* Returns 1, or 0 to be called again. *@pool may be set whatever it returns. */
+/*
+ * Returns 1 on success, 0 if the caller should try again, or a negative errno.
+ * *@pool may be set in any of these cases, and the caller then owns it.
+ */
 static int try_open(struct pp_opener *opener, struct pinpool **pool)
 {
 	bool creating = opener->opts.flags & PINPOOL_CREATE;

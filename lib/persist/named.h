@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Pools behind name files, for named pools and shared copies alike. */
+/* Pools that are found through name files: named pools and shared copies. */
 #ifndef PP_NAMED_H
 #define PP_NAMED_H
 
@@ -9,44 +9,64 @@
 /* named.c */
 
 struct pp_opener {
-	struct pp_name name; /* located, and not acquired */
-	struct pinpool_opts opts; /* loaded */
+	struct pp_name name; /* located by the caller, but not yet acquired */
+	struct pinpool_opts opts; /* checked by pp_opts_load() */
 	unsigned int trust; /* 0, PP_NAME_MINE or PP_NAME_ANYONES */
 
 	/*
-	 * Both are called with the name locked. The first returns 0 to have the
-	 * pool in @name.record removed and made afresh, or 1; it may be NULL.
-	 * The second makes and fills a pool, and may add to the record.
+	 * Both callbacks run with the name locked.
+	 *
+	 * @is_current is optional. It returns 1 to join the pool in
+	 * @name.record, 0 to remove that pool and make a new one, or a negative
+	 * errno.
+	 *
+	 * @make creates and fills a pool, and may add to @name.record.
 	 */
 	int (*is_current)(struct pp_opener *opener);
 	struct pinpool *(*make)(struct pp_opener *opener);
 };
 
-/* Create-or-join, as CREATE, EXCLUSIVE and PERSISTENT in the options say. */
+/*
+ * Creates or joins the named pool, according to PINPOOL_CREATE,
+ * PINPOOL_EXCLUSIVE and PINPOOL_PERSISTENT in @opener->opts.
+ */
 struct pinpool *pp_open_named(struct pp_opener *opener);
 
-/* Refuses a PERSISTENT or an idle time that cannot be honoured. */
+/*
+ * Refuses PINPOOL_PERSISTENT on the memfd back end, and an idle_limit_ms
+ * without PINPOOL_PERSISTENT.
+ */
 int pp_check_keep(const struct pinpool_opts *opts);
 
-/* The end of @text, as much as a pool's title has room for. */
+/* Returns the longest tail of @text that fits in a pool's title. */
 const char *pp_title(const char *text);
 
-/* The back end that a new pool would be on, or a negative errno. */
+/* Returns the back end that a new pool would use, or a negative errno. */
 int pp_backend_for(const struct pinpool_opts *opts);
 
 /* remove.c */
 
-/* Whether @err, from joining with @ticket, says that its pool is gone. */
+/*
+ * Returns whether @err, from joining with @ticket, means that the pool is gone.
+ */
 bool pp_is_stale(const struct pp_ticket *ticket, int err);
 
-/* Copies and checks a caller's, which may be NULL, and zeroes the results. */
+/*
+ * Copies the caller's struct @from, which may be NULL, into @removal. Checks
+ * its inputs, and zeroes its results.
+ */
 int pp_removal_load(struct pinpool_removal *removal,
 		    const struct pinpool_removal *from, const char *call);
 
-/* Removes the pool of a locked name and then the name. Adds to @removal. */
+/*
+ * Removes the pool behind @name, which must be locked, and then the name file.
+ * Adds the results to @removal, which may be NULL.
+ */
 int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal);
 
-/* True only if the pool of an acquired name is known to be gone. */
+/*
+ * Returns true only if the pool behind the acquired @name is known to be gone.
+ */
 bool pp_name_is_stale(const struct pp_name *name);
 
 #endif /* PP_NAMED_H */

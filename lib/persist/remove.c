@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Removing pools, by name and by id. Nothing here maps one. */
+/* Removing pools, by name and by id. Nothing here maps a pool. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,11 +8,11 @@
 #include "handle/stats.h"
 #include "persist/named.h"
 
-/* A connection that can see a pool. */
+/* A pool to inspect or remove, and a connection that can list it. */
 struct target {
 	struct pp_conn *conn;
 	uint64_t id;
-	uint64_t member; /* its own id there, or 0 */
+	uint64_t member; /* @conn's member id, or 0 if it has not joined */
 	struct pinpool_pool_rec rec;
 };
 
@@ -20,7 +20,10 @@ bool pp_is_stale(const struct pp_ticket *ticket, int err)
 {
 	if (err == -ESTALE || err == -EKEYREJECTED)
 		return true;
-	/* A container may lack the device while the pool lives: ask the kernel. */
+	/*
+	 * The pool is also gone if the module is not loaded. Ask sysfs, because
+	 * a container may lack /dev/pinpool while the pool lives on.
+	 */
 	return ticket->backend == PINPOOL_BACKEND_MODULE &&
 	       access("/sys/module/pinpool", F_OK) && errno == ENOENT &&
 	       !access("/sys/module/kernel", F_OK);
@@ -32,7 +35,10 @@ static void disconnect(struct target *target)
 	target->conn = NULL;
 }
 
-/* Unworded. ESTALE if the caller sees no such pool, or it is being freed. */
+/*
+ * Reads the pool's record into target->rec. Returns -ESTALE if the caller sees
+ * no such pool, or it is being freed. Does not set the error message.
+ */
 static int describe(struct target *target)
 {
 	int err = target->id ? pp_conn_query(target->conn, target->id,
@@ -43,7 +49,11 @@ static int describe(struct target *target)
 								    err;
 }
 
-/* Ids start again with the module, so only the secret proves which pool it is. */
+/*
+ * Joins the ticket's pool as a guest, and reads its record. Ids restart when
+ * the module is reloaded, so only a join, which checks the secret, proves that
+ * this is the ticket's pool.
+ */
 static int join(struct target *target, const struct pp_ticket *ticket)
 {
 	struct pinpool_ioc_self self = { .size = sizeof(self) };
@@ -69,7 +79,10 @@ bool pp_name_is_stale(const struct pp_name *name)
 
 	if (pp_ticket_decode(&name->record.ticket, &ticket))
 		return false;
-	/* Joining would start a persistent pool's idle time again. */
+	/*
+	 * Try a query first: joining would reset a persistent pool's idle
+	 * timer.
+	 */
 	target.id = ticket.pool;
 	if (ticket.backend == PINPOOL_BACKEND_MODULE &&
 	    !pp_backend_open(ticket.backend, &target.conn)) {
@@ -83,7 +96,10 @@ bool pp_name_is_stale(const struct pp_name *name)
 	return err && pp_is_stale(&ticket, err);
 }
 
-/* Returns how many there are. */
+/*
+ * Appends the pool's other members to @removal->holders, as far as they fit.
+ * Returns how many there are, or a negative errno.
+ */
 static int list_holders(struct target *target, struct pinpool_removal *removal)
 {
 	struct pinpool_member_rec *recs;
@@ -130,7 +146,10 @@ static int remove_pool(struct target *target, struct pinpool_removal *removal)
 	return 0;
 }
 
-/* A descriptor that a child inherited holds a pool without being a member. */
+/*
+ * The caller must check whether the pool is really @gone. A descriptor that a
+ * child inherited keeps a pool alive even when it has no members.
+ */
 static void add_bytes(struct pinpool_removal *removal, uint64_t size, bool gone)
 {
 	if (gone)
@@ -155,7 +174,10 @@ static int remove_named_pool(struct pp_name *name,
 		return pp_is_stale(&ticket, err) ? 0 : err;
 	}
 	if (target.rec.uid != name->st.st_uid)
-		/* Or a user could have root remove a pool that is not theirs. */
+		/*
+		 * Otherwise a user could trick root into removing another's
+		 * pool.
+		 */
 		err = pp_fail(
 			EPERM,
 			"cannot remove %s: it belongs to user %u, but leads to pool %" PRIu64

@@ -17,7 +17,10 @@ static struct pinpool *join_as_guest(const struct pp_ticket *ticket)
 	return pp_pool_join(ticket, &opts, true);
 }
 
-/* What is registered by hand puts the pool's turn off until a later claim. */
+/*
+ * Registers the pool with CUDA. If ranges that were registered by hand prevent
+ * that, the claim goes ahead, and a later one tries again.
+ */
 static int use_cuda(struct pinpool *pool)
 {
 	int err = pp_pool_use_cuda(pool, NULL);
@@ -25,7 +28,11 @@ static int use_cuda(struct pinpool *pool)
 	return err == -EEXIST ? 0 : err;
 }
 
-/* Does all that can fail before a ticket is used up. */
+/*
+ * Returns a reference to a handle, other than @skip, that can claim @ticket, or
+ * NULL. Joins the pool if necessary, unless @skip is set. The steps that can
+ * fail are done here, before the ticket is consumed.
+ */
 static struct pinpool *pool_of(const struct pp_ticket *ticket,
 			       const struct pinpool *skip, unsigned int flags)
 {
@@ -70,7 +77,10 @@ static PP_COLD int fail_claim(const struct pp_ticket *ticket, int err)
 		"cannot claim the ticket: it has been claimed or revoked already, or it expired after its sender had gone");
 }
 
-/* Fills @buf. If that fails, the reference in @extent is dropped. */
+/*
+ * Maps the claimed buffer and initialises @buf. On failure, drops the reference
+ * in @extent.
+ */
 static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 		 const struct pp_ticket *ticket,
 		 const struct pinpool_extent *extent, unsigned int flags)
@@ -78,7 +88,11 @@ static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 	int err = pp_pool_reach(pool, extent->segment_end);
 
 	if (pp_unlikely(err)) {
-		/* If only CUDA refused, the spent ticket's data is not lost. */
+		/*
+		 * If the buffer is mapped and only its CUDA registration
+		 * failed, succeed. The ticket is spent, so failing would lose
+		 * the data.
+		 */
 		pthread_mutex_lock(&pool->lock);
 		if (extent->offset + extent->length <= pool->mapped)
 			err = 0;
@@ -138,7 +152,10 @@ PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
 		return NULL;
 	buf = malloc(sizeof(*buf));
 	err = buf ? claim_in(pool, &fields, flags, buf) : pp_fail_no_memory();
-	/* It may be addressed to this process's read-only membership. */
+	/*
+	 * A process can be both a read-write and a read-only member of a pool.
+	 * The ticket may be addressed to the other one.
+	 */
 	other = err == -EPERM ? pool_of(&fields, pool, flags) : NULL;
 	if (other) {
 		err = claim_in(other, &fields, flags, buf);
@@ -151,7 +168,10 @@ PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
 	return NULL;
 }
 
-/* Decodes the leading send tickets that one membership can claim. */
+/*
+ * Decodes @tickets into @fields for as long as they are send tickets with the
+ * same pool and secret. Returns how many of those there are.
+ */
 static size_t gather(const struct pinpool_ticket *tickets, size_t count,
 		     struct pp_ticket *fields)
 {
@@ -170,8 +190,9 @@ static size_t gather(const struct pinpool_ticket *tickets, size_t count,
 }
 
 /*
- * Claims leading tickets in one call, and returns how many. Whatever stops it
- * is left for pinpool_claim() to meet again and to word.
+ * Claims the first of @tickets in one batch, and returns how many it claimed.
+ * It does not report errors: the caller passes the next ticket to
+ * pinpool_claim(), which meets the same error and sets the message.
  */
 static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
 			unsigned int flags, struct pinpool_buf **bufs)

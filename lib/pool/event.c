@@ -46,7 +46,7 @@ int pinpool_next_event(struct pinpool *pool, int timeout_ms,
 	struct pinpool_event ours = { .sz = sizeof(ours) };
 	int err;
 
-	/* A struct that cannot be filled must not cost an event. */
+	/* Check @event first, so that a bad struct does not lose an event. */
 	err = pp_pool_check(pool) ?:
 		      pp_sized_store(event, &ours, sizeof(ours), __func__);
 	if (err)

@@ -8,7 +8,10 @@
 
 #define HOLDERS_NAMED 4
 
-/* Whether the segments have a slot for each buffer of at least @length. */
+/*
+ * Returns whether the segments, if they were empty, could hold one slot of
+ * @length bytes for each requested buffer that is at least that long.
+ */
 static bool enough_slots(const struct pinpool_bytes_rec *segments, int count,
 			 const struct pp_request *request, uint64_t length)
 {
@@ -31,7 +34,7 @@ static bool enough_slots(const struct pinpool_bytes_rec *segments, int count,
 	return slots >= wanted;
 }
 
-/* It errs towards true: an exact answer for many buffers is bin packing. */
+/* This may return true wrongly, because the exact answer is bin packing. */
 bool pp_could_fit(struct pinpool *pool, const struct pp_request *request)
 {
 	uint64_t least = UINT64_MAX, most = 0, total = 0, size = 0;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* A full pool: whether waiting can help, and the sentence that says why. */
+/*
+ * A full pool: deciding whether waiting can help, and explaining the failure.
+ */
 #ifndef PP_POOL_FULL_H
 #define PP_POOL_FULL_H
 
@@ -11,10 +13,15 @@ struct pp_request {
 	size_t align;
 };
 
-/* Whether releasing buffers could ever make room for all of @request. */
+/*
+ * Returns whether releasing buffers could ever make room for all of @request.
+ */
 bool pp_could_fit(struct pinpool *pool, const struct pp_request *request);
 
-/* Says why there is no room, and who holds it. */
+/*
+ * Sets an error message that says why there is no room, and who holds the
+ * memory. Returns @err.
+ */
 int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 		 int err);
 

@@ -8,16 +8,24 @@
 #include "handle/pool.h"
 
 #define PP_GROW_QUIET (1U << 0) /* do not call opts.progress */
-/* The memory is not needed yet, so neither retry nor take the last of it. */
+/* The memory is not needed yet: do not retry, or take the last that is free. */
 #define PP_GROW_SPARE (1U << 1)
 
-/* A result: the growth was cancelled, but too late, and has succeeded. */
+/*
+ * A return value: the progress callback cancelled too late, so the pool grew.
+ */
 #define PP_GREW_ANYWAY 1
 
-/* Makes the pool at least @size bytes, and maps it. EFBIG past max_size. */
+/*
+ * Grows the pool to at least @size bytes, and maps it. Returns -EFBIG if @size
+ * is above max_size. @flags are PP_GROW_*.
+ */
 int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags);
 
-/* pp_pool_grow() with grow_lock held, which may return PP_GREW_ANYWAY. */
+/*
+ * Like pp_pool_grow(), but needs pool->grow_lock, and may return
+ * PP_GREW_ANYWAY.
+ */
 int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags);
 
 /*

@@ -39,7 +39,9 @@ int pinpool_lock(struct pinpool *pool, unsigned int lock, int timeout_ms,
 	struct pinpool_turn ours = { .sz = sizeof(ours) };
 	int err;
 
-	/* A struct that cannot be filled must be refused before the lock is ours. */
+	/*
+	 * Check @turn first, so that a bad struct does not leave the lock held.
+	 */
 	err = check_lock(pool, lock);
 	if (!err && turn)
 		err = pp_sized_store(turn, &ours, sizeof(ours), __func__);
