@@ -11,17 +11,19 @@
 
 #include "pinpool.h"
 
-/* A pool's struct, with an estimate for its file, inode and dentry. */
+/*
+ * The size of a pool's struct, plus an estimate for its file, inode and dentry.
+ */
 #define POOL_KERNEL_BYTES \
 	(sizeof(struct pinpool_pool) + nr_node_ids * sizeof(u64) + SZ_2K)
 
-/* What one user has. It exists while it counts anything. */
+/* One user's charges. It is freed when they drop to zero. */
 struct pinpool_account {
 	struct list_head link;
 	kuid_t uid;
 	u64 bytes;
 	unsigned int pools;
-	/* This leaves and reaches zero only under account_lock. */
+	/* Changes to or from zero are made only under account_lock. */
 	atomic64_t kernel_bytes;
 };
 
@@ -30,7 +32,8 @@ struct byte_limit {
 	bool chosen;
 };
 
-static DEFINE_MUTEX(account_lock); /* all below, and every account */
+/* Guards the variables below, and every account. */
+static DEFINE_MUTEX(account_lock);
 static LIST_HEAD(accounts);
 static u64 total_bytes, persistent_bytes;
 
@@ -49,7 +52,7 @@ static int byte_limit_set(const char *text, const struct kernel_param *param)
 	u64 max;
 	int ret;
 
-	/* memparse() would take "010" as octal, and wrap round silently. */
+	/* memparse() would read "010" as octal, and overflow silently. */
 	if (digits >= sizeof(number))
 		return -ERANGE;
 	strscpy(number, text, digits + 1);
@@ -134,7 +137,10 @@ void __init pinpool_account_init(void)
 	mutex_unlock(&account_lock);
 }
 
-/* Whoever made a user namespace pays for all the uids inside it. */
+/*
+ * Returns the uid to charge. Inside a user namespace that is the owner of the
+ * outermost one, so that a user cannot escape a limit by mapping more uids.
+ */
 static kuid_t paying_uid(void)
 {
 	struct user_namespace *ns = current_user_ns();
@@ -162,7 +168,10 @@ static struct pinpool_account *account_get(kuid_t uid)
 
 	if (account)
 		return account;
-	/* Not charged: it may outlive the cgroup of the first to need it. */
+	/*
+	 * Not charged to a cgroup, because the account may outlive the
+	 * caller's.
+	 */
 	account = kzalloc(sizeof(*account), PINPOOL_GFP & ~__GFP_ACCOUNT);
 	if (!account)
 		return ERR_PTR(-ENOMEM);
@@ -188,8 +197,9 @@ static u64 user_bytes(kuid_t uid)
 }
 
 /*
- * Returns -ENOBUFS if @bytes would pass max_user_kernel_bytes. The caller holds
- * account_lock, or an object that is charged to @account already.
+ * Charges @account for @bytes of kernel memory. Returns -ENOBUFS if that would
+ * exceed max_user_kernel_bytes. To keep @account alive, the caller holds either
+ * account_lock or an object that is already charged to it.
  */
 int pinpool_kernel_charge(struct pinpool_account *account, size_t bytes)
 {
@@ -291,9 +301,9 @@ static void add_bytes(struct pinpool_pool *pool,
 }
 
 /*
- * Charges the caller for @bound->wanted bytes that it is about to pin. They go
- * to pinpool_refund() with the account that is returned here. On -EDQUOT,
- * @bound has the limit that is in the way.
+ * Charges the caller for the @bound->wanted bytes that it is about to pin.
+ * Needs pool->lock. Returns the account to pass to pinpool_refund() later, or
+ * an ERR_PTR(). On -EDQUOT, @bound describes the limit that was hit.
  */
 struct pinpool_account *pinpool_charge(struct pinpool_pool *pool,
 				       struct pinpool_bound *bound)
@@ -315,8 +325,9 @@ struct pinpool_account *pinpool_charge(struct pinpool_pool *pool,
 }
 
 /*
- * A folio that straddles the end of a pool is pinned whole. The pool's creator
- * pays for the excess, even beyond a limit, as it is pinned already.
+ * Sets the charge for the overhang to @bytes. A folio that straddles the end of
+ * a pool is pinned whole, and the overhang is its part past that end. The
+ * pool's creator pays for it even above a limit, because it is already pinned.
  */
 void pinpool_charge_overhang(struct pinpool_pool *pool, u64 bytes)
 {
@@ -335,11 +346,17 @@ void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
 	mutex_unlock(&account_lock);
 }
 
-/* Makes @pool persistent, if all that it is charged for fits that limit. */
+/*
+ * Makes @pool persistent. Returns -EDQUOT and fills in @shortage if its bytes
+ * would exceed max_persistent_bytes. Needs pool->lock.
+ */
 int pinpool_charge_persistent(struct pinpool_pool *pool,
 			      struct pinpool_shortage *shortage)
 {
-	/* An empty pool still keeps its tables, and the module loaded. */
+	/*
+	 * Check an empty pool as one byte, because it still keeps its tables
+	 * allocated and the module loaded.
+	 */
 	struct pinpool_bound bound = pinpool_bound(pool->charged ?: 1);
 
 	lockdep_assert_held(&pool->lock);
@@ -385,7 +402,7 @@ static void kernel_bytes_info(struct pinpool_ioc_info *info, kuid_t uid)
 	info->max_user_kernel_bytes = kernel_limit.max;
 }
 
-/* Fills in the limits and their use. @info is zeroed beforehand. */
+/* Fills in the limits and their current use. The caller has zeroed @info. */
 void pinpool_account_info(struct pinpool_ioc_info *info)
 {
 	struct pinpool_bound bound = pinpool_bound(U64_MAX);

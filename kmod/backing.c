@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A pool's file, on a private mount of tmpfs or hugetlbfs. Those do the paging,
- * so its mappings are huge, and ordinary enough for any driver to pin.
+ * A pool's file, on a private mount of tmpfs or hugetlbfs. The file system
+ * handles the page faults, so the file's mappings can use huge pages, and any
+ * driver can pin them like ordinary memory.
  */
 
 #include <linux/cred.h>
@@ -15,7 +16,10 @@
 
 #define SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW)
 
-/* Constant while the module is loaded. NULL where the kernel lacks the pages. */
+/*
+ * These are constant while the module is loaded. A mount is NULL if the kernel
+ * lacks that kind of page.
+ */
 static struct vfsmount *base_mount, *thp_mount;
 static struct vfsmount *hugetlb_mounts[PINPOOL_SHIFTS];
 
@@ -31,13 +35,19 @@ static struct vfsmount *__init mount_private(const char *fs, char *options)
 	if (IS_ERR(mnt))
 		return mnt;
 
-	/* No policy knows these files; the device node is what is labelled. */
+	/*
+	 * Hide these files from LSMs. Policy applies to the device node
+	 * instead.
+	 */
 	mnt->mnt_sb->s_flags |= SB_NOUSER;
 	d_inode(mnt->mnt_root)->i_flags |= S_PRIVATE;
 	return mnt;
 }
 
-/* A kind of pages may be absent, but not merely because memory was short. */
+/*
+ * Mounts @fs if the kernel supports it. Only -ENOMEM is an error, so that a
+ * brief shortage does not disable a kind of page until the module is reloaded.
+ */
 static int __init mount_optional(struct vfsmount **slot, const char *fs,
 				 char *options)
 {
@@ -107,7 +117,10 @@ void pinpool_backing_info(struct pinpool_ioc_info *info)
 			info->hugetlb_shifts |= BIT_ULL(shift);
 }
 
-/* The page shift of a pool that asks for @backing and @page_shift. */
+/*
+ * Returns the page shift for a pool that asks for @backing and @page_shift, or
+ * a negative errno.
+ */
 int pinpool_backing_shift(u32 backing, u32 page_shift)
 {
 	if (page_shift >= BITS_PER_LONG)
@@ -160,12 +173,15 @@ static struct file *create_shmem(const struct pinpool_pool *pool)
 	compat_shmem_set_immutable(file_inode(file));
 
 	/*
-	 * Not movable, or the pin would have to migrate each page first; and
-	 * allowed to fail, or a full cgroup would be an OOM kill.
+	 * Allocate unmovable pages, or the pin would have to migrate each one
+	 * first. Let allocations fail, or a full cgroup would cause an OOM
+	 * kill.
 	 */
 	mapping_set_gfp_mask(file->f_mapping,
 			     GFP_HIGHUSER | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-	/* Reclaim would unmap the pages before it found them pinned. */
+	/*
+	 * Otherwise reclaim would unmap the pages before finding them pinned.
+	 */
 	mapping_set_unevictable(file->f_mapping);
 	return file;
 }
@@ -179,13 +195,16 @@ struct file *pinpool_backing_create(const struct pinpool_pool *pool)
 		file = create_hugetlb(pool);
 	else
 		file = create_shmem(pool);
-	/* Both file systems call a failure to allocate an inode ENOSPC. */
+	/*
+	 * Both file systems return -ENOSPC when they cannot allocate an inode.
+	 */
 	if (IS_ERR(file))
 		return file == ERR_PTR(-ENOSPC) ? ERR_PTR(-ENOMEM) : file;
 
 	/*
-	 * The seals stop holders from changing its size. This stops them from
-	 * punching holes, and from reopening it through /proc with more rights.
+	 * The seals stop a process that has the file open from resizing it. The
+	 * owner, mode and S_IMMUTABLE stop it from punching holes, and from
+	 * reopening the file through /proc with more rights.
 	 */
 	inode = file_inode(file);
 	inode->i_uid = GLOBAL_ROOT_UID;
@@ -196,8 +215,9 @@ struct file *pinpool_backing_create(const struct pinpool_pool *pool)
 }
 
 /*
- * Sets the file's size, and frees every page past @keep. Before a growth there
- * can be some on hugetlbfs, where a writable mmap() raises the size.
+ * Sets the file's size to @size, and frees every page past @keep. On hugetlbfs
+ * such pages can exist even before a growth, because a writable mmap() extends
+ * the file.
  */
 void pinpool_backing_resize(struct pinpool_pool *pool, u64 keep, u64 size)
 {
@@ -211,12 +231,14 @@ void pinpool_backing_resize(struct pinpool_pool *pool, u64 keep, u64 size)
 	if (pool->backing != PINPOOL_BACKING_HUGETLB && size == keep) {
 		unmap_mapping_range(file->f_mapping, keep, 0, 1);
 		shmem_truncate_range(inode, keep, -1);
-		/* Again, for private copies that were made meanwhile. */
+		/*
+		 * Unmap again, for private COW pages that were made meanwhile.
+		 */
 		unmap_mapping_range(file->f_mapping, keep, 0, 1);
 	}
 	inode_unlock(inode);
 
-	/* The file's own operation does not look at S_IMMUTABLE. */
+	/* Call ->fallocate() directly: vfs_fallocate() refuses S_IMMUTABLE. */
 	if (pool->backing == PINPOOL_BACKING_HUGETLB)
 		file->f_op->fallocate(file, punch, keep, end - keep);
 }
@@ -233,7 +255,10 @@ int pinpool_ioctl_open(struct pinpool_call *call)
 	fd = get_unused_fd_flags(O_CLOEXEC);
 	if (fd < 0)
 		return fd;
-	/* It can wait for a lease. The caller's file keeps the pool's alive. */
+	/*
+	 * Unlock, because dentry_open() can wait for a lease. pool->file stays
+	 * valid, as the caller's open device keeps the pool alive.
+	 */
 	mutex_unlock(&call->pool->lock);
 	file = dentry_open(&call->pool->file->f_path,
 			   O_LARGEFILE | (write ? O_RDWR : O_RDONLY),

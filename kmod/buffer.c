@@ -10,7 +10,7 @@ static struct kmem_cache *buffer_cache, *hold_cache;
 
 static void space_freed(struct pinpool_pool *pool)
 {
-	/* Waiters queue themselves under the pool's lock. */
+	/* waitqueue_active() is safe: waiters queue under pool->lock. */
 	if (waitqueue_active(&pool->space_wait))
 		wake_up_all(&pool->space_wait);
 }
@@ -52,7 +52,10 @@ static int reply_extent(struct pinpool_call *call,
 	return pinpool_reply(call);
 }
 
-/* Gives the caller a reference and tells it where the buffer is, or neither. */
+/*
+ * Gives the caller a reference to @buffer, and writes the reply with @extent
+ * filled in. On failure no reference is taken.
+ */
 int pinpool_hold_and_reply(struct pinpool_call *call,
 			   struct pinpool_buffer *buffer,
 			   struct pinpool_extent *extent)
@@ -225,11 +228,16 @@ int pinpool_ioctl_resize(struct pinpool_call *call)
 			return ret;
 		ret = reply_extent(call, buffer, &arg->extent);
 	} else {
-		/* An emptied buffer loses its place, so that cannot be undone. */
+		/*
+		 * An emptied buffer loses its offset for good, so reply first.
+		 */
 		arg->extent = (struct pinpool_extent){ .buffer = arg->buffer };
 		ret = pinpool_reply(call);
 	}
-	/* This cannot fail: the range is the buffer's, or was a moment ago. */
+	/*
+	 * Apply the new length, or restore the old one if the reply failed.
+	 * This cannot fail: the buffer has the space, or had it a moment ago.
+	 */
 	set_length(pool, buffer, ret ? old : arg->length);
 	if (ret)
 		return ret;

@@ -16,7 +16,7 @@
 #error "pinpool needs a 64-bit kernel with CONFIG_TMPFS"
 #endif
 
-/* Its kfree() cannot free an object of a kmem_cache. */
+/* SLOB's kfree() cannot free an object that came from a kmem_cache. */
 #ifdef CONFIG_SLOB
 #error "pinpool does not work with CONFIG_SLOB"
 #endif
@@ -72,7 +72,10 @@ static_assert(offsetof(struct folio, index) == offsetof(struct page, index));
 #define check_move_unevictable_folios(b) check_move_unevictable_pages(b)
 #endif
 
-/* Where a folio lies in its file. hugetlbfs once counted in huge pages. */
+/*
+ * Returns a folio's byte offset in its file. On older kernels, the index of a
+ * hugetlb folio counts huge pages.
+ */
 static inline u64 compat_folio_pos(struct folio *folio)
 {
 #ifdef HAVE_HUGETLB_INDEX
@@ -93,7 +96,10 @@ static inline struct file *compat_shmem_file(struct vfsmount *mnt,
 #endif
 }
 
-/* Where tmpfs has FS_IOC_SETFLAGS, that would otherwise clear S_IMMUTABLE. */
+/*
+ * Records the immutable flag in tmpfs's own flags too. Otherwise, on kernels
+ * whose tmpfs supports FS_IOC_SETFLAGS, that ioctl could clear S_IMMUTABLE.
+ */
 static inline void compat_shmem_set_immutable(struct inode *inode)
 {
 #ifdef HAVE_SHMEM_FSFLAGS
@@ -101,7 +107,10 @@ static inline void compat_shmem_set_immutable(struct inode *inode)
 #endif
 }
 
-/* For a kernel thread. The fallback can return early if a worker is quicker. */
+/*
+ * Drops a file reference and waits for the release. Call it only from a kernel
+ * thread. The fallback can return early if a worker has already taken the file.
+ */
 static inline void compat_fput_sync(struct file *file)
 {
 #ifdef HAVE_FPUT_SYNC
@@ -159,7 +168,10 @@ static inline struct file *compat_tmpfile(struct vfsmount *mnt, umode_t mode,
 #endif
 
 #ifdef CONFIG_MEMCG
-/* A page is on the classic lists or, with MGLRU, on those of a generation. */
+/*
+ * Returns the file pages on one zone's LRU lists. A page is on the classic
+ * lists or, with MGLRU, on a generation's, so this adds up both.
+ */
 static inline long compat_lru_file_pages(struct mem_cgroup_per_node *node,
 					 int zid)
 {

@@ -11,7 +11,7 @@
 
 struct pinpool_event {
 	u64 member;
-	struct pid *process; /* a reference; translated for the reader */
+	struct pid *process; /* counted; read in the reader's PID namespace */
 	u32 type;
 	u32 status;
 };
@@ -19,7 +19,10 @@ struct pinpool_event {
 struct pinpool_events {
 	struct list_head link; /* in pool->subscribers */
 	struct pinpool_member *member;
-	/* All are dropped until the reader learns of it, so there is one gap. */
+	/*
+	 * The number of events dropped since the queue filled. While it is
+	 * nonzero all new events are dropped too, so the reader sees one gap.
+	 */
 	u32 lost;
 	DECLARE_KFIFO(queue, struct pinpool_event, PINPOOL_EVENTS_MAX);
 };
@@ -125,8 +128,9 @@ __poll_t pinpool_poll(struct file *file, struct poll_table_struct *table)
 		return 0;
 
 	/*
-	 * Not pinpool_pool_lock(): reaping wakes pollers, which epoll does not
-	 * expect from inside ->poll(). The worker will do it.
+	 * Do not use pinpool_pool_lock(). It reaps dead members, which wakes
+	 * pollers, and epoll does not allow that inside ->poll(). reap_work
+	 * will reap them.
 	 */
 	mutex_lock(&pool->lock);
 	if (!member->live)

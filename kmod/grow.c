@@ -2,9 +2,10 @@
 /*
  * Growing and shrinking a pool.
  *
- * The first thread to ask for a target leads: it charges the limits, sets room
- * aside, and in the end publishes the segment or rolls it back. It and any other
- * threads of the member that ask for that target take chunks from one cursor.
+ * The first thread to ask for a target size is the leader. It charges the
+ * limits, sets room aside, and finally publishes the new segment or rolls the
+ * growth back. Other threads of the same member that ask for the same target
+ * help it. They all take chunks to pin from one shared cursor.
  */
 
 #include <linux/file.h>
@@ -15,29 +16,33 @@
 #include "pinpool.h"
 #include "trace.h"
 
-/* On the stack of a thread that leads a growth, helps one or waits its turn. */
+/*
+ * A thread that is in PINPOOL_IOC_GROW, whether it is leading, helping or
+ * waiting. The struct is on that thread's stack.
+ */
 struct grower {
 	struct list_head link; /* in member->growers */
 	u64 target;
-	int stop; /* the error to end with; written under pool->lock */
+	int stop; /* if nonzero, the error to return; set under pool->lock */
 };
 
-/* Under pool->lock. The last of its threads frees it. */
+/* A growth in progress, guarded by pool->lock. Its last thread frees it. */
 struct pinpool_growth {
 	struct pinpool_member *member;
-	struct grower *leader; /* until @done */
+	struct grower *leader; /* valid until @done is set */
 	unsigned int threads;
 	unsigned int restarts;
 	u64 target;
-	u64 cursor; /* the first chunk that nobody has taken */
+	u64 cursor; /* the offset of the next chunk to take */
 	u64 pinned;
 	struct list_head busy; /* chunks being pinned, lowest first */
 	bool open; /* chunks may be taken */
 	bool done;
 	int error;
 	struct pinpool_shortage shortage;
-	bool hopeless; /* no other attempt could end @shortage */
-	struct pinpool_promise promise; /* while @open; see room.c for its lock */
+	bool hopeless; /* a retry cannot cure @shortage */
+	/* Valid while @open is set. room.c has its locking. */
+	struct pinpool_promise promise;
 };
 
 struct busy_chunk {
@@ -70,7 +75,7 @@ static void end_resize(struct pinpool_pool *pool)
 	wake_up_all(&pool->resize_wait);
 }
 
-/* Frees the pages past @size, with the lock dropped meanwhile. */
+/* Unpins and frees the pages past @size. Drops and retakes pool->lock. */
 static void give_back(struct pinpool_pool *pool, u64 size)
 {
 	mutex_unlock(&pool->lock);
@@ -97,7 +102,7 @@ static void refuse_growth(struct pinpool_growth *growth, int error,
 	growth->hopeless = bound->hopeless;
 }
 
-/* Called without the pool's lock. */
+/* Call this without pool->lock. */
 static int pin_chunk(struct pinpool_call *call, struct pinpool_promise *promise,
 		     u64 start, u64 end, struct pinpool_shortage *shortage)
 {
@@ -154,7 +159,7 @@ static void commit_pages(struct pinpool_call *call,
 	int ret;
 
 	mutex_unlock(&pool->lock);
-	/* First, because this can free huge pages that the growth needs. */
+	/* Resize first, as that can free huge pages that the growth needs. */
 	pinpool_backing_resize(pool, start, growth->target);
 	ret = pinpool_room_promise(&growth->promise, pool, call->arg.grow.addr,
 				   start, &bound);
@@ -168,7 +173,10 @@ static void commit_pages(struct pinpool_call *call,
 	wake_up_all(&pool->resize_wait);
 	take_chunks(call, growth);
 
-	/* What kills this thread kills the others too, and ends their pins. */
+	/*
+	 * Wait for the helpers' chunks. This is needed even after a fatal
+	 * signal, and is then brief, because the signal stops the helpers too.
+	 */
 	while (!list_empty(&growth->busy))
 		sleep_unlocked(pool, fatal_signal_pending(current) ?
 					     TASK_UNINTERRUPTIBLE :
@@ -246,7 +254,10 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 	return ret;
 }
 
-/* Ends this thread's part in @growth, and gives it the result. */
+/*
+ * Copies the growth's results to this thread's reply, and drops its reference
+ * to @growth. Returns @ret.
+ */
 static int leave_growth(struct pinpool_call *call,
 			struct pinpool_growth *growth, int ret)
 {
@@ -320,7 +331,10 @@ static int grow(struct pinpool_call *call, struct grower *grower)
 	return 0;
 }
 
-/* Ends the member's growths towards @target, or with U64_MAX all of them. */
+/*
+ * Makes the member's GROW calls for @target fail with @error. A @target of
+ * U64_MAX stops all of them.
+ */
 static void stop_growers(struct pinpool_member *member, u64 target, int error)
 {
 	struct pinpool_growth *growth = member->pool->growth;
@@ -339,13 +353,13 @@ static void stop_growers(struct pinpool_member *member, u64 target, int error)
 	wake_up_all(&member->pool->resize_wait);
 }
 
-/* For a member that is leaving. */
+/* Stops all the GROW calls of a member that is leaving. */
 void pinpool_growths_stop(struct pinpool_member *member)
 {
 	stop_growers(member, U64_MAX, -ENOTCONN);
 }
 
-/* Programs written for the first release know no later cause. */
+/* Maps @cause to one that programs written for the first release know. */
 static u64 general_cause(u64 cause)
 {
 	switch (cause) {
@@ -426,7 +440,10 @@ static void trim_space(struct pinpool_pool *pool, u64 size)
 	}
 }
 
-/* Refunds what trim_space() took from a space of @end bytes. */
+/*
+ * Refunds the bytes that trim_space() removed, and frees the segments that are
+ * now empty. @end is the pool's size before the trim.
+ */
 static void refund_segments(struct pinpool_pool *pool, u64 end)
 {
 	struct pinpool_segment *segment;
@@ -461,7 +478,7 @@ int pinpool_ioctl_shrink(struct pinpool_call *call)
 	size = pool->space.size;
 	if (target >= size)
 		return 0;
-	/* Another member's device would go on using the old pages. */
+	/* Another member's GPU would go on using the freed pages. */
 	if (pool->members.count > 1 || pinpool_space_top(&pool->space) > target)
 		return -EBUSY;
 
@@ -474,20 +491,24 @@ int pinpool_ioctl_shrink(struct pinpool_call *call)
 }
 
 /*
- * Lets go of the memory of a pool that nothing holds. Mappings that are left
- * keep the file, as ordinary memory. Called from a worker, without the lock.
+ * Unpins and releases the memory of a pool that nothing holds any more. Any
+ * mappings that remain keep the file alive, as ordinary evictable memory.
+ * Called from a worker, without pool->lock.
  */
 void pinpool_memory_free(struct pinpool_pool *pool)
 {
 	u64 size = pool->space.size;
 
 	mapping_clear_unevictable(pool->file->f_mapping);
-	/* A later fault that was allowed to fail would be retried for ever. */
+	/*
+	 * Restore the normal GFP mask. A page fault whose allocation is allowed
+	 * to fail would be retried for ever.
+	 */
 	if (pool->backing != PINPOOL_BACKING_HUGETLB)
 		mapping_set_gfp_mask(pool->file->f_mapping,
 				     GFP_HIGHUSER_MOVABLE);
 	pinpool_unpin(pool, 0);
-	/* The refund must not come before the pages are free. */
+	/* Release the file synchronously, so the refund follows the freeing. */
 	compat_fput_sync(pool->file);
 
 	mutex_lock(&pool->lock);

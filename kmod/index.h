@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Objects in the order of their 64-bit ids.
+ * An index is an rbtree of objects, sorted by their 64-bit ids.
  *
  * Ids are never reused, so long-lived ones end up far apart, and an xarray
- * would spend a whole node on each. A tree costs the same for every object,
- * and adding to it cannot fail. The user provides the locking.
+ * would spend a whole node on each. An rbtree costs the same for every object,
+ * and insertion cannot fail. The caller provides the locking.
  */
 #ifndef PINPOOL_INDEX_H
 #define PINPOOL_INDEX_H
@@ -51,7 +51,7 @@ static inline void pinpool_index_del(struct pinpool_index *index,
 	WRITE_ONCE(index->count, index->count - 1);
 }
 
-/* The first node whose id is @id or more. */
+/* Returns the first node whose id is at least @id, or NULL. */
 static inline struct rb_node *pinpool_index_from(
 	const struct pinpool_index *index, u64 id)
 {
@@ -76,7 +76,10 @@ static inline struct rb_node *pinpool_index_find(
 	return rb && pinpool_id_of(rb) == id ? rb : NULL;
 }
 
-/* These give an object whose struct pinpool_node is called "node", or NULL. */
+/*
+ * These return the containing object, or NULL. Its struct pinpool_node must be
+ * the field "node".
+ */
 #define pinpool_entry(ptr, type) rb_entry_safe(ptr, type, node.rb)
 #define pinpool_find(index, id, type) \
 	pinpool_entry(pinpool_index_find(index, id), type)

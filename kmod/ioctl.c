@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The table of ioctls: arguments in, rights checked, replies out. */
+/* The table of ioctls: copying arguments in, checking rights, and replying. */
 
 #include <linux/fs.h>
 #include <linux/hrtimer.h>
@@ -22,7 +22,7 @@
 struct pinpool_op {
 	int (*run)(struct pinpool_call *call);
 	u16 size;
-	u16 min_size; /* that of the first release */
+	u16 min_size; /* the struct's size in the first release */
 	u32 flags;
 	u32 traits;
 };
@@ -81,9 +81,12 @@ static const struct pinpool_op *find_op(unsigned int command)
 }
 
 /*
- * Writes the reply, with the pool locked. A handler calls this before its last
- * step that cannot be undone, so that a bad pointer loses nothing. It passes
- * -EAGAIN up, and is run again once the page has been faulted in.
+ * Copies call->arg back to user space without faulting. Needs pool->lock.
+ *
+ * A handler calls this before any step that cannot be undone, so that a bad
+ * pointer loses nothing. If the page is absent this returns -EAGAIN, which the
+ * handler must return. run_as_member() then faults the page in, and runs the
+ * handler again.
  */
 int pinpool_reply(struct pinpool_call *call)
 {
@@ -92,7 +95,9 @@ int pinpool_reply(struct pinpool_call *call)
 	return 0;
 }
 
-/* Writes the reply with the pool's lock dropped meanwhile. */
+/*
+ * Like pinpool_reply(), but drops and retakes pool->lock so that it can fault.
+ */
 int pinpool_reply_faulting(struct pinpool_call *call)
 {
 	int ret = 0;
@@ -106,7 +111,7 @@ int pinpool_reply_faulting(struct pinpool_call *call)
 	return ret;
 }
 
-/* CLOCK_MONOTONIC, as the caller's time namespace shows it. */
+/* Returns CLOCK_MONOTONIC in nanoseconds, in the caller's time namespace. */
 static u64 caller_clock(void)
 {
 	struct timespec64 now;
@@ -117,8 +122,9 @@ static u64 caller_clock(void)
 }
 
 /*
- * Sleeps on @queue with the pool's lock dropped. On 0 the caller is still a
- * member, and looks again at what it waits for.
+ * Sleeps on @queue until woken or until @deadline, dropping and retaking
+ * pool->lock. Returns 0 if the caller is still a member and should check its
+ * condition again, or else a negative errno for the ioctl to return.
  */
 int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
 		 u64 deadline)

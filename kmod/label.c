@@ -10,7 +10,7 @@ struct pinpool_label {
 	char name[];
 };
 
-/* Where a name is in the tree, or would go. */
+/* The place in the tree where a name is, or would be inserted. */
 struct label_slot {
 	struct rb_node **link;
 	struct rb_node *parent;

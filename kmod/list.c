@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Queries. A call gathers a bounded number of records under the pool's lock and
- * copies them out after, so no reader can stall a pool.
+ * The LIST and INFO ioctls. LIST gathers a bounded number of records under
+ * pool->lock, and copies them out after unlocking, so a slow reader cannot
+ * stall a pool.
  */
 
 #include <linux/mm.h>
@@ -17,7 +18,7 @@
 struct listing {
 	const struct pinpool_ioc_list *arg;
 	void *records;
-	size_t size; /* of one */
+	size_t size; /* the size of one record */
 	unsigned int count;
 	unsigned int room;
 };
@@ -48,7 +49,7 @@ static const struct list_kind kinds[] = {
 	[PINPOOL_LIST_NODES] = { sizeof(struct pinpool_bytes_rec) },
 };
 
-/* Every record starts with its id. */
+/* Appends a record and returns it. Every kind of record starts with its id. */
 static void *add_record(struct listing *list, u64 id)
 {
 	u64 *record = list->records + list->count++ * list->size;
@@ -145,7 +146,7 @@ static int gather(struct listing *list, const struct list_kind *kind,
 		return joined ? list_pool(list, kind, joined, joined) :
 				-ENOTCONN;
 
-	/* Other users' pools are passed over. */
+	/* Ignore list_pool()'s -EPERM, to skip other users' pools. */
 	id = list->arg->start;
 	while (list->count < list->room && (pool = pinpool_pool_get_from(id))) {
 		list_pool(list, kind, pool, joined);

@@ -2,13 +2,14 @@
 /*
  * Numbered locks, first come first served.
  *
- * A free lock is kept for the first waiter, who takes it when it runs. Handing
- * it over instead would make a holder of a waiter that has just been killed.
+ * An unlocked lock is reserved for the first waiter, which takes it when it
+ * next runs. It is not handed over directly, because that could make a waiter
+ * that has just been killed the holder.
  */
 
 #include "pinpool.h"
 
-/* Once it has been taken, it is kept with its history until the pool ends. */
+/* A lock that has ever been taken keeps its history until the pool is freed. */
 struct pinpool_lock {
 	struct pinpool_node node;
 	struct pinpool_member *holder;
@@ -61,7 +62,11 @@ static void wake_next(struct pinpool_lock *lock)
 		wake_up_all(&next->member->wait);
 }
 
-/* -EBUSY unless the lock is the waiter's, or free and its turn has come. */
+/*
+ * Takes the lock if it is free and @waiter is first in line, and writes the
+ * reply. It also succeeds if the member already holds it. Otherwise returns
+ * -EBUSY.
+ */
 static int try_take(struct pinpool_call *call, struct pinpool_waiter *waiter)
 {
 	struct pinpool_ioc_lock *arg = &call->arg.lock;
@@ -89,12 +94,16 @@ static int try_take(struct pinpool_call *call, struct pinpool_waiter *waiter)
 	lock->sequence++;
 	lock->taken = get_jiffies_64();
 	member->nr_locks++;
-	/* Its other threads may be waiting for what it now has. */
+	/* Other threads of this member may be waiting for the same lock. */
 	wake_up_all(&member->wait);
 	return 0;
 }
 
-/* A waiter cannot stamp a heartbeat, and the stall is not its own. */
+/*
+ * Sleeps until the lock may be free. A waiter cannot send heartbeats, and is
+ * not the one that has stalled, so this refreshes its heartbeat afterwards.
+ * That does not apply if it holds another lock.
+ */
 static int sleep_in_line(struct pinpool_call *call)
 {
 	struct pinpool_member *member = call->member;
@@ -117,7 +126,7 @@ static int wait_and_take(struct pinpool_call *call,
 		ret = call->member->live ? try_take(call, waiter) : -ENOTCONN;
 		if (ret == -EBUSY && call->arg.lock.deadline)
 			ret = sleep_in_line(call);
-		else if (ret == -EAGAIN) /* here, so that it keeps its place */
+		else if (ret == -EAGAIN) /* fault here, to stay in line */
 			ret = pinpool_reply_faulting(call);
 		else
 			break;

@@ -2,9 +2,10 @@
 /*
  * Members: joining, leaving and dying.
  *
- * The release of a file says little about its process. It comes late if a child
- * inherited the descriptor, and early in an exit, while a device may still be
- * using the memory. So a member listens where a pidfd would.
+ * ->release() is a poor sign that a process has ended. It comes too late if a
+ * child inherited the descriptor. In an exit it comes too early, while a device
+ * may still be using the memory. So a member instead watches its process's
+ * wait_pidfd queue, as a pidfd does.
  */
 
 #include <crypto/algapi.h>
@@ -43,7 +44,11 @@ static void member_free(struct pinpool_member *member)
 	kfree(member);
 }
 
-/* Runs with interrupts off, before wait(2) can return for the process. */
+/*
+ * The wait_pidfd callback. It marks the member dead once the whole process has
+ * exited. It runs with interrupts off, before wait(2) can return for the
+ * process.
+ */
 static int process_changed(struct wait_queue_entry *entry, unsigned int mode,
 			   int flags, void *key)
 {
@@ -69,7 +74,7 @@ static int process_changed(struct wait_queue_entry *entry, unsigned int mode,
 	return 0;
 }
 
-/* Whether the member's process is bound to end. */
+/* Returns whether the member's process has exited or is exiting. */
 static bool member_exiting(const struct pinpool_member *member)
 {
 	struct task_struct *leader;
@@ -116,7 +121,7 @@ int pinpool_member_attach(struct pinpool_member *member,
 	pool->files++;
 	pool->guests += member->guest;
 	pinpool_index_add(&pool->members, &member->node, ++pool->last_id);
-	/* Whoever sees the pool sees the fields above. */
+	/* Publish the fields above. Pairs with pinpool_member_pool(). */
 	smp_store_release(&member->pool, pool);
 
 	init_waitqueue_func_entry(&member->exit_watch, process_changed);
@@ -128,8 +133,8 @@ out:
 }
 
 /*
- * Drops all that the member holds, under one hold of the lock. The caller has a
- * reference on the pool other than the member's.
+ * Drops everything that @member holds, without releasing pool->lock. This may
+ * free @member, so the caller needs its own reference to the pool.
  */
 static void member_detach(struct pinpool_member *member, bool died)
 {
@@ -153,7 +158,7 @@ static void member_detach(struct pinpool_member *member, bool died)
 	pinpool_event_post(member,
 			   died ? PINPOOL_EVENT_DIED : PINPOOL_EVENT_LEFT);
 
-	/* Its other threads may be waiting for something. */
+	/* Wake any of the member's threads that are asleep in an ioctl. */
 	wake_up_all(&member->wait);
 	wake_up_all(&pool->space_wait);
 	pinpool_growths_stop(member);
@@ -183,7 +188,10 @@ static int is_file(const void *wanted, struct file *file, unsigned int fd)
 	return file == wanted;
 }
 
-/* A thread that has unshared its descriptors may be using its own copy. */
+/*
+ * Returns whether all of the process's threads share one descriptor table. A
+ * thread that has unshared its table may still have the device open there.
+ */
 static bool threads_share_files(void)
 {
 	struct files_struct *files;
@@ -200,13 +208,16 @@ static bool threads_share_files(void)
 	return shared;
 }
 
-/* Closing its last descriptor is how a process leaves, whatever children have. */
+/*
+ * A member leaves when its process closes its last descriptor of this file,
+ * even if children still have it open.
+ */
 int pinpool_member_flush(struct file *file, void *files)
 {
 	struct pinpool_member *member = file->private_data;
 	struct pinpool_pool *pool = pinpool_member_pool(member);
 
-	/* In an exit current->files is NULL by now. */
+	/* During an exit current->files is already NULL, so this returns. */
 	if (!pool || !pinpool_member_is_mine(member) || !files ||
 	    files != current->files || !threads_share_files() ||
 	    iterate_fd(current->files, 0, is_file, file))

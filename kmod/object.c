@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The objects that members make, charged to max_user_kernel_bytes.
+ * Allocating the objects that members create, which count against
+ * max_user_kernel_bytes.
  *
- * An object can outlive the member that made it, and another user can be the
- * one who frees it. So a header in front of it says who gets the refund.
+ * An object can outlive the member that created it, and a different user may
+ * free it. So a header in front of it records which account gets the refund.
  */
 
 #include <linux/mm.h>
@@ -20,7 +21,11 @@ static struct header *header_of(void *object)
 	return (struct header *)object - 1;
 }
 
-/* Takes over @header, which is NULL if it could not be allocated. */
+/*
+ * Charges @member for the new allocation @header, and returns the object that
+ * follows it. On failure it frees @header and returns an ERR_PTR(), which is
+ * -ENOMEM if @header is NULL.
+ */
 static void *charge(struct pinpool_member *member, struct header *header,
 		    size_t size)
 {
@@ -37,7 +42,10 @@ static void *charge(struct pinpool_member *member, struct header *header,
 	return header + 1;
 }
 
-/* Returns zeroed memory for pinpool_object_free(), -ENOBUFS or -ENOMEM. */
+/*
+ * Returns a zeroed object to be freed with pinpool_object_free(), or
+ * ERR_PTR(-ENOBUFS) or ERR_PTR(-ENOMEM).
+ */
 void *pinpool_object_new(struct pinpool_member *member, size_t size)
 {
 	size += sizeof(struct header);
@@ -62,9 +70,12 @@ struct kmem_cache *__init pinpool_cache_create(const char *name, size_t size)
 }
 
 /*
- * A stream of buffers frees and makes the same three objects over and over, and
- * charging each to a cgroup costs more than the rest of the call. So a pool
- * keeps the last one of each kind as a @spare, for the user who paid for it.
+ * Returns an uninitialised object from @cache, or an ERR_PTR().
+ *
+ * A stream of buffers frees and allocates the same three objects over and over,
+ * and charging each to a cgroup costs more than the rest of the ioctl. So a
+ * pool keeps the last freed one of each kind in *@spare. It is reused only for
+ * the account that it is still charged to.
  */
 void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
 			  struct kmem_cache *cache)
@@ -79,7 +90,10 @@ void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
 		      kmem_cache_size(cache));
 }
 
-/* A spare would hide a use after free from KASAN. */
+/*
+ * Keeps @object as the spare if there is none, and otherwise frees it. With
+ * KASAN no spare is kept, because that would hide a use after free.
+ */
 void pinpool_cache_free(void **spare, void *object)
 {
 	if (*spare || IS_ENABLED(CONFIG_KASAN))

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The pins: one on each folio, taken through the caller's own mapping so that
- * its cgroup, cpuset and memory policy apply.
+ * Pinning a pool's pages. There is one pin for each folio. It is taken through
+ * the caller's own mapping, so that the caller's cgroup, cpuset and memory
+ * policy apply.
  */
 
 #include <linux/sizes.h>
@@ -12,7 +13,7 @@
 /* Small enough to share among threads, large enough to be cheap to record. */
 #define CHUNK_SIZE SZ_16M
 
-/* The pins on the file from node.id to @end, one page for each folio. */
+/* The pins on the file from offset node.id to @end: one page of each folio. */
 struct pinpool_chunk {
 	struct pinpool_node node;
 	u64 end;
@@ -46,8 +47,9 @@ static void count_bytes(struct pinpool_pool *pool, struct folio *folio,
 }
 
 /*
- * Folios are aligned in their file, but one can straddle a chunk's bounds where
- * shmem_enabled or MADV_COLLAPSE forces huge pages on a pool of base pages.
+ * Returns the offset at which the folio at @pos ends, but at most @end. Folios
+ * are naturally aligned in their file. One can still straddle a chunk's bounds,
+ * if shmem_enabled or MADV_COLLAPSE forces huge pages on a pool of base pages.
  */
 static u64 folio_end_in(struct folio *folio, u64 pos, u64 end)
 {
@@ -60,7 +62,10 @@ static int short_of(struct pinning *p, u64 cause)
 	return -ENOMEM;
 }
 
-/* The caller can have anything mapped at its address, and can change it. */
+/*
+ * Checks that @page is the pool's page at p->pos, and has the required size and
+ * node. User space may have mapped anything at that address, at any time.
+ */
 static int check_page(struct pinning *p, struct page *page)
 {
 	struct pinpool_pool *pool = p->pool;
@@ -97,7 +102,10 @@ static bool maps_the_pool(struct pinning *p)
 	return maps;
 }
 
-/* An empty hugetlb pool gives -EFAULT, just as a wrong address does. */
+/*
+ * Returns the errno for a failed pin. pin_user_pages_fast() gives -EFAULT both
+ * for a wrong address and for a lack of hugetlb pages, so check the mapping.
+ */
 static int explain_failure(struct pinning *p)
 {
 	if (fatal_signal_pending(current))
@@ -111,7 +119,11 @@ static int explain_failure(struct pinning *p)
 	return short_of(p, PINPOOL_CAUSE_MEMORY);
 }
 
-/* One page where a huge folio may start; otherwise all up to the next such. */
+/*
+ * Returns how many pages to pin next. Where a huge folio may start, that is one
+ * page, which pins the whole folio. Elsewhere it is every page up to the next
+ * PMD boundary.
+ */
 static int pages_to_ask_for(const struct pinning *p)
 {
 	u32 shift = p->pool->page_shift;
@@ -122,7 +134,10 @@ static int pages_to_ask_for(const struct pinning *p)
 	       PAGE_SHIFT;
 }
 
-/* Before the pages are allocated, so that they are never counted twice. */
+/*
+ * Subtracts the next pages from the promise. This comes before they are
+ * allocated, so that they never count as both promised and used.
+ */
 static void reduce_promise(struct pinning *p)
 {
 	u64 step = max_t(u64, PMD_SIZE, BIT_ULL(p->pool->page_shift));
@@ -187,8 +202,9 @@ static int record_chunk(struct pinning *p, u64 start)
 }
 
 /*
- * Allocates and pins at most one chunk of the file, which the caller maps at
- * @base. Called without the pool's lock. On -ENOMEM, @cause says what ran out.
+ * Allocates and pins the file from @start to @end, which is at most one chunk.
+ * The caller maps the pool at @base, and does not hold pool->lock. On -ENOMEM,
+ * *@cause says what ran out.
  */
 int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
 		u64 end, struct pinpool_promise *promise, u64 *cause)
@@ -222,7 +238,7 @@ int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
 	return ret;
 }
 
-/* Hands pages back to reclaim, for the mappings that outlive their pool. */
+/* Lets reclaim take these pages, in case a mapping outlives the pool. */
 static void make_evictable(struct page **pages, unsigned int nr)
 {
 	struct folio_batch batch;
@@ -257,7 +273,7 @@ static void trim_chunk(struct pinpool_pool *pool, struct pinpool_chunk *chunk,
 	nr -= chunk->nr;
 	if (pool->freeing && pool->backing != PINPOOL_BACKING_HUGETLB)
 		make_evictable(chunk->pages + chunk->nr, nr);
-	/* A device may have written to them. */
+	/* Mark them dirty, because a device may have written to them. */
 	unpin_user_pages_dirty_lock(chunk->pages + chunk->nr, nr, true);
 
 	if (!chunk->nr) {
@@ -266,7 +282,7 @@ static void trim_chunk(struct pinpool_pool *pool, struct pinpool_chunk *chunk,
 	}
 }
 
-/* How far the last folio reaches past the end of the pins. */
+/* Returns how many bytes the last pinned folio extends past the last chunk. */
 u64 pinpool_pinned_overhang(const struct pinpool_pool *pool)
 {
 	struct pinpool_chunk *chunk;
@@ -280,7 +296,7 @@ u64 pinpool_pinned_overhang(const struct pinpool_pool *pool)
 	return ALIGN(chunk->end, folio_size(folio)) - chunk->end;
 }
 
-/* Drops every pin past @from. Called without the pool's lock. */
+/* Drops every pin past the offset @from. Call this without pool->lock. */
 void pinpool_unpin(struct pinpool_pool *pool, u64 from)
 {
 	struct pinpool_chunk *chunk;

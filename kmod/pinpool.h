@@ -8,9 +8,9 @@
  * Lock order:
  *	member->join_lock
  *	  pool->lock
- *	    the lock of the accounts, in account.c
- * The lock of the list of pools, in pool.c, nests with none but the first, and
- * that of the promises, in room.c, with none.
+ *	    account_lock, in account.c
+ * pools_lock, in pool.c, may be taken under join_lock, and nests with no other
+ * lock. promises_lock, in room.c, nests with none of these.
  */
 #ifndef PINPOOL_H
 #define PINPOOL_H
@@ -38,7 +38,7 @@ struct seq_file;
 
 #define PINPOOL_SHIFTS 40
 
-/* The last object of each kind that was freed; see pinpool_cache_alloc(). */
+/* The last freed object of each kind, for reuse; see pinpool_cache_alloc(). */
 struct pinpool_spares {
 	void *buffer;
 	void *hold;
@@ -47,10 +47,14 @@ struct pinpool_spares {
 
 struct pinpool_pool {
 	struct pinpool_node node; /* in the list of pools */
-	struct kref ref; /* keeps this struct; see pinpool_pool_settle() */
+	/*
+	 * Keeps only this struct allocated. pinpool_pool_settle() decides when
+	 * the pool's memory is freed.
+	 */
+	struct kref ref;
 
-	/* Constant. */
-	struct file *file; /* until the pool is freed */
+	/* These fields are constant after creation. */
+	struct file *file; /* NULL once the memory has been freed */
 	struct pinpool_account *account;
 	kuid_t owner;
 	u32 backing;
@@ -65,15 +69,19 @@ struct pinpool_pool {
 	siphash_key_t ticket_key;
 	char name[PINPOOL_NAME_SIZE];
 
-	atomic_t has_dead; /* a member's process has ended; set without @lock */
+	/* Set, without @lock, when a member's process has ended. */
+	atomic_t has_dead;
 	struct work_struct reap_work;
-	struct delayed_work timer_work; /* for grace and idle times */
+	struct delayed_work timer_work; /* ends grace periods and idle time */
 	struct work_struct free_work;
-	wait_queue_head_t space_wait; /* a range became free */
-	wait_queue_head_t resize_wait; /* @resizing or @growth changed */
+	wait_queue_head_t space_wait; /* woken when space becomes free */
+	/* woken when @resizing or @growth changes */
+	wait_queue_head_t resize_wait;
 
-	struct mutex lock; /* all below, and the objects that they lead to */
-	u64 last_id; /* members, buffers, tickets, labels and waiters share it */
+	/* Guards the fields below, and the objects that they lead to. */
+	struct mutex lock;
+	/* One id counter for members, buffers, tickets, labels and waiters. */
+	u64 last_id;
 	struct pinpool_space space;
 	struct pinpool_index members;
 	struct pinpool_index buffers;
@@ -82,15 +90,20 @@ struct pinpool_pool {
 	struct pinpool_index locks;
 	struct pinpool_index waiters;
 	struct pinpool_index segments; /* by offset */
-	struct pinpool_index chunks; /* of pins, by offset */
+	struct pinpool_index chunks; /* the pins (see pin.c), by offset */
 	struct rb_root label_names;
-	struct list_head orphans; /* tickets in their grace, oldest first */
+	/* tickets in their grace period, oldest first */
+	struct list_head orphans;
 	struct list_head subscribers;
 	struct pinpool_growth *growth;
 	struct pinpool_spares spares;
 	unsigned int files;
 	unsigned int guests;
-	bool resizing; /* its setter alone may change the file and the pins */
+	/*
+	 * A growth or shrink is in progress. Only the operation that set this
+	 * may change the file's size and the pins.
+	 */
+	bool resizing;
 	bool persistent;
 	bool freeing;
 	u64 grace_ms;
@@ -103,37 +116,45 @@ struct pinpool_pool {
 };
 
 /*
- * One open of the device. It is freed when its file is closed and it is no
- * longer live, whichever comes last.
+ * One open of the device. It is "live" from when it joins a pool until it
+ * leaves or its process ends. It is freed once it is not live and its file is
+ * closed.
  */
 struct pinpool_member {
 	struct pinpool_node node; /* in pool->members while live */
 	struct mutex join_lock; /* lets only one call set @pool */
-	wait_queue_head_t wait; /* an event, a lock, or the end of @live */
+	wait_queue_head_t wait; /* woken for an event, a lock, or leaving */
 
-	/* Constant once @pool is set; read that with pinpool_member_pool(). */
+	/*
+	 * These fields are constant once @pool is set. Read @pool with
+	 * pinpool_member_pool().
+	 */
 	struct pinpool_pool *pool;
 	struct pid *process;
-	struct pinpool_account *account; /* pays for it, and for what it makes */
+	/* pays for the member and its objects */
+	struct pinpool_account *account;
 	kuid_t uid;
 	bool read_only;
 	bool guest;
 	u64 joined;
 	char comm[TASK_COMM_LEN];
 
-	/* Written once, when the process ends, under its pid's wait queue lock. */
+	/*
+	 * @exit_status and @dead are written once, when the process ends, under
+	 * the lock of process->wait_pidfd.
+	 */
 	struct wait_queue_entry exit_watch;
 	int exit_status;
 	bool dead;
 
-	/* Under pool->lock. */
+	/* The fields below are guarded by pool->lock. */
 	bool live;
 	bool has_file;
 	bool has_heartbeat;
 	u64 heartbeat;
 	struct pinpool_index holds; /* by the buffer's id */
 	u64 bytes;
-	struct list_head tickets; /* those that last as long as it does */
+	struct list_head tickets; /* the tickets whose keeper it is */
 	unsigned int nr_tickets;
 	unsigned int nr_locks;
 	unsigned int nr_sleepers; /* threads that wait for a lock */
@@ -148,7 +169,7 @@ struct pinpool_buffer {
 	unsigned long refs; /* one for each hold, ticket and label */
 };
 
-/* A member's references on one buffer. */
+/* A member's references to one buffer. */
 struct pinpool_hold {
 	struct pinpool_node node;
 	struct pinpool_buffer *buffer;
@@ -165,7 +186,7 @@ struct pinpool_segment {
 struct pinpool_call {
 	struct file *file;
 	struct pinpool_member *member;
-	struct pinpool_pool *pool; /* set, and locked, for a member's calls */
+	struct pinpool_pool *pool; /* set and locked for an OP_MEMBER ioctl */
 	void __user *user;
 	size_t user_size; /* how much of @arg the caller has room for */
 	union {
@@ -195,7 +216,10 @@ struct pinpool_call {
 	} arg;
 };
 
-/* The most entries of each table. Parameters, so read with READ_ONCE(). */
+/*
+ * The maximum number of entries in each table. These are writable module
+ * parameters, so read them with READ_ONCE().
+ */
 struct pinpool_table_limits {
 	unsigned int pools;
 	unsigned int members;
@@ -217,7 +241,7 @@ static inline struct pinpool_pool *pinpool_member_pool(
 	return smp_load_acquire(&member->pool);
 }
 
-/* Whether the caller is the process of @member, which has a pool. */
+/* Returns whether the caller's process owns @member, which must have joined. */
 static inline bool pinpool_member_is_mine(const struct pinpool_member *member)
 {
 	return member->process == task_tgid(current);
@@ -233,7 +257,7 @@ static inline bool pinpool_name_ends(const char *name)
 	return memchr(name, 0, PINPOOL_NAME_SIZE);
 }
 
-/* Fills a zeroed record of PINPOOL_IOC_LIST, with the pool locked. */
+/* Fills in a zeroed PINPOOL_IOC_LIST record. Called with pool->lock held. */
 typedef void pinpool_describe_fn(struct pinpool_node *node, void *record);
 
 /* account.c */

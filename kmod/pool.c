@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Pools: their making, what keeps them, and their end. */
+/* Pools: creating them, deciding what keeps them alive, and freeing them. */
 
 #include <linux/capability.h>
 #include <linux/cred.h>
@@ -11,7 +11,7 @@
 
 #include "pinpool.h"
 
-/* The list has a reference on each pool, until that is freed. */
+/* All pools. The index holds a reference to each until its memory is freed. */
 static struct pinpool_index pools;
 static DEFINE_MUTEX(pools_lock);
 static atomic64_t last_pool_id;
@@ -20,9 +20,10 @@ static struct workqueue_struct *reap_wq; /* deaths and timers */
 static struct workqueue_struct *free_wq;
 
 /*
- * Dead members that are not yet reaped, and pools that are being freed. Any
- * user can keep a pool's lock busy, so these are waited for, for a while and
- * killably, rather than the workqueues flushed.
+ * The numbers of dead members that are not yet reaped, and of pools that are
+ * being freed. Callers wait for these to reach zero, killably and with a
+ * timeout. They do not flush the workqueues, because any user can stall a
+ * worker by keeping a pool's lock busy.
  */
 static atomic_t nr_dead, nr_freeing;
 static DECLARE_WAIT_QUEUE_HEAD(backlog_wait);
@@ -47,7 +48,7 @@ static void backlog_wait_for(atomic_t *count, const int *stop, long timeout)
 				    timeout);
 }
 
-/* The first pool whose id is @id or more, with a reference, or NULL. */
+/* Returns a reference to the first pool whose id is at least @id, or NULL. */
 struct pinpool_pool *pinpool_pool_get_from(u64 id)
 {
 	struct pinpool_pool *pool;
@@ -82,8 +83,8 @@ void pinpool_pool_put(struct pinpool_pool *pool)
 }
 
 /*
- * Buries the dead first, so that whoever has seen a process end also sees its
- * references gone, however late the worker is.
+ * Takes pool->lock, and reaps any dead members. So a caller that has seen a
+ * process end also sees its references gone, even if reap_work has not yet run.
  */
 void pinpool_pool_lock(struct pinpool_pool *pool)
 {
@@ -93,7 +94,10 @@ void pinpool_pool_lock(struct pinpool_pool *pool)
 		pinpool_members_reap(pool, false);
 }
 
-/* From any context, while the dead member is still live. */
+/*
+ * Schedules the reaping of a member that has died and is not yet detached. It
+ * may be called from any context.
+ */
 void pinpool_pool_note_death(struct pinpool_pool *pool)
 {
 	atomic_inc(&nr_dead);
@@ -112,11 +116,15 @@ static void end_persistence(struct pinpool_pool *pool)
 		return;
 	pinpool_refund_persistent(pool);
 	pool->idle_limit_ms = 0;
-	/* From a worker this is safe too: unloading waits for it. */
+	/* This is safe in a worker too, because unloading waits for workers. */
 	module_put(THIS_MODULE);
 }
 
-/* Returns how many milliseconds are left of the idle time, or U64_MAX. */
+/*
+ * Ends the pool's persistence if it has had no members for idle_limit_ms.
+ * Returns the milliseconds until that would happen, or U64_MAX if there is
+ * nothing to wait for.
+ */
 static u64 expire_idle(struct pinpool_pool *pool)
 {
 	u64 idle = pinpool_ms_since(pool->idle_since);
@@ -130,9 +138,11 @@ static u64 expire_idle(struct pinpool_pool *pool)
 }
 
 /*
- * Called after something that holds the pool may have gone: a descriptor, a
- * member, a ticket or persistence. Ends what has timed out, and hands the pool
- * to a worker if nothing holds it, so that no exit waits for its pages.
+ * Call this, with pool->lock held, after removing anything that keeps a pool
+ * alive: an open file, a member, a ticket or persistence. It expires tickets
+ * and idle persistence, and sets the timer for the next expiry. If nothing
+ * keeps the pool alive, it queues free_work, so that an exiting process does
+ * not wait for the pages to be freed.
  */
 void pinpool_pool_settle(struct pinpool_pool *pool)
 {
@@ -204,8 +214,9 @@ static void pool_free_work(struct work_struct *work)
 }
 
 /*
- * Waits for the memory of all that has died so far. Hold no pool's lock. Setting
- * @stop, which may be NULL, and then calling pinpool_pools_wake() ends the wait.
+ * Waits, for a limited time, until dead members are reaped and unused pools are
+ * freed. The caller must not hold any pool's lock. To end the wait early, set
+ * *@stop and call pinpool_pools_wake(). @stop may be NULL.
  */
 void pinpool_pools_flush(const int *stop)
 {
@@ -291,7 +302,9 @@ int pinpool_ioctl_create(struct pinpool_call *call)
 	page_shift = pinpool_backing_shift(arg->backing, arg->page_shift);
 	if (page_shift < 0)
 		return page_shift;
-	/* A pool that is reserved at boot needs real secrets too. */
+	/*
+	 * A pool that is created early in boot needs unpredictable secrets too.
+	 */
 	ret = wait_for_random_bytes();
 	if (ret)
 		return ret;
@@ -314,7 +327,7 @@ int pinpool_ioctl_create(struct pinpool_call *call)
 	if (ret)
 		goto err_account;
 
-	/* From here on this call's file holds the pool. */
+	/* Once this succeeds, the caller's open file keeps the pool alive. */
 	ret = pinpool_member_attach(call->member, pool, 0);
 	if (ret)
 		goto err_file;
@@ -333,7 +346,10 @@ err_free:
 	return ret;
 }
 
-/* Whether the caller may see, keep and remove @pool without its secret. */
+/*
+ * Returns whether the caller is @pool's owner or has CAP_SYS_ADMIN, and so may
+ * list it, make it persistent and remove it.
+ */
 bool pinpool_pool_is_mine(const struct pinpool_pool *pool)
 {
 	return uid_eq(pool->owner, current_euid()) ||
@@ -467,8 +483,9 @@ int __init pinpool_pool_init(void)
 }
 
 /*
- * No descriptor is open and no pool is persistent. What is left is held by
- * processes in their exit, or by tickets that nobody can claim any more.
+ * Frees the remaining pools at unload, when no descriptor is open and no pool
+ * is persistent. They are held only by processes that are exiting, or by
+ * tickets that nobody can claim any more.
  */
 void pinpool_pool_exit(void)
 {

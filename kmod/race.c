@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Growths that race for the last memory.
+ * Retrying growths that race for the last free memory.
  *
- * Two growths can each get half of what is left, and both fail. So one that
- * failed in company, or while a pool was being freed, rolls back and tries
- * again alone. Nobody waits before a first attempt, and nobody waits for long:
- * a stalled growth can delay another's failure, but not its success.
+ * Two growths can each get half of what is left, and both fail. So a growth
+ * that failed while another was running, or while a pool was being freed, rolls
+ * back and tries again when no other is running. A first attempt never waits,
+ * and every wait has a timeout. So a stalled growth can delay another's retry,
+ * but cannot delay one that succeeds at once.
  */
 
 #include <linux/spinlock.h>
@@ -15,9 +16,9 @@
 #define MAX_ATTEMPTS 8
 #define PATIENCE (10 * HZ)
 
-static DEFINE_SPINLOCK(race_lock); /* guards the next two */
+static DEFINE_SPINLOCK(race_lock); /* guards runners and epoch */
 static unsigned int runners;
-static unsigned long epoch; /* rises with each attempt and each free */
+static unsigned long epoch; /* counts attempts and frees */
 static DECLARE_WAIT_QUEUE_HEAD(race_wait);
 
 static bool try_enter(struct pinpool_race *race, bool alone)
@@ -41,7 +42,7 @@ void pinpool_race_enter(struct pinpool_race *race)
 	try_enter(race, false);
 }
 
-/* Ends an attempt, once it has published or given back what it took. */
+/* Ends an attempt. Call it after publishing the segment or rolling back. */
 void pinpool_race_leave(void)
 {
 	spin_lock(&race_lock);
@@ -58,9 +59,12 @@ void pinpool_race_note_free(void)
 }
 
 /*
- * After an attempt that ran short and left: enters another if that could end
- * differently. Called with no lock held. Setting @stop and then calling
- * pinpool_race_wake() ends its waits.
+ * Decides whether to retry after an attempt ran out of memory and called
+ * pinpool_race_leave(). A retry can help only if another attempt or a free
+ * overlapped that one. Returns true with the new attempt entered.
+ *
+ * Call this with no lock held. To end its waits early, set *@stop and call
+ * pinpool_race_wake().
  */
 bool pinpool_race_again(struct pinpool_race *race, const int *stop)
 {

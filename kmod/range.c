@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The allocator. range.h has the idea. */
+/* The allocator. range.h explains its design. */
 
 #include <linux/errno.h>
 #include <linux/kernel.h>
@@ -53,7 +53,7 @@ static void set_hole(struct pinpool_space *space, struct pinpool_range *range,
 	space->nr_holes++;
 }
 
-/* Works out the hole of @range again, after it or its successor changed. */
+/* Recomputes @range's hole, after it or the next range has changed. */
 static void update_hole(struct pinpool_space *space,
 			struct pinpool_range *range)
 {
@@ -84,8 +84,8 @@ void pinpool_space_extend(struct pinpool_space *space,
 }
 
 /*
- * Cuts the last span at @end, which is not below pinpool_space_top(). Cut at
- * its start, the span leaves the space.
+ * Cuts the last span at @end, which must not be below pinpool_space_top(). If
+ * @end is the span's start, the span is removed from the space.
  */
 void pinpool_space_trim(struct pinpool_space *space, struct pinpool_span *span,
 			u64 end)
@@ -98,7 +98,7 @@ void pinpool_space_trim(struct pinpool_space *space, struct pinpool_span *span,
 		list_del(&span->head.link);
 }
 
-/* The end of the last byte in use. */
+/* Returns the offset just past the last byte in use. */
 u64 pinpool_space_top(const struct pinpool_space *space)
 {
 	const struct pinpool_range *range;
@@ -152,8 +152,9 @@ static struct pinpool_range *find_hole(struct pinpool_space *space, u64 size,
 		return roomy;
 
 	/*
-	 * Only a hole that happens to be aligned is left. This is the one
-	 * search that is not logarithmic, and the alternative is a refusal.
+	 * The remaining holes fit only if they happen to be aligned, so try
+	 * each. This is the only search that is not logarithmic, but without it
+	 * a request that fits would be refused.
 	 */
 	do {
 		cond_resched();
@@ -174,7 +175,9 @@ static void link_range(struct pinpool_space *space, struct pinpool_range *range,
 	update_hole(space, range);
 }
 
-/* Places @range inside one span. @align is a power of two. */
+/*
+ * Places @range within one span, or returns -ENOSPC. @align is a power of two.
+ */
 int pinpool_range_alloc(struct pinpool_space *space,
 			struct pinpool_range *range, u64 size, u64 align)
 {
@@ -194,7 +197,10 @@ int pinpool_range_alloc(struct pinpool_space *space,
 	return 0;
 }
 
-/* Tells the heads of the spans that @range covers, or did, its new size. */
+/*
+ * Sets @range's size, and updates the head of every later span that it reaches
+ * into, or reached into before.
+ */
 static void set_size(struct pinpool_space *space, struct pinpool_range *range,
 		     u64 size)
 {
@@ -227,7 +233,7 @@ void pinpool_range_free(struct pinpool_space *space,
 	range->start = 0;
 }
 
-/* Whether nothing but free space lies between @range and @end. */
+/* Returns whether all the space from the end of @range to @end is free. */
 static bool free_up_to(struct pinpool_space *space, struct pinpool_range *range,
 		       u64 end)
 {
@@ -239,7 +245,10 @@ static bool free_up_to(struct pinpool_space *space, struct pinpool_range *range,
 	return true;
 }
 
-/* Moves the end of @range, across spans if need be. An empty one is at 0. */
+/*
+ * Moves the end of @range, across spans if necessary. An empty range grows from
+ * offset 0. Returns -ENOSPC if the space is not free.
+ */
 int pinpool_range_resize(struct pinpool_space *space,
 			 struct pinpool_range *range, u64 size)
 {
@@ -264,7 +273,9 @@ int pinpool_range_resize(struct pinpool_space *space,
 	return 0;
 }
 
-/* The end of the last span that @range, which is not empty, lies in. */
+/*
+ * Returns the end of the last span that @range reaches. It must not be empty.
+ */
 u64 pinpool_range_span_end(const struct pinpool_range *range)
 {
 	u64 end = range->start + range->size;

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The allocator: best fit over a space that is made of spans.
+ * The allocator: best fit over a space that is made of spans, one for each
+ * segment of the pool.
  *
- * Free space has no objects of its own. Each range owns the hole that follows
- * it, so freeing merges by itself, and nothing here allocates memory. An empty
- * range at the start of each span owns its first hole, and keeps holes from
- * merging across spans.
+ * Free space has no objects of its own. Each range records the hole that
+ * follows it, so holes merge when a range is freed, and nothing here allocates
+ * memory. Each span starts with a head: a range, normally empty, that owns the
+ * span's first hole and keeps holes from merging across spans.
  *
  * Sizes are multiples of PINPOOL_MIN_ALIGN and at most PINPOOL_SIZE_MAX. The
- * user provides the locking.
+ * caller provides the locking.
  */
 #ifndef PINPOOL_RANGE_H
 #define PINPOOL_RANGE_H
@@ -19,14 +20,18 @@
 struct pinpool_range {
 	struct list_head link; /* in space->ranges */
 	struct rb_node by_hole; /* in space->holes while @hole is not 0 */
-	struct pinpool_span *span; /* where it starts */
+	struct pinpool_span *span; /* the span that it starts in */
 	u64 start;
-	u64 size; /* 0: not in the space, and @start is 0 */
+	u64 size; /* if 0, it is not in the space, and @start is 0 */
 	u64 hole;
 };
 
 struct pinpool_span {
-	/* Its size is how far a resized range reaches in from the last span. */
+	/*
+	 * head.size is 0, unless a range in an earlier span was resized into
+	 * this one. Then it is the distance from head.start to that range's
+	 * end.
+	 */
 	struct pinpool_range head;
 	u64 end;
 };

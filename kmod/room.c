@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Room: how much the caller can pin without hurting anybody.
+ * Room: how much the caller can pin without harming other processes.
  *
  * A pool's own allocations are allowed to fail, but that protects nobody else.
  * Once a node or a cgroup is full of pinned pages, the next page fault there
- * calls the OOM killer, and past memory.high the whole cgroup is throttled. So a
- * growth is refused unless all of it fits with a margin, and it is checked again
- * at each chunk because other processes allocate meanwhile.
+ * calls the OOM killer, and past memory.high the whole cgroup is throttled. So
+ * a growth is refused unless all of it fits with a margin, and it is checked
+ * again at each chunk because other processes allocate meanwhile.
  */
 
 #include <linux/cpuset.h>
@@ -24,22 +24,23 @@
 #define CGROUP_MARGIN SZ_4M
 #define MARGIN_DIVISOR 128
 
-static DECLARE_RWSEM(promises_lock); /* the list, and each @nodes and @memcg */
+/* Guards the list, and each promise's @nodes and @memcg. */
+static DECLARE_RWSEM(promises_lock);
 static LIST_HEAD(promises); /* oldest first */
 
-/* One question: is there room for @bound.wanted more bytes? */
+/* The state of one check: is there room for @bound.wanted more bytes? */
 struct survey {
 	struct pinpool_bound bound;
 	const struct pinpool_pool *pool; /* NULL for no pool in particular */
 	const struct pinpool_promise *own; /* NULL before a growth begins */
 	struct mem_cgroup *memcg;
 	nodemask_t nodes;
-	u64 nodes_cause; /* what chose @nodes */
+	u64 nodes_cause; /* what restricted @nodes, as a PINPOOL_CAUSE_* */
 };
 
 /*
- * A growth answers only for the promises that are older than its own. When
- * memory disappears, the youngest growth then fails and the others go on.
+ * A growth counts only the promises that are older than its own. If free memory
+ * shrinks, the youngest growth therefore fails, and the others go on.
  */
 #define for_each_older_promise(promise, survey)                             \
 	for (promise = list_first_entry(&promises, typeof(*promise), link); \
@@ -47,8 +48,9 @@ struct survey {
 	     promise = list_next_entry(promise, link))
 
 /*
- * A growth that is under way keeps only half of the fixed margin, so that one
- * which barely fitted is not ended by the noise in the kernel's counters.
+ * Returns @bytes minus the margin. A growth that is under way needs only half
+ * of the @fixed part, so that noise in the kernel's counters does not fail one
+ * that barely fitted.
  */
 static u64 less_margin(const struct survey *survey, u64 bytes, u64 fixed)
 {
@@ -76,7 +78,7 @@ static void confine(struct survey *survey, const nodemask_t *nodes, u64 cause)
 }
 
 #ifdef CONFIG_NUMA
-/* Like the page allocator, this ignores a binding that cannot be followed. */
+/* Like the page allocator, this ignores an MPOL_BIND with no allowed node. */
 static void apply_policy(struct survey *survey, struct mempolicy *policy)
 {
 	if (policy && policy->mode == MPOL_BIND &&
@@ -139,7 +141,10 @@ static void confine_by_policy(struct survey *survey, unsigned long base,
 }
 #endif
 
-/* Finds where the page at @pos can come from. The caller maps the pool at @base. */
+/*
+ * Finds the cgroup and the nodes that the page at @pos would come from. The
+ * caller maps the pool at @base.
+ */
 static void survey_begin(struct survey *survey, unsigned long base, u64 pos)
 {
 	const struct pinpool_pool *pool = survey->pool;
@@ -160,12 +165,15 @@ static void survey_begin(struct survey *survey, unsigned long base, u64 pos)
 	}
 }
 
-/* Pages in ZONE_MOVABLE cannot be pinned, and it lies above these. */
+/* This stops before ZONE_MOVABLE, whose pages cannot be pinned long-term. */
 #define for_each_pinnable_zone(zone, nid)       \
 	for (zone = NODE_DATA(nid)->node_zones; \
 	     zone <= NODE_DATA(nid)->node_zones + ZONE_NORMAL; zone++)
 
-/* As in MemAvailable, some of the page cache stays so that nothing thrashes. */
+/*
+ * Returns the zone's free and reclaimable pages above its reserves. As in
+ * MemAvailable, some page cache is left out, so that nothing thrashes.
+ */
 static long zone_spare_pages(struct zone *zone)
 {
 	long reserve = high_wmark_pages(zone) + zone->nr_reserved_highatomic +
@@ -179,7 +187,7 @@ static long zone_spare_pages(struct zone *zone)
 	return free + cache - reserve;
 }
 
-/* The CPUs' lists of free pages can hold an eighth of a zone. */
+/* Returns the pages on per-CPU free lists, which can be an eighth of a zone. */
 static long zone_listed_pages(struct zone *zone)
 {
 	long pages = 0;
@@ -190,7 +198,11 @@ static long zone_listed_pages(struct zone *zone)
 	return pages;
 }
 
-/* Reading every CPU's lists is slow, so they count only if @thorough. */
+/*
+ * Returns the spare bytes on the survey's nodes, and sets *@total to their
+ * size. The per-CPU free lists are slow to read, so they count only if
+ * @thorough.
+ */
 static s64 nodes_free(const struct survey *survey, bool thorough, u64 *total)
 {
 	struct zone *zone;
@@ -208,7 +220,9 @@ static s64 nodes_free(const struct survey *survey, bool thorough, u64 *total)
 			pages += max(spare, 0L);
 			*total += zone_managed_pages(zone) << PAGE_SHIFT;
 		}
-		/* Nothing tells how much of it is in use, so half is assumed. */
+		/*
+		 * Assume that half of the reclaimable slab can really be freed.
+		 */
 		pages += atomic_long_read(
 				 &NODE_DATA(nid)
 					  ->vm_stat[NR_SLAB_RECLAIMABLE_B]) /
@@ -245,8 +259,9 @@ static void survey_nodes(struct survey *survey)
 
 #ifdef CONFIG_HUGETLBFS
 /*
- * Running out of reserved pages hurts nobody, so this may err towards yes. But
- * surplus ones, which nr_overcommit_hugepages allows, are ordinary memory.
+ * Running out of reserved huge pages harms nobody, so this check may be
+ * optimistic about those. Surplus pages, which nr_overcommit_hugepages allows,
+ * come from ordinary memory, and are checked against it.
  */
 static void survey_hugetlb(struct survey *survey)
 {
@@ -281,7 +296,10 @@ static void survey_hugetlb(struct survey *survey)
 #endif
 
 #ifdef CONFIG_MEMCG
-/* The kernel's own sums are not exported, so this reads the sizes of the LRUs. */
+/*
+ * Returns the page cache of @memcg, without its descendants'. The kernel's own
+ * statistics are not exported, so this reads the sizes of the LRU lists.
+ */
 static long own_cache_pages(struct mem_cgroup *memcg)
 {
 	struct mem_cgroup_per_node *node;
@@ -296,7 +314,7 @@ static long own_cache_pages(struct mem_cgroup *memcg)
 	return pages;
 }
 
-/* What css_next_descendant_pre(), which is not exported either, would return. */
+/* The same as css_next_descendant_pre(), which is not exported. */
 static struct cgroup_subsys_state *next_below(struct cgroup_subsys_state *css,
 					      struct cgroup_subsys_state *top)
 {
@@ -310,7 +328,10 @@ static struct cgroup_subsys_state *next_below(struct cgroup_subsys_state *css,
 	return next;
 }
 
-/* Adds the page cache below @memcg to @free, until that is enough. */
+/*
+ * Returns the room in @memcg, counting @free and the page cache of its subtree.
+ * It stops counting once there is enough for the request.
+ */
 static u64 room_with_cache(const struct survey *survey,
 			   struct mem_cgroup *memcg, s64 free)
 {
@@ -442,8 +463,9 @@ int pinpool_room_recheck(const struct pinpool_promise *promise,
 	int ret;
 
 	/*
-	 * Other threads pin pages between the two readings, so the room is read
-	 * first, and compared with what is left of the promise afterwards.
+	 * Other threads go on pinning during the check, which shrinks both the
+	 * room and the promise. So before failing, compare the room with a
+	 * fresh reading of the promise.
 	 */
 	survey.bound = pinpool_bound(atomic64_read(&promise->bytes));
 	ret = survey_check(&survey, base, pos);
@@ -462,7 +484,7 @@ void pinpool_room_release(struct pinpool_promise *promise)
 	mem_cgroup_put(promise->memcg);
 }
 
-/* The ordinary memory that the caller could pin now. */
+/* Returns how many bytes of ordinary memory the caller could pin now. */
 u64 pinpool_room(void)
 {
 	struct survey survey = { .bound = pinpool_bound(U64_MAX) };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Whether a request fits, and the room that growths in progress have been given. */
+/* Checking whether a request fits, and setting memory aside for growths. */
 #ifndef PINPOOL_ROOM_H
 #define PINPOOL_ROOM_H
 
@@ -10,7 +10,7 @@
 
 struct pinpool_pool;
 
-/* The tightest of the limits that a request has been held against. */
+/* The tightest limit found so far on a request for @wanted bytes. */
 struct pinpool_bound {
 	u64 wanted;
 	struct pinpool_shortage least;
@@ -23,8 +23,10 @@ static inline struct pinpool_bound pinpool_bound(u64 wanted)
 }
 
 /*
- * Adds a @limit that leaves @available bytes now, and can never leave more than
- * @at_best. One that makes the request hopeless is the more useful to report.
+ * Checks @bound against one more @limit, which leaves @available bytes now and
+ * could never leave more than @at_best. The limit that leaves least is kept.
+ * But a limit that the request can never fit always wins over one that it
+ * could, because it is more useful to report.
  */
 static inline void pinpool_bound_by(struct pinpool_bound *bound, u64 cause,
 				    u64 available, u64 limit, u64 at_best)

@@ -6,7 +6,11 @@
 struct pinpool_ticket {
 	struct pinpool_node node;
 	struct pinpool_buffer *buffer;
-	/* Its addressee, else its sender. NULL once it is in its grace. */
+	/*
+	 * The member whose departure ends the ticket or starts its grace
+	 * period: the addressee if there is one, and otherwise the sender. NULL
+	 * during the grace period.
+	 */
 	struct pinpool_member *keeper;
 	struct list_head link; /* in keeper->tickets, or in pool->orphans */
 	struct pinpool_pool *pool;
@@ -111,7 +115,10 @@ int pinpool_ioctl_revoke(struct pinpool_call *call)
 	return 0;
 }
 
-/* The tickets that @member keeps go with it, or begin their grace. */
+/*
+ * Starts the grace period of each ticket whose keeper is @member, which is
+ * leaving. Tickets that have no grace period are freed.
+ */
 void pinpool_tickets_drop(struct pinpool_member *member)
 {
 	struct pinpool_ticket *ticket, *next;
@@ -136,7 +143,10 @@ static u64 grace_left(const struct pinpool_ticket *ticket)
 	return grace - min(grace, pinpool_ms_since(ticket->orphaned));
 }
 
-/* Returns the milliseconds until the next ticket's grace ends, or U64_MAX. */
+/*
+ * Frees the tickets whose grace period has ended. Returns the milliseconds
+ * until the next one ends, or U64_MAX if there is none.
+ */
 u64 pinpool_tickets_expire(struct pinpool_pool *pool)
 {
 	struct pinpool_ticket *ticket, *next;
