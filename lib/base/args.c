@@ -7,7 +7,9 @@
 
 #define STRUCT_SIZE_MAX 4096
 
-/* The size that a caller's struct gives, or a negative errno. */
+/*
+ * Returns the sz field of a caller's struct, or -EINVAL if it is implausible.
+ */
 static int size_of(const void *sized, const char *call)
 {
 	size_t sz;
@@ -56,7 +58,9 @@ int pp_sized_store(void *to, const void *from, size_t size, const char *call)
 	return 0;
 }
 
-/* C0, DEL, and C1 as UTF-8 spells it. */
+/*
+ * Returns whether @at starts with a C0 control, DEL, or a C1 control in UTF-8.
+ */
 static bool is_control(const unsigned char *at)
 {
 	return at[0] < 0x20 || at[0] == 0x7f ||

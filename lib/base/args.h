@@ -42,14 +42,20 @@ static inline int pp_check_many(const void *in, const void *out, size_t count,
 int pp_check_text(const char *what, const char *text, size_t max);
 
 /*
- * Public structs start with their size, so a caller's may be shorter or longer
- * than the library's, which has @size bytes. These copy one in, and one out.
- * Loading NULL gives a struct of zeros.
+ * Public structs start with their size, so the caller's may be shorter or
+ * longer than the library's, which has @size bytes.
+ *
+ * pp_sized_load() copies the caller's struct in. Missing fields become zero, as
+ * do all fields if @from is NULL. Extra bytes that are not zero give -E2BIG.
+ * pp_sized_store() copies a struct out, and zeroes any extra bytes.
  */
 int pp_sized_load(void *to, const void *from, size_t size, const char *call);
 int pp_sized_store(void *to, const void *from, size_t size, const char *call);
 
-/* Copies a result back to the struct that it was loaded from, unless NULL. */
+/*
+ * Copies results back to a struct that pp_sized_load() has checked. It is a
+ * no-op if @to is NULL.
+ */
 #define pp_sized_return(to, from)                                           \
 	((to) ? (void)pp_sized_store(to, from, sizeof(*(from)), __func__) : \
 		(void)0)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Growing an array that a forked child may free at any moment. */
+/*
+ * A growing array that stays valid in a child, whenever another thread forks.
+ */
 #ifndef PP_ARRAY_H
 #define PP_ARRAY_H
 
@@ -10,8 +12,10 @@
 #include "base/util.h"
 
 /*
- * Makes room for one item after @count in the array that the pointer at @place
- * points to. Unlike with realloc(), that pointer never dangles.
+ * Ensures room for @count + 1 items. @place is the address of the pointer to
+ * the array. Returns false if memory ran out. Unlike with realloc(), the old
+ * array is freed only after the pointer has been updated, so the pointer never
+ * dangles.
  */
 static inline bool pp_array_reserve(void *place, size_t *capacity, size_t count,
 				    size_t item_size)

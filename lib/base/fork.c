@@ -8,7 +8,7 @@
 
 unsigned int pp_generation;
 
-/* Guards @files, and is held across fork(). No lock is taken inside it. */
+/* Guards @files, and is held across fork(). Take no other lock under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, pp_clofork) files = LIST_HEAD_INITIALIZER(files);
 

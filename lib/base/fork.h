@@ -12,8 +12,8 @@
 extern unsigned int pp_generation;
 
 /*
- * A descriptor that a forked child closes, which Linux has no flag for. A child
- * that kept a flock or a socket would hide its parent's death from the others.
+ * A close-on-fork descriptor, which Linux has no flag for. If a child kept a
+ * flock or a socket open, other processes would not notice its parent's death.
  */
 struct pp_clofork {
 	LIST_ENTRY(pp_clofork) link;
@@ -21,19 +21,21 @@ struct pp_clofork {
 };
 
 /*
- * No thread can fork between these two calls. The second registers @fd, or
- * returns NULL with errno unchanged if @fd is negative.
+ * fork() blocks between these two calls. pp_clofork_end() registers @fd and
+ * returns its handle. It returns NULL if @fd is negative, leaving errno
+ * unchanged, or if memory runs out, after closing @fd.
  */
 void pp_clofork_begin(void);
 struct pp_clofork *pp_clofork_end(int fd);
 
 /*
- * Makes @call, which returns a descriptor and does not wait, with no fork in
- * between. NULL with errno set if it fails.
+ * Evaluates @call, such as open(...), and registers the descriptor before any
+ * thread can fork. @call must not block. Returns NULL with errno set on
+ * failure.
  */
 #define pp_clofork(call) (pp_clofork_begin(), pp_clofork_end(call))
 
-/* Keeps errno. NULL is allowed. */
+/* Closes and frees @file, preserving errno. It is a no-op for NULL. */
 void pp_clofork_close(struct pp_clofork *file);
 
 #endif /* PP_BASE_FORK_H */

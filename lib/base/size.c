@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Sizes as people write them. Nothing here depends on the locale. */
+/* Parsing sizes such as "1.5GiB". Nothing here depends on the locale. */
 #include <pinpool/base.h>
 #include <string.h>
 
@@ -20,7 +20,7 @@ static bool skip_word(const char **text, const char *word)
 	return true;
 }
 
-/* Reads the unit, if there is one, as a power of two. */
+/* Skips the unit at *@text, if any, and returns its shift: 20 for "MiB". */
 static unsigned int read_unit(const char **text)
 {
 	static const char *const prefixes[] = { "k", "m", "g", "t", "p" };

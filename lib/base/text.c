@@ -8,7 +8,7 @@
 
 const char *pp_skip_space(const char *text)
 {
-	/* No-break, thin, zero-width, narrow and wide; the byte order mark. */
+	/* No-break, thin, zero-width, narrow and wide spaces, and the BOM. */
 	static const char *const spaces[] = { "\u00a0", "\u2009", "\u200b",
 					      "\u202f", "\u3000", "\ufeff" };
 	size_t i = 0;
@@ -78,7 +78,7 @@ const char *pp_format_bytes(char *out, uint64_t bytes)
 			 bytes == 1 ? "" : "s");
 		return out;
 	}
-	/* Not "%f", whose decimal point is the locale's. */
+	/* Avoid "%f", whose decimal point depends on the locale. */
 	tenths = ((bytes - (whole << (10 * power))) * 10) >> (10 * power);
 	snprintf(out, PP_BYTES_SIZE, "%u%s%.0u %ciB", (unsigned int)whole,
 		 tenths ? "." : "", (unsigned int)tenths, " KMGTPE"[power]);

@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Skips white space, also the kinds that copying from a page brings along. */
+/*
+ * Skips white space, including the Unicode spaces that copied text often has.
+ */
 const char *pp_skip_space(const char *text);
 
 /* Returns whether @text is @word in any case, with only white space around. */
@@ -18,10 +20,13 @@ bool pp_is_word(const char *text, const char *word);
  */
 int pp_utf8_decode(const char *text, uint32_t *code);
 
-/* True for control characters, line separators and marks of direction. */
+/* Returns true for control characters, line separators and bidi controls. */
 bool pp_is_control(uint32_t code);
 
-/* Arguments for "%s", which last until the end of the enclosing block. */
+/*
+ * The two macros below make strings for "%s". Each is valid until the end of
+ * the enclosing block.
+ */
 #define PP_BYTES_SIZE 24
 #define PP_QUOTE_SIZE 320
 /* "512 bytes", "1.5 GiB" */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The bytes and the text of a ticket, as docs/formats.md gives them. */
+/* Encoding tickets as bytes and as text. docs/formats.md has the formats. */
 #include <assert.h>
 #include <endian.h>
 #include <string.h>
@@ -38,7 +38,10 @@ static_assert(sizeof(struct wire) == sizeof(struct pinpool_ticket), "64 bytes");
 static const char alphabet[] =
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
-/* It tells damage from staleness. The secret and the key stop forgery. */
+/*
+ * The checksum distinguishes a damaged ticket from a stale one. It is not meant
+ * to stop forgery: the secret and the key do that.
+ */
 static uint32_t checksum(const struct wire *wire)
 {
 	uint64_t words[sizeof(*wire) / sizeof(uint64_t)];
@@ -147,7 +150,7 @@ int pinpool_ticket_format(const struct pinpool_ticket *ticket, char *text,
 	return 0;
 }
 
-/* No error repeats the text, since most of a secret may be in it. */
+/* No error message quotes @text, because it may contain most of a secret. */
 int pinpool_ticket_parse(const char *text, struct pinpool_ticket *ticket)
 {
 	const size_t family = strlen(FAMILY);

@@ -20,16 +20,20 @@ struct pp_ticket {
 	bool whole_pages; /* the buffer has a pool of its own */
 	uint64_t pool;
 	uint8_t secret[PINPOOL_SECRET_SIZE];
-	uint64_t id; /* SHARE: of the buffer; SEND: of the ticket */
+	uint64_t id; /* the buffer's id for SHARE, the ticket's for SEND */
 	uint64_t key;
-	uint64_t address; /* of the buffer, in the ticket's maker */
+	/* the buffer's, in the process that made the ticket */
+	uint64_t address;
 	uint64_t hint;
 };
 
 void pp_ticket_encode(const struct pp_ticket *fields,
 		      struct pinpool_ticket *ticket);
 
-/* EINVAL for what is no ticket, EPROTONOSUPPORT for a newer one; worded. */
+/*
+ * Returns 0, -EINVAL for bytes that are not an intact ticket, or
+ * -EPROTONOSUPPORT for a newer format. Sets the error message on failure.
+ */
 int pp_ticket_decode(const struct pinpool_ticket *ticket,
 		     struct pp_ticket *fields);
 

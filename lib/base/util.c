@@ -57,7 +57,9 @@ int pp_sleep_until(uint64_t deadline)
 
 	if (deadline <= pp_now())
 		return 0;
-	/* Reading a timer heeds SA_RESTART, which the sleep calls do not. */
+	/*
+	 * Reading a timerfd honours SA_RESTART, and clock_nanosleep() does not.
+	 */
 	fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (fd < 0)
 		return -clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Arithmetic, time, threads and small files. Nothing here words an error. */
+/*
+ * Arithmetic, time, threads and small files. None of it sets the error message.
+ */
 #ifndef PP_UTIL_H
 #define PP_UTIL_H
 
@@ -11,7 +13,10 @@
 #define PP_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define pp_unlikely(condition) __builtin_expect(!!(condition), 0)
 
-/* The steady state's calls take in all of their file that is not PP_COLD. */
+/*
+ * PP_HOT marks a fast path, and inlines every callee in the same file, except
+ * those marked PP_COLD.
+ */
 #define PP_HOT __attribute__((flatten))
 #define PP_COLD __attribute__((cold, noinline))
 
@@ -56,26 +61,37 @@ static inline struct timespec pp_timespec(uint64_t ns)
 /* CLOCK_MONOTONIC, in nanoseconds. */
 uint64_t pp_now(void);
 
-/* A timeout as an ioctl's deadline. Every negative one is for ever. */
+/*
+ * Converts a timeout to an ioctl's deadline. A timeout of 0 gives 0 (do not
+ * wait), and a negative one gives PINPOOL_NO_DEADLINE.
+ */
 uint64_t pp_deadline(int timeout_ms);
 
-/* 0, or -EINTR after a signal handler without SA_RESTART. */
+/*
+ * Returns 0 at @deadline, or -EINTR after a signal handler without SA_RESTART.
+ */
 int pp_sleep_until(uint64_t deadline);
 
-/* Starts a joinable thread with every signal blocked. 0 or a negative errno. */
+/* Starts a joinable thread with all signals blocked. Returns 0 or -errno. */
 int pp_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
 
 /*
- * Read a file of /proc or /sys, whose path is given as for printf. The text
- * ends in a NUL, and its length or a negative errno is returned.
+ * Reads a small file, such as one in /proc or /sys, whose path is formatted as
+ * by printf(). @text is always NUL-terminated, even on failure. Returns its
+ * length, or a negative errno.
  */
 int pp_read_text(char *text, size_t size, const char *fmt, ...)
 	__attribute__((format(printf, 3, 4)));
-/* False, with @value untouched, unless the file starts with a number. */
+/*
+ * Reads the number at the start of a file. Returns false, and leaves *@value
+ * unchanged, if there is none.
+ */
 bool pp_read_number(uint64_t *value, const char *fmt, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* The number after the word @key, such as "MemFree:", in @text; else 0. */
+/*
+ * Returns the number after the word @key (such as "MemFree:") in @text, or 0.
+ */
 uint64_t pp_text_field(const char *text, const char *key);
 
 #define PP_MAP_RESERVE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
@@ -83,7 +99,10 @@ uint64_t pp_text_field(const char *text, const char *key);
 /* Reserves address space at a multiple of @align, or returns NULL. */
 char *pp_reserve_aligned(size_t size, size_t align);
 
-/* A condition variable for pp_cond_wait_until(), which takes a deadline. */
+/*
+ * pp_cond_init() selects CLOCK_MONOTONIC, so that @deadline is in terms of
+ * pp_now(). pp_cond_wait_until() returns 0, or -ETIMEDOUT.
+ */
 void pp_cond_init(pthread_cond_t *cond);
 int pp_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
 		       uint64_t deadline);

@@ -45,7 +45,9 @@ struct CUstream_st;
 	X(CAPTURE_MODE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)         \
 	X(CAPTURE_NONE, CU_STREAM_CAPTURE_STATUS_NONE, 0)
 
-/* Handles up to this one name a default stream of the current context. */
+/*
+ * A stream handle up to this value is a default stream of the current context.
+ */
 #define PP_CU_STREAM_PER_THREAD 2
 
 /* X(name without "cu", version suffix, parameters). All return a CUresult. */

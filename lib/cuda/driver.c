@@ -20,8 +20,9 @@ static const struct {
 } symbols[] = { PP_CU_FUNCTIONS(SYMBOL) };
 
 /*
- * One more than the generation of the process that is starting CUDA, or has.
- * A child of that process never takes the lock, which a fork may have left held.
+ * pp_generation + 1 of the process that is starting or has started CUDA, or 0.
+ * A child of that process sees that the value is not its own, and fails without
+ * taking @lock, which the fork may have left held.
  */
 static atomic_uint starter;
 static atomic_bool started;
@@ -135,7 +136,7 @@ static int initialize(void)
 
 	if (!result)
 		return 0;
-	/* Something else, such as PyTorch, started it in the parent. */
+	/* Other code, such as PyTorch, started CUDA before the fork. */
 	if (result == PP_CU_NOT_INITIALIZED)
 		return fail_forked();
 	for (i = 0; i < PP_ARRAY_SIZE(start_failures); i++)
@@ -212,7 +213,7 @@ int pp_cuda_primary(unsigned int ordinal, struct CUctx_st **context)
 	if (*context)
 		return 0;
 
-	/* Threads that race here retain the same context twice: no harm. */
+	/* Two threads may both retain the context here, which is harmless. */
 	result = pp_cu.DevicePrimaryCtxRetain(context, device);
 	if (result)
 		return pp_cuda_fail(result, "get the context of GPU %u",
@@ -222,16 +223,16 @@ int pp_cuda_primary(unsigned int ordinal, struct CUctx_st **context)
 }
 
 /*
- * The GPU that this process already uses: the thread's current one, or else the
- * first that has a context, or else GPU 0. A context on another rank's GPU
- * would take hundreds of megabytes of its memory.
+ * Returns the GPU that this process already uses: the thread's current one, or
+ * else the first with an active primary context, or else GPU 0. Creating a
+ * context on another rank's GPU would take hundreds of megabytes of its memory.
  */
 static unsigned int device_in_use(void)
 {
 	int device, count = 0, active;
 	unsigned int flags;
 
-	/* A CUdevice is its ordinal, as the runtime API relies on too. */
+	/* A CUdevice equals its ordinal. The runtime API assumes the same. */
 	if (!pp_cu.CtxGetDevice(&device))
 		return device;
 	pp_cu.DeviceGetCount(&count);

@@ -15,14 +15,20 @@ extern struct pp_cu {
 
 int pp_cuda_start(void);
 
-/* "cannot <fmt>: <what the driver's @result means>" */
+/* Like pp_fail_call(), for a CUresult, which it converts to an errno. */
 int pp_cuda_fail(unsigned int result, const char *fmt, ...) PP_FAILS(2);
 
-/* Start the driver too. A primary context is retained for good. */
+/*
+ * These get the device and the primary context of GPU @ordinal, starting the
+ * driver if necessary. A primary context is never released.
+ */
 int pp_cuda_device(unsigned int ordinal, int *device);
 int pp_cuda_primary(unsigned int ordinal, struct CUctx_st **context);
 
-/* The primary context that a @cuda_device option stands for. */
+/*
+ * Gets the primary context for a @cuda_device option, in which 0 means the GPU
+ * that the process already uses.
+ */
 int pp_cuda_home(unsigned int cuda_device, struct CUctx_st **context);
 
 /* Puts the GPU's NUMA node in @node, or -1 if it has none. */
@@ -38,9 +44,10 @@ int pp_stream_find(struct pp_stream *stream, void *handle,
 		   unsigned int cuda_device);
 
 /*
- * Calls to the driver go between these two, which leave the thread's own
- * context as it was, and keep the calls from breaking another thread's capture
- * of a graph. They return the driver's result, unworded.
+ * Put calls to the driver between these two. They make @context current and
+ * then restore the thread's own. They also relax the capture mode, so the calls
+ * cannot break another thread's graph capture. pp_cuda_enter() returns a
+ * CUresult and sets no error message. If it fails, do not call pp_cuda_leave().
  */
 struct pp_cuda_scope {
 	unsigned int capture_mode;

@@ -7,7 +7,7 @@ struct load {
 	struct pp_slice slice;
 	struct pinpool_buf *buf;
 	size_t offset;
-	const struct pp_stream *stream; /* NULL: there is no copy */
+	const struct pp_stream *stream; /* NULL to read without copying */
 	uint64_t to;
 };
 

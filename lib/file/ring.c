@@ -15,7 +15,7 @@
 #define MIN_SIZE (64 * PP_KIB)
 #define MAX_SIZE (64 * PP_GIB)
 #define MAX_SLOT (4 * PP_MIB)
-#define MIN_SLOTS 8 /* where there are as many pages */
+#define MIN_SLOTS 8 /* unless the ring has fewer pages than this */
 
 struct slot {
 	STAILQ_ENTRY(slot) link;
@@ -29,11 +29,12 @@ struct pinpool_ring {
 	struct pinpool_buf *buf;
 	size_t slot_size;
 	unsigned int count;
-	unsigned int generation; /* a forked child must not wait for anything */
+	/* a forked child must not wait for the fences */
+	unsigned int generation;
 
 	pthread_mutex_t lock; /* guards the queue */
 	pthread_cond_t returned;
-	struct slot_queue unheld; /* the longest unused first */
+	struct slot_queue unheld; /* least recently used first */
 
 	struct slot slots[];
 };
@@ -127,7 +128,9 @@ static int pass_through(struct ring_read *read, struct slot *slot,
 {
 	uint64_t position = read->slice.position + offset;
 	struct pinpool_buf *buf = read->ring->buf;
-	/* In step with the file's pages, so that direct I/O needs no bounce. */
+	/*
+	 * Match the file's page offset, so direct I/O needs no bounce buffer.
+	 */
 	size_t at = slot->offset + position % getpagesize();
 	unsigned int result = pp_fence_wait(&slot->fence);
 	int err;

@@ -17,7 +17,7 @@
 
 #define CALL "pinpool_read"
 #define MAX_THREADS 1024
-#define MIN_DIRECT (8 * PP_MIB) /* less is not worth bypassing the cache */
+#define MIN_DIRECT (8 * PP_MIB) /* smaller reads go through the page cache */
 #define BOUNCE_SIZE (2 * PP_MIB)
 #define SAMPLE_PAGES 256
 
@@ -76,8 +76,10 @@ static int check_file(struct pp_slice *slice)
 }
 
 /*
- * Samples the page cache at both ends and in the middle. Of a file that the
- * caller neither owns nor may write, the kernel says that all is cached.
+ * Returns whether at least half of the range seems to be in the page cache, by
+ * sampling both ends and the middle. Returns true if it cannot tell. That
+ * includes a file that the caller neither owns nor may write, for which
+ * mincore() reports every page as cached.
  */
 static bool is_cached(int fd, uint64_t position, uint64_t len)
 {
@@ -105,7 +107,9 @@ static bool is_cached(int fd, uint64_t position, uint64_t len)
 	return present >= 3 * pages / 2;
 }
 
-/* In memory and over a network, direct I/O only loses the readahead. */
+/*
+ * On tmpfs and network file systems, direct I/O would only lose the readahead.
+ */
 static bool on_local_disk(int fd)
 {
 	static const uint32_t others[] = {
@@ -169,7 +173,10 @@ int pp_slice_open(struct pp_slice *slice, int fd, uint64_t position,
 	if (slice->only_direct) {
 		slice->direct_fd = fd;
 	} else if (wants_direct(slice)) {
-		/* F_SETFL would change the descriptor under its other users. */
+		/*
+		 * Reopen it, as F_SETFL would affect the descriptor's other
+		 * users.
+		 */
 		snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
 		slice->direct_fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
 	}
@@ -178,7 +185,7 @@ int pp_slice_open(struct pp_slice *slice, int fd, uint64_t position,
 	return 0;
 }
 
-/* The kernel drops only whole pages. */
+/* Rounds the range outwards, because the kernel drops only whole pages. */
 static void drop_cache(const struct pp_slice *slice, uint64_t position,
 		       uint64_t len)
 {
@@ -195,14 +202,17 @@ void pp_slice_close(struct pp_slice *slice)
 {
 	int saved = errno;
 
-	/* Again, for the large folios that lay across two parts. */
+	/* Drop it again, for the large folios that straddled two windows. */
 	drop_cache(slice, slice->position, slice->len);
 	if (slice->direct_fd >= 0 && !slice->only_direct)
 		close(slice->direct_fd);
 	errno = saved;
 }
 
-/* Reads from @least up to @len bytes. Returns an errno, unworded. */
+/*
+ * Reads at least @least and at most @len bytes. Returns 0 or a positive errno,
+ * which is ENODATA at the end of the file. Sets no error message.
+ */
 static int read_fully(int fd, char *to, size_t len, size_t least,
 		      uint64_t position)
 {
@@ -223,8 +233,10 @@ static int read_fully(int fd, char *to, size_t len, size_t least,
 }
 
 /*
- * Whole blocks go straight to @to where it is aligned with the file. The rest
- * goes through a bounce buffer, as the blocks around it must not reach @to.
+ * Reads with O_DIRECT, and returns as read_fully() does. Whole blocks go
+ * straight to @to, if its alignment matches the file position's. Everything
+ * else goes through a bounce buffer, so that no byte outside the range is
+ * written.
  */
 static int read_direct(const struct pp_slice *slice, char *to, size_t len,
 		       uint64_t position)

@@ -15,17 +15,17 @@ struct pp_slice {
 	bool only_direct; /* @fd itself has O_DIRECT */
 	int direct_fd; /* the same file with O_DIRECT, or -1 */
 	atomic_bool direct_failed;
-	uint32_t file_align, memory_align; /* that direct I/O needs */
+	uint32_t file_align, memory_align; /* the alignments for O_DIRECT */
 };
 
-/* Checks the options, the descriptor and that the file has the slice. */
+/* Sets up @slice, after checking the options, @fd and the file's size. */
 int pp_slice_open(struct pp_slice *slice, int fd, uint64_t position,
 		  uint64_t len, const struct pinpool_read_opts *opts);
 
-/* Keeps errno. */
+/* Preserves errno, and leaves the caller's descriptor open. */
 void pp_slice_close(struct pp_slice *slice);
 
-/* Reads exactly @len bytes from @position of the file, on any thread. */
+/* Reads exactly @len bytes from @position of the file. It is thread-safe. */
 int pp_slice_read(struct pp_slice *slice, char *to, size_t len,
 		  uint64_t position);
 

@@ -5,14 +5,15 @@
 #include "base/util.h"
 #include "file/windows.h"
 
-#define MIN_WINDOW PP_MIB /* less does not pay for a thread */
+#define MIN_WINDOW PP_MIB /* a smaller read is not worth a thread */
 #define MAX_WINDOW (8 * PP_MIB)
-#define DEFAULT_THREADS 16 /* more only fight over the memory bus */
+#define DEFAULT_THREADS 16 /* more would only compete for the memory bus */
 
 struct job {
 	const struct pp_windows *windows;
 	uint64_t size; /* windows lie on multiples of this in the file */
-	atomic_uint_least64_t next; /* window number in the file */
+	/* the next window's file position / @size */
+	atomic_uint_least64_t next;
 	atomic_uint_least64_t done;
 	atomic_bool staged;
 	atomic_bool failed; /* whoever sets it writes @error */
@@ -25,7 +26,7 @@ static void fail(struct job *job)
 		pp_error_save(&job->error);
 }
 
-/* False once there is nothing more to do. */
+/* Handles the next window. Returns false if none is left, or on any failure. */
 static bool take_window(struct job *job)
 {
 	const struct pp_slice *slice = job->windows->slice;
@@ -55,7 +56,10 @@ static void *help(void *job)
 	return NULL;
 }
 
-/* Calls back if there is news since @last, and returns what it has reported. */
+/*
+ * Calls the progress callback if the count of bytes done differs from @last.
+ * Returns the current count.
+ */
 static uint64_t report(struct job *job, uint64_t last)
 {
 	const struct pp_slice *slice = job->windows->slice;
@@ -77,7 +81,7 @@ static unsigned int count_threads(const struct pp_windows *windows)
 	const struct pp_slice *slice = windows->slice;
 	uint64_t threads = slice->opts.threads;
 
-	/* Another thread would mean another stream. */
+	/* Each thread has a different per-thread default stream. */
 	if (windows->stream &&
 	    (uintptr_t)windows->stream->handle == PP_CU_STREAM_PER_THREAD)
 		return 1;
@@ -104,7 +108,7 @@ int pp_windows_run(const struct pp_windows *windows)
 		job.size = pp_min(job.size, windows->max_size);
 	job.next = slice->position / job.size;
 
-	/* With fewer helpers, or none, it only takes longer. */
+	/* If helpers cannot be started, the read is only slower. */
 	helpers = calloc(threads, sizeof(*helpers));
 	while (helpers && started + 1 < threads &&
 	       !pp_thread_start(&helpers[started], help, &job))

@@ -8,20 +8,25 @@
 
 struct pp_windows {
 	struct pp_slice *slice;
-	uint64_t max_size; /* of a window: whole pages, or 0 for any */
-	unsigned int max_threads; /* or 0 */
-	const struct pp_stream *stream; /* that @handle uses, or NULL */
+	uint64_t max_size; /* a window's limit, in whole pages; 0 for none */
+	unsigned int max_threads; /* 0 for no limit */
+	/* the stream that @handle uses, or NULL */
+	const struct pp_stream *stream;
 
 	/*
-	 * Deals with @len bytes at @offset of the slice, on any thread. Windows
-	 * end on page boundaries of the file. Returns an error or PINPOOL_STAGED,
-	 * which become the result, or 0.
+	 * Processes the window of @len bytes at @offset in the slice. It may
+	 * run on any thread. Windows meet on page boundaries of the file.
+	 * Returns 0, PINPOOL_STAGED or a negative errno.
 	 */
 	int (*handle)(void *arg, uint64_t offset, size_t len);
 	void *arg;
 };
 
-/* Also reports the progress. Stops at the first failure. */
+/*
+ * Calls @handle for every window, and reports progress. Stops at the first
+ * error and returns it. Otherwise returns PINPOOL_STAGED if any window did, or
+ * 0.
+ */
 int pp_windows_run(const struct pp_windows *windows);
 
 #endif /* PP_FILE_WINDOWS_H */

@@ -23,7 +23,10 @@ unsigned int pp_default_device(struct pinpool *pool)
 	return device;
 }
 
-/* How much from @start lies in one registration, or in none. */
+/*
+ * Returns how many of the @len bytes at @start can go in one copy, because they
+ * are all in one registration or all unregistered. *@registered says which.
+ */
 static uint64_t next_part(struct pinpool *pool, uint64_t start, uint64_t len,
 			  bool *registered)
 {
@@ -62,7 +65,10 @@ int pp_range_copy(struct pinpool_buf *buf, size_t offset, size_t len,
 	for (done = 0; done < len && !result; done += part) {
 		part = next_part(buf->pool, buf->offset + offset + done,
 				 len - done, &registered);
-		/* The driver stages such memory through buffers of its own. */
+		/*
+		 * The driver stages unregistered memory through its own
+		 * buffers.
+		 */
 		staged |= !registered;
 		if (to_device)
 			result = pp_cu.MemcpyHtoDAsync(device + done,

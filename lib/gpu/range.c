@@ -116,7 +116,10 @@ int pinpool_register(struct pinpool_buf *buf, size_t offset, size_t len,
 	return pp_range_register(buf, offset, len, &opts);
 }
 
-/* Whether one of @buf's requests has bytes on both sides of @offset. */
+/*
+ * Returns whether the pool offset @offset is strictly inside a range that one
+ * call registered for @buf. Needs pool->lock.
+ */
 static bool crosses(const struct pinpool_buf *buf, uint64_t offset)
 {
 	const struct pp_cuda *cuda = buf->pool->cuda;
@@ -128,7 +131,9 @@ static bool crosses(const struct pinpool_buf *buf, uint64_t offset)
 	chunk = &cuda->chunks[i];
 	if (chunk->owner != buf->id)
 		return false;
-	/* What a truncation has cut off is only waiting to be dropped. */
+	/*
+	 * A chunk past a truncated buffer's end is about to go, so ignore it.
+	 */
 	return chunk->start < offset ||
 	       (chunk->start == offset && chunk->continues &&
 		offset < buf->offset + buf->length);
@@ -219,7 +224,7 @@ void pp_range_drop(struct pinpool_buf *buf, uint64_t offset)
 	pthread_mutex_unlock(&buf->pool->lock);
 }
 
-/* The first start or end of a registration after @offset, or UINT64_MAX. */
+/* Returns the first start or end of a chunk after @offset, or UINT64_MAX. */
 static uint64_t next_edge(const struct pp_cuda *cuda, uint64_t offset)
 {
 	size_t i = cuda ? pp_cuda_search(cuda, offset) : 0;

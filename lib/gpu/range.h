@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Ranges of buffers: checking, registering and copying them. Offsets are the
- * buffer's, and each call takes the pool's lock itself.
+ * Checking, registering and copying ranges of buffers. Offsets are relative to
+ * the buffer. These functions take pool->lock themselves.
  */
 #ifndef PP_GPU_RANGE_H
 #define PP_GPU_RANGE_H
@@ -9,11 +9,17 @@
 #include "cuda/driver.h"
 #include "handle/buffer.h"
 
-/* That @buf is held, has the range and, with @write, is writable. */
+/*
+ * Checks that this process holds @buf, that the range is inside it and, if
+ * @write is set, that it is writable. @verb is for the error message.
+ */
 int pp_range_check(const struct pinpool_buf *buf, size_t offset, size_t len,
 		   bool write, const char *verb);
 
-/* pinpool_register() with loaded options, for any range that is mapped. */
+/*
+ * Like pinpool_register(), for options that are already checked. The range must
+ * be mapped, but may extend past the end of @buf.
+ */
 int pp_range_register(struct pinpool_buf *buf, uint64_t offset, uint64_t len,
 		      const struct pinpool_opts *opts);
 
@@ -23,18 +29,26 @@ int pp_range_cut(struct pinpool_buf *buf, uint64_t offset);
 /* Unregisters whatever the pool has from @offset on. */
 void pp_range_drop(struct pinpool_buf *buf, uint64_t offset);
 
-/* Keeps PINPOOL_CUDA from registering the pool whole, across its pieces. */
+/*
+ * Stops PINPOOL_CUDA from registering the whole pool, so that a growable buffer
+ * can register each of its pieces separately.
+ */
 int pp_cuda_only_by_hand(struct pinpool *pool);
 
-/* For a range that is checked. Returns 0 or PINPOOL_STAGED. */
+/*
+ * Queues a copy of a range that the caller has checked. Returns 0,
+ * PINPOOL_STAGED if some of it was not registered, or a negative errno.
+ */
 int pp_range_copy(struct pinpool_buf *buf, size_t offset, size_t len,
 		  uint64_t device, const struct pp_stream *stream,
 		  bool to_device);
 
-/* EINVAL unless @len bytes could lie at that device pointer. */
+/*
+ * Returns -EINVAL if @len is nonzero and @device is 0, or if the range wraps.
+ */
 int pp_device_check(uint64_t device, size_t len);
 
-/* The GPU of a default stream, for a thread that has no current one. */
+/* Returns the GPU to use for a default stream when no context is current. */
 unsigned int pp_default_device(struct pinpool *pool);
 
 #endif /* PP_GPU_RANGE_H */

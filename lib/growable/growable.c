@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Growable buffers. Each piece is a registration of its own, exact to the byte,
- * so that any CUDA call can copy it whole.
+ * Growable buffers. A piece is the part that one pinpool_extend() adds. Each
+ * piece is registered separately, exact to the byte, so that any CUDA call can
+ * copy it whole.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -21,11 +22,11 @@
 struct growable {
 	struct pinpool_opts opts;
 	uint64_t max_size, prewarm;
-	unsigned int generation; /* of the process that may resize it */
+	unsigned int generation; /* pp_generation of its creator */
 	struct pp_worker worker;
 
 	pthread_mutex_t lock; /* held across each call; guards the rest */
-	uint64_t *starts; /* of the pieces */
+	uint64_t *starts; /* the offset of each piece */
 	size_t count, capacity;
 	uint64_t dirty; /* committed memory past this offset is still zero */
 };
@@ -34,7 +35,7 @@ static void destroy(struct pinpool_buf *buf)
 {
 	struct growable *g = buf->private;
 
-	/* A forked child has no worker, and the locks may be held. */
+	/* A forked child has no worker thread, and may inherit held mutexes. */
 	if (g->generation == pp_generation) {
 		pp_worker_destroy(&g->worker);
 		pthread_mutex_destroy(&g->lock);
@@ -80,7 +81,7 @@ static struct pinpool_buf *alloc_empty(const struct growable *g)
 						 (opts.flags &
 						  PINPOOL_INHERIT));
 	}
-	/* It stays open with the buffer, whose growths report progress. */
+	/* On success the pool stays open, to keep its progress callback. */
 	if (!buf)
 		pinpool_close(pool);
 	return buf;
@@ -144,9 +145,13 @@ static struct growable *lock_growable(struct pinpool_buf *buf)
 }
 
 /*
- * Makes the buffer end at @end, and what lies from @start one registration or
- * none. A buffer that others hold can be lengthened but not shortened, not even
- * to undo that: so shortening comes first, and lengthening last.
+ * Resizes the buffer to @end. The part from @start becomes one registration if
+ * @cuda is set, and is unregistered otherwise. On failure it restores the old
+ * state.
+ *
+ * A buffer that others hold can be lengthened but not shortened, so shortening
+ * may fail and lengthening cannot be undone. That is why shortening is the
+ * first step, and lengthening the last.
  */
 static int reshape(struct pinpool_buf *buf, uint64_t start, uint64_t end,
 		   bool cuda)
@@ -280,13 +285,18 @@ static int shorten(struct pinpool_buf *buf, uint64_t size)
 			(unsigned long long)size, (unsigned long long)old_size);
 	if (size == old_size)
 		return 0;
-	/* A resize maps the buffer's segment, which a trim may be cutting. */
+	/*
+	 * Wait for any trim: it may be cutting the segment that a resize maps.
+	 */
 	pp_worker_committed(&g->worker);
 	err = pp_buf_resize(buf, size);
 	if (err)
 		return err;
 
-	/* What stays must be registered on return, so this part cannot wait. */
+	/*
+	 * Do this now, not in the worker: the rest must be registered on
+	 * return.
+	 */
 	if (!pp_range_cut(buf, size))
 		return 0;
 	pp_error_save(&error);

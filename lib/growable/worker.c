@@ -7,8 +7,9 @@
 #define STEP (64 * PP_MIB)
 
 /*
- * Each growth uses up one of the pool's segments. Growing by at least this
- * share keeps a terabyte of small pieces within two thousand of them.
+ * Each growth uses up one of the pool's segments. Growing by at least 1/128 of
+ * the size means that a terabyte of small pieces needs fewer than 2,000 of
+ * them.
  */
 #define MIN_GROWTH_SHARE 128
 
@@ -19,7 +20,7 @@ void pp_worker_init(struct pp_worker *worker, struct pinpool_buf *buf)
 	pthread_cond_init(&worker->changed, NULL);
 }
 
-/* Called with the lock held, which it drops meanwhile. */
+/* Needs worker->lock, and releases it while the pool grows. */
 static int grow(struct pp_worker *worker, uint64_t size, unsigned int flags)
 {
 	struct pinpool *pool = worker->buf->pool;
@@ -104,7 +105,11 @@ static void *serve(void *arg)
 	return NULL;
 }
 
-/* Without a thread a trim is done here and now, and prewarming not at all. */
+/*
+ * Hands pending work to the thread, starting it if necessary. Needs
+ * worker->lock. If the thread cannot start, this trims in the caller and skips
+ * the prewarming.
+ */
 static void wake(struct pp_worker *worker)
 {
 	if (!has_work(worker))

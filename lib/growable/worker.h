@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The memory behind a growable buffer, and the thread that tends it. */
+/*
+ * The memory behind a growable buffer. A background thread commits memory ahead
+ * of need (prewarming), and frees what a truncation left over (trimming).
+ */
 #ifndef PP_GROWABLE_WORKER_H
 #define PP_GROWABLE_WORKER_H
 
@@ -9,29 +12,36 @@ struct pp_worker {
 	struct pinpool_buf *buf;
 	pthread_t thread;
 
-	pthread_mutex_t lock; /* guards the rest; never held across work */
+	/* Guards the fields below. It is released during a growth or a trim. */
+	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	uint64_t committed;
-	uint64_t ahead; /* commit up to here */
-	uint64_t cut; /* with @trim: unregister from here */
-	uint64_t keep; /* and give back what lies past here */
+	uint64_t ahead; /* prewarm up to this offset */
+	uint64_t cut; /* if @trim is set, unregister from this offset */
+	uint64_t keep; /* and free the memory past this one */
 	bool trim;
 	bool trimming, warming;
 	bool started, stop;
-	struct pp_error error; /* the last failure, until it is collected */
+	struct pp_error error; /* the last failure, for pp_worker_settle() */
 };
 
-/* The calls on one worker come from one thread at a time. */
+/* The caller must serialise all calls on one worker. */
 void pp_worker_init(struct pp_worker *worker, struct pinpool_buf *buf);
 void pp_worker_destroy(struct pp_worker *worker);
 
-/* Waits until no trim is due, and returns how much is committed. */
+/* Waits for any pending trim to finish, and returns the bytes committed. */
 uint64_t pp_worker_committed(struct pp_worker *worker);
 
-/* Commits at least @size bytes on the caller's thread. No trim may be due. */
+/*
+ * Grows the pool to at least @size bytes, on the caller's thread. Call
+ * pp_worker_committed() first, so that no trim is pending.
+ */
 int pp_worker_commit(struct pp_worker *worker, uint64_t size);
 
-/* These two return at once. A trim ends the prewarming past @keep. */
+/*
+ * These two queue work for the thread, and do not wait for it. A trim also
+ * cancels any prewarming past @keep.
+ */
 void pp_worker_prewarm(struct pp_worker *worker, uint64_t size);
 void pp_worker_trim(struct pp_worker *worker, uint64_t cut, uint64_t keep);
 

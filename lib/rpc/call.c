@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The worker's side of a request. */
+/* The client's side of a request. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,10 +52,10 @@ static int fail_call(int err, const struct pp_name *name)
 		       cause);
 }
 
-/* A connect waits while the daemon's backlog is full. */
+/* Applies @deadline to connect(), which waits while the backlog is full. */
 static int limit_connect(int fd, uint64_t deadline)
 {
-	/* Zero would be no limit. */
+	/* Add 1, because a timeout of zero would mean no limit. */
 	uint64_t us = pp_excess(deadline, pp_now()) / 1000 + 1;
 	const struct timeval limit = {
 		.tv_sec = (time_t)(us / US_PER_S),
@@ -115,7 +115,7 @@ static int exchange(int fd, const struct pinpool_message *request,
 {
 	int err = pp_rpc_send(fd, request, 0);
 
-	/* Without a deadline recvmsg() does the waiting: it heeds SA_RESTART. */
+	/* With no deadline, wait in recvmsg(), which honours SA_RESTART. */
 	if (!err && deadline != PINPOOL_NO_DEADLINE)
 		err = pp_rpc_wait(fd, deadline);
 	return err ?: pp_rpc_receive(fd, reply, 0);
@@ -143,7 +143,9 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 	if (!link)
 		return -errno;
 
-	/* The path may have changed hands since its owner was checked. */
+	/*
+	 * Check the peer too: the socket may have been replaced since fstat().
+	 */
 	err = pp_rpc_peer(link->fd, &daemon);
 	err = err ? fail_call(err, &name) :
 		    pp_name_check_owner(&name, "the daemon at", daemon.uid,

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What caller and daemon share. Each call is one SOCK_SEQPACKET connection that
- * carries one packet each way; docs/coordination.md has the bytes.
+ * What the client and the daemon share. Each call is one SOCK_SEQPACKET
+ * connection that carries one packet each way. docs/coordination.md has the
+ * format.
  */
 #ifndef PP_RPC_H
 #define PP_RPC_H
@@ -14,26 +15,36 @@
 
 #define PP_RPC_SUFFIX ".sock"
 
-/* Copies and checks a caller's message, NULL being empty. Words the error. */
+/*
+ * Copies and checks a caller's struct pinpool_message, treating NULL as empty.
+ * Sets the error message on failure.
+ */
 int pp_rpc_load(struct pinpool_message *message,
 		const struct pinpool_message *from, bool sending,
 		const char *call);
 
 /*
- * These leave the wording to their callers. A nonzero @refusal is sent instead
- * of a message, and becomes the errno of the peer's pp_rpc_receive(). That also
- * fails with ECONNRESET at the end, and with EMSGSIZE, EMFILE or EPROTO.
+ * These three return 0 or a negative errno, and set no error message.
+ *
+ * A nonzero @refusal is a positive errno to send instead of a message, and the
+ * peer's pp_rpc_receive() fails with it. That call also fails with ECONNRESET
+ * if the peer has closed, EMSGSIZE if the message does not fit, EMFILE if its
+ * descriptor was lost, and EPROTO if it is malformed.
  */
 int pp_rpc_send(int fd, const struct pinpool_message *message, int refusal);
 int pp_rpc_receive(int fd, struct pinpool_message *to, int flags);
 int pp_rpc_peer(int fd, struct ucred *peer);
 
-/* Waits until @fd is readable. -ETIMEDOUT or -EINTR, unworded. */
+/*
+ * Waits until @fd is readable. Returns 0, -ETIMEDOUT or -EINTR, and sets no
+ * error message.
+ */
 int pp_rpc_wait(int fd, uint64_t deadline);
 
 /*
- * Connects to the socket at @name, if its owner is trusted as @how says. Words
- * the error, which is ECONNREFUSED if nothing is there or nobody listens.
+ * Connects to the socket at @name, if the PP_NAME_* flags in @how trust its
+ * owner. On failure it returns NULL, and sets errno and the error message.
+ * errno is ECONNREFUSED if the socket is missing or nobody is listening.
  */
 struct pp_clofork *pp_rpc_connect(const struct pp_name *name, unsigned int how,
 				  uint64_t deadline);

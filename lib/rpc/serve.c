@@ -11,9 +11,14 @@
 #include "base/util.h"
 #include "rpc/rpc.h"
 
-/* Callers that have connected and not yet spoken. More push out the oldest. */
+/*
+ * The most clients that may be connected without having sent a request. One
+ * more disconnects the oldest.
+ */
 #define SILENT_MAX 256
-/* How much useless traffic a receive works through before it heeds its clock. */
+/*
+ * pinpool_receive() checks its deadline after this many steps with no request.
+ */
 #define STEPS_MAX 1024
 
 struct pinpool_request {
@@ -27,7 +32,7 @@ struct pinpool_server {
 	struct pp_name socket;
 	struct pp_name claim; /* an empty file, locked while the daemon lives */
 	struct pp_clofork *listener;
-	struct pp_clofork *epoll; /* the listener and the silent callers */
+	struct pp_clofork *epoll; /* watches the listener and @silent */
 	bool published;
 
 	pthread_mutex_t lock; /* guards the rest; never held while waiting */
@@ -66,7 +71,9 @@ static int claim_name(struct pinpool_server *server)
 			server->socket.shown, server->claim.shown);
 	}
 
-	/* Only a dead socket is replaced, not another program's, nor a file. */
+	/*
+	 * Replace only a dead socket, never a live one or another kind of file.
+	 */
 	probe = pp_rpc_connect(&server->socket, PP_NAME_MINE, 0);
 	pp_clofork_close(probe);
 	if (probe || errno == ETIMEDOUT || errno == EPROTO)
@@ -74,7 +81,10 @@ static int claim_name(struct pinpool_server *server)
 	return errno == ECONNREFUSED ? 0 : -errno;
 }
 
-/* The path of a socket has room for 107 bytes, and a folder's may be longer. */
+/*
+ * Binds @fd to @name. sun_path holds only 107 bytes, so a longer path is
+ * reached through a descriptor of its folder.
+ */
 static int bind_to(int fd, const struct pp_name *name)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -101,8 +111,9 @@ static int bind_to(int fd, const struct pp_name *name)
 }
 
 /*
- * The socket gets its name last, with its mode and listening. Until then it is
- * called after the claim, so that a successor finds what a kill has left.
+ * Binds the socket under a temporary name, and renames it only once it has its
+ * mode and is listening. The temporary name comes from the claim file's inode,
+ * so if this daemon is killed, the next one finds and deletes it.
  */
 static int publish(struct pinpool_server *server, mode_t mode)
 {
@@ -228,7 +239,10 @@ void pinpool_server_close(struct pinpool_server *server)
 {
 	if (!server)
 		return;
-	/* In a forked child the name is the parent's, and the list may be torn. */
+	/*
+	 * A forked child must leave the parent's files alone, and its copy of
+	 * @silent may be half updated.
+	 */
 	if (server->claim.file && server->claim.file->fd >= 0) {
 		if (server->published && pp_name_is_linked(&server->claim))
 			unlink(server->socket.path);
@@ -268,7 +282,10 @@ static int accept_caller(struct pinpool_server *server)
 	return err == -EAGAIN || err == -ECONNABORTED ? 0 : err;
 }
 
-/* Takes one step without waiting, which may set *@found. -EAGAIN if idle. */
+/*
+ * Handles one epoll event without waiting, and sets *@found if that completes a
+ * request. Needs server->lock. Returns -EAGAIN if there was no event.
+ */
 static int step(struct pinpool_server *server, struct pinpool_message *message,
 		struct pinpool_request **found)
 {
@@ -284,7 +301,7 @@ static int step(struct pinpool_server *server, struct pinpool_message *message,
 		return accept_caller(server);
 
 	unwatch(server, request);
-	/* What a caller asked before it died or gave up is not acted on. */
+	/* Discard the request of a client that has died or given up. */
 	if (!(event.events & EPOLLHUP)) {
 		err = pp_rpc_receive(request->link->fd, message, MSG_DONTWAIT);
 		if (!err) {

@@ -62,7 +62,10 @@ int pp_rpc_send(int fd, const struct pinpool_message *message, int refusal)
 								       0;
 }
 
-/* Returns the first, or -1. Padding leaves room for more than was asked for. */
+/*
+ * Returns the first descriptor in @packet, or -1, and closes any others. The
+ * control buffer's padding leaves room for more than one.
+ */
 static int take_descriptor(struct msghdr *packet)
 {
 	struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
