@@ -4,19 +4,24 @@
 
 #include <sys/syscall.h>
 
-/* Taking the GIL back can cost a whole switch interval, so do it rarely. */
+/*
+ * Retaking the GIL can take a whole switch interval, so check signals rarely.
+ */
 #define SIGNAL_CHECK_MS 50
 
 static PyObject *invalid_error, *out_of_memory_error;
 
-/* Set while this thread is in the library, and so never on its own threads. */
+/*
+ * The Python thread state, while this thread is in a library call. It is always
+ * NULL on the library's own threads.
+ */
 static __thread PyThreadState *caller;
 static __thread int64_t next_signal_check;
 
-/* A call that is running signal handlers. */
+/* A library call that has paused to run Python signal handlers. */
 struct interrupted {
 	const void *subject;
-	pid_t pid; /* a child that a handler forks has locks of its own */
+	pid_t pid; /* a child that a handler forks does not hold the locks */
 	const struct interrupted *outer;
 };
 
@@ -63,7 +68,11 @@ static void raise_last_error(int code)
 	Py_DECREF(error);
 }
 
-/* Calls nest when a signal handler that py_progress() runs uses the package. */
+/*
+ * Releases the GIL for a library call, and returns the value to pass to
+ * py_return(). Calls nest if a signal handler that py_progress() runs uses the
+ * package.
+ */
 PyThreadState *py_leave(void)
 {
 	PyThreadState *outer = caller;
@@ -72,7 +81,11 @@ PyThreadState *py_leave(void)
 	return outer;
 }
 
-/* Returns whether to make the call again. */
+/*
+ * Retakes the GIL after a library call, and raises its error if it @failed.
+ * Returns true if the call should be repeated, which is after EINTR when no
+ * signal handler raised an exception.
+ */
 bool py_return(PyThreadState *outer, bool failed)
 {
 	int code = errno;
@@ -130,8 +143,9 @@ int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
 	bool raised;
 
 	/*
-	 * Only the main thread runs signal handlers. Another that asked for the
-	 * GIL while the interpreter exits would be ended in mid-call.
+	 * Only the main thread runs signal handlers. Any other thread that
+	 * asked for the GIL while the interpreter exits would be killed in
+	 * mid-call.
 	 */
 	if (!caller || now_ms() < next_signal_check ||
 	    syscall(SYS_gettid) != getpid())
@@ -143,13 +157,18 @@ int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
 	return raised;
 }
 
-/* "Do not wait" and "for ever" stand for themselves. */
+/*
+ * Converts a timeout to a deadline. 0 (no wait) and negative (for ever) stay.
+ */
 int64_t py_deadline(int timeout_ms)
 {
 	return timeout_ms > 0 ? now_ms() + timeout_ms : timeout_ms;
 }
 
-/* A wait that is resumed stays a wait, so that it fails as one. */
+/*
+ * Converts @deadline back to a timeout. One that has passed gives 1 ms, not 0,
+ * so that a resumed wait still fails with ETIMEDOUT.
+ */
 int py_time_left(int64_t deadline)
 {
 	int64_t left = deadline - now_ms();

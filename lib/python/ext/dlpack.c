@@ -30,7 +30,7 @@ struct dl_versioned {
 	struct dl_tensor tensor;
 };
 
-/* The consumer is given a pointer to the union, and so to the whole. */
+/* The union is first, so the consumer's pointer also points to this struct. */
 struct dl_export {
 	union {
 		struct dl_legacy legacy;
@@ -40,7 +40,7 @@ struct dl_export {
 	PyObject *span;
 };
 
-/* On any thread, and perhaps after the interpreter has gone. */
+/* This may run on any thread, even after the interpreter has shut down. */
 static void delete_export(void *self)
 {
 	struct dl_export *exported = self;
@@ -54,7 +54,9 @@ static void delete_export(void *self)
 	free(exported);
 }
 
-/* A consumer takes the export over by renaming the capsule "used_...". */
+/*
+ * Frees the export, unless a consumer took it, renaming the capsule "used_...".
+ */
 static void delete_capsule(PyObject *capsule)
 {
 	const char *name = PyCapsule_GetName(capsule);

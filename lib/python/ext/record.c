@@ -29,7 +29,7 @@ static const struct py_field read_opts_fields[] = {
 	{},
 };
 
-/* Text that the library returns is an array in the struct. */
+/* In a struct that the library fills in, a text field is a char array. */
 static PyObject *get_field(const char *at, const struct py_field *field)
 {
 	if (field->text)
@@ -40,7 +40,7 @@ static PyObject *get_field(const char *at, const struct py_field *field)
 	return PyLong_FromUnsignedLongLong(*(const uint64_t *)at);
 }
 
-/* Text that the library takes is a pointer. */
+/* In a struct that the library reads, a text field is a pointer. */
 static void set_field(void *at, const struct py_field *field, PyObject *value)
 {
 	if (field->text)
