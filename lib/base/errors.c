@@ -5,13 +5,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/errors.h"
 #include "base/util.h"
 
-#define PARAMETERS "/sys/module/pinpool/parameters"
-
 static _Thread_local char sentence[PP_ERROR_SIZE];
+
+/* What pp_blame() was told since the last message. */
+static _Thread_local struct {
+	int err;
+	char text[PP_ERROR_SIZE / 2];
+} blamed;
 
 const char *pinpool_last_error(void)
 {
@@ -21,6 +26,7 @@ const char *pinpool_last_error(void)
 static int publish(int err, const char *text)
 {
 	snprintf(sentence, sizeof(sentence), "%s", text);
+	blamed.err = 0;
 	errno = abs(err);
 	return -abs(err);
 }
@@ -36,16 +42,48 @@ static int publish(int err, const char *text)
 		va_end(args);                             \
 	} while (0)
 
+/* Any call that opens a file can meet these two limits. */
+static void name_descriptor_limit(int err, char *text, size_t size)
+{
+	uint64_t most = 0;
+	struct rlimit limit;
+
+	if (err == EMFILE && !getrlimit(RLIMIT_NOFILE, &limit))
+		most = limit.rlim_cur;
+	if (err == EMFILE)
+		snprintf(text, size,
+			 "; RLIMIT_NOFILE allows this process %" PRIu64
+			 " descriptors, so close some, or raise ulimit -n",
+			 most);
+	else if (err == ENFILE)
+		snprintf(text, size,
+			 "; close some, or raise fs.file-max with sysctl");
+}
+
 int pp_word(int err, const char *fmt, ...)
 {
 	char text[PP_ERROR_SIZE];
+	size_t used;
 
 	FORMAT(text, err, fmt);
+	used = strlen(text);
+	if (strstr(fmt, "%m"))
+		name_descriptor_limit(abs(err), text + used,
+				      sizeof(text) - used);
 	return publish(err, text);
+}
+
+int pp_note_cause(int err, const char *fmt, ...)
+{
+	FORMAT(blamed.text, err, fmt);
+	blamed.err = abs(err);
+	return -abs(err);
 }
 
 static const char *meaning(int err)
 {
+	if (err == blamed.err)
+		return blamed.text;
 	switch (err) {
 	case E2BIG:
 	case ENOTTY:
@@ -58,10 +96,6 @@ static const char *meaning(int err)
 		return "a signal ended the wait";
 	case EKEYREJECTED:
 		return "the ticket's secret or key is wrong; get a new ticket from a member of the pool";
-	case EMFILE:
-		return "this process is out of file descriptors; close some, or raise ulimit -n";
-	case ENOBUFS:
-		return "a table of pools, members, buffers, tickets, labels or segments is full; release some, or on the module raise its max_ value in " PARAMETERS;
 	case ENOMEM:
 		return "out of memory";
 	case ENOTCONN:
@@ -98,15 +132,15 @@ static const struct {
 } causes[] = {
 	[PINPOOL_CAUSE_MAX_BYTES] = {
 		"the module's limit on pinned memory, max_bytes,",
-		"close pools (see pinpool-stat), or raise " PARAMETERS "/max_bytes",
+		"close pools (see pinpool-stat), or raise " PP_PARAMETERS "/max_bytes",
 	},
 	[PINPOOL_CAUSE_MAX_USER_BYTES] = {
 		"the module's limit for each user, max_user_bytes,",
-		"close pools (see pinpool-stat), or raise " PARAMETERS "/max_user_bytes",
+		"close pools (see pinpool-stat), or raise " PP_PARAMETERS "/max_user_bytes",
 	},
 	[PINPOOL_CAUSE_MAX_PERSISTENT_BYTES] = {
 		"the module's limit on persistent pools, max_persistent_bytes,",
-		"remove some with pinpool-ctl, or raise " PARAMETERS "/max_persistent_bytes",
+		"remove some with pinpool-ctl, or raise " PP_PARAMETERS "/max_persistent_bytes",
 	},
 	[PINPOOL_CAUSE_CGROUP] = {
 		"the cgroup's memory limit",
@@ -149,12 +183,6 @@ int pp_fail_join(int err, uint64_t pool)
 			err,
 			"cannot join pool %" PRIu64
 			": it no longer exists; keep a member in it until its tickets are used",
-			pool);
-	if (err == -ENOBUFS)
-		return pp_fail(
-			err,
-			"cannot join pool %" PRIu64
-			": it has as many members as it may; let some leave, or on the module raise /sys/module/pinpool/parameters/max_members",
 			pool);
 	return pp_fail_call(err, "join pool %" PRIu64, pool);
 }

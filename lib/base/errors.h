@@ -15,6 +15,7 @@
 #include "base/text.h"
 
 #define PP_ERROR_SIZE 1024
+#define PP_PARAMETERS "/sys/module/pinpool/parameters"
 #define PP_FAILS(n) __attribute__((cold, format(printf, n, (n) + 1)))
 
 /* Shows the compiler and the analyser that a failure is never a success. */
@@ -33,6 +34,14 @@ int pp_word(int err, const char *fmt, ...) PP_FAILS(2);
  */
 #define pp_fail_call(...) pp_negative(pp_word_call(__VA_ARGS__))
 int pp_word_call(int err, const char *fmt, ...) PP_FAILS(2);
+
+/*
+ * For code that knows why a call failed, but not what its caller was doing. It
+ * returns the negative errno and leaves the message alone. If this thread's next
+ * message is a pp_fail_call() for @err, then @fmt is its cause and remedy.
+ */
+#define pp_blame(...) pp_negative(pp_note_cause(__VA_ARGS__))
+int pp_note_cause(int err, const char *fmt, ...) PP_FAILS(2);
 
 /* "cannot <fmt>: <the cause, the numbers and the remedy>" */
 int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,

@@ -161,7 +161,7 @@ int pinpool_release_after(struct pinpool_buf *buf, void *handle)
 		free(pending);
 		return pp_fail(
 			err,
-			"cannot start a thread to wait for the stream: %m");
+			"cannot start a thread to wait for the stream: %m; raise ulimit -u, or the cgroup's pids.max");
 	}
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/limits.h"
 #include "handle/map.h"
 #include "handle/options.h"
 #include "handle/registration.h"
@@ -34,8 +35,8 @@ static int reserve_at(struct pinpool *pool, char *address)
 		return 0;
 	}
 	if (got == MAP_FAILED && errno != EEXIST)
-		return pp_fail(errno, "cannot map %s at %p: %m",
-			       PP_BYTES(pool->max_size), address);
+		return pp_fail_call(pp_blame_mapping(pool->max_size),
+				    "map the pool at %p", address);
 	/* Sandboxes that do not know the flag take the address as a hint. */
 	if (got != MAP_FAILED)
 		munmap(got, pool->max_size);
@@ -49,6 +50,7 @@ static int reserve(struct pinpool *pool)
 {
 	if (pool->opts.address)
 		return reserve_at(pool, pool->opts.address);
+	errno = ENOMEM;
 	if (pool->max_size <= SIZE_MAX / 2) {
 		pool->base = pp_reserve_aligned(pool->max_size,
 						pp_max(PP_ALIGN_MAX,
@@ -59,10 +61,8 @@ static int reserve(struct pinpool *pool)
 	}
 	if (pool->base)
 		return 0;
-	return pp_fail(
-		ENOMEM,
-		"cannot map the pool: this process has no %s of address space left for its max_size; lower that, or raise ulimit -v or vm.max_map_count",
-		PP_BYTES(pool->max_size));
+	return pp_fail_call(pp_blame_mapping(pool->max_size + pool->page_size),
+			    "map the pool");
 }
 
 int pp_map_reserve(struct pinpool *pool)
@@ -81,10 +81,10 @@ int pp_map_reserve(struct pinpool *pool)
 		return pp_fail_call(fd, "open the pool's memory");
 	if (mmap(pool->base, pool->max_size, PROT_NONE,
 		 MAP_SHARED | MAP_NORESERVE | MAP_FIXED, fd, 0) == MAP_FAILED)
-		err = errno;
+		err = pp_blame_mapping(0);
 	close(fd);
 	if (err)
-		return pp_fail(err, "cannot map the pool: %m");
+		return pp_fail_call(err, "map the pool");
 	/* Both are advice: the pool reports the pages that it really got. */
 	madvise(pool->base, pool->max_size, MADV_DONTDUMP);
 	if (pool->backing == PINPOOL_BACKING_THP)
@@ -98,8 +98,9 @@ static int protect(struct pinpool *pool, uint64_t start, uint64_t end,
 	if (start >= end || !mprotect(pool->base + start, end - start,
 				      PROT_READ | (writable ? PROT_WRITE : 0)))
 		return 0;
-	return pp_fail(errno, "cannot set the access to %s of the pool: %m",
-		       PP_BYTES(end - start));
+	return pp_fail_call(pp_blame_mapping(0),
+			    "set the access to %s of the pool",
+			    PP_BYTES(end - start));
 }
 
 /* Makes the pool accessible up to @end, ahead of its growth. */

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/limits.h"
 #include "handle/buffer.h"
 
 /* The whole pages that a buffer lies in; one for an empty buffer. */
@@ -24,6 +25,17 @@ static char *map_aligned(size_t size, size_t align, int flags, int fd,
 		return start;
 	munmap(start, size);
 	return NULL;
+}
+
+static void fail_to_map(const struct pinpool_buf *buf, size_t size)
+{
+	if (errno == ENOMEM && buf->pool->backing == PINPOOL_BACKING_HUGETLB)
+		pp_fail(ENOMEM,
+			"cannot map a private view of %s: on reserved huge pages it needs as many again; reserve more in /sys/kernel/mm/hugepages/*/nr_hugepages, or use the buffer without a view",
+			PP_BYTES(size));
+	else
+		pp_fail_call(pp_blame_mapping(size + buf->pool->page_size),
+			     "map a private view");
 }
 
 void *pinpool_map_private(const struct pinpool_buf *buf)
@@ -48,11 +60,7 @@ void *pinpool_map_private(const struct pinpool_buf *buf)
 			    MAP_PRIVATE | (hugetlb ? 0 : MAP_NORESERVE), fd,
 			    buf->offset - lead);
 	if (!start)
-		pp_fail(errno, "cannot map a private view of %s: %m%s",
-			PP_BYTES(size),
-			hugetlb ?
-				"; on reserved huge pages it needs as many again" :
-				"");
+		fail_to_map(buf, size);
 	close(fd);
 	if (!start)
 		return NULL;

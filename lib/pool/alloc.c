@@ -44,10 +44,6 @@ static PP_COLD int fail(struct job *job, int err)
 	undo(job);
 	if (err == -ENOSPC || err == -ETIMEDOUT)
 		return pp_fail_full(job->pool, &job->request, err);
-	if (err == -ENOBUFS)
-		return pp_fail(
-			err,
-			"cannot allocate a buffer: the pool has as many as it may; release some, or on the module raise /sys/module/pinpool/parameters/max_buffers");
 	return pp_fail_call(err, "allocate %s", PP_BYTES(job->request.lens[0]));
 }
 

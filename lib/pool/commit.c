@@ -35,7 +35,7 @@ struct growth {
 	pthread_mutex_t lock;
 	pthread_cond_t finished;
 	unsigned int ended;
-	int err; /* the first */
+	struct pp_error error; /* the first */
 	struct pinpool_shortage shortage;
 };
 
@@ -57,11 +57,6 @@ int pp_fail_growth(const struct pinpool *pool, uint64_t size, uint64_t target,
 	if (pool->numa == PINPOOL_NUMA_REQUIRE)
 		snprintf(what + used, sizeof(what) - used, " on node %u",
 			 pool->node);
-	if (err == -ENOBUFS)
-		return pp_fail(
-			err,
-			"cannot %s: it has as many segments as it may; grow it in larger steps, or on the module raise /sys/module/pinpool/parameters/max_segments",
-			what);
 	return pp_fail_shortage(err, shortage, "%s", what);
 }
 
@@ -77,6 +72,22 @@ static int call_grow(struct growth *growth, unsigned int flags,
 	return pp_call(growth->pool, PINPOOL_IOC_GROW, arg);
 }
 
+/* On the thread that failed, which is the one that the back end told why. */
+static void describe_failure(struct growth *growth, int err)
+{
+	struct pp_error before;
+
+	pp_error_save(&before);
+	if (growth->shortage.cause == PINPOOL_CAUSE_HUGE_PAGES)
+		pp_count_huge_pages(growth->pool,
+				    growth->target - growth->start,
+				    &growth->shortage);
+	pp_fail_growth(growth->pool, growth->start, growth->target, err,
+		       &growth->shortage);
+	pp_error_save(&growth->error);
+	pp_error_restore(&before);
+}
+
 static void work(struct growth *growth)
 {
 	struct pinpool_ioc_grow arg = { 0 };
@@ -88,10 +99,10 @@ static void work(struct growth *growth)
 			growth->undone = true;
 	}
 	pthread_mutex_lock(&growth->lock);
-	if (err && err != -EINTR && !growth->err) {
+	if (err && err != -EINTR && !growth->error.err) {
 		growth->stop = true;
-		growth->err = err;
 		growth->shortage = arg.shortage;
+		describe_failure(growth, err);
 	}
 	growth->ended++;
 	pthread_cond_signal(&growth->finished);
@@ -234,7 +245,11 @@ static int conclude(struct growth *growth)
 		pthread_mutex_lock(&pool->lock);
 		pp_map_trim(pool, pool->mapped);
 		pthread_mutex_unlock(&pool->lock);
-		return growth->cancelled ? -ECANCELED : growth->err;
+		if (!growth->cancelled)
+			return pp_error_restore(&growth->error);
+		return pp_fail_growth(pool, growth->start, growth->target,
+				      -ECANCELED,
+				      &(struct pinpool_shortage){ 0 });
 	}
 	growth->done = growth->target - growth->start;
 	report(growth);
@@ -270,8 +285,5 @@ int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 	pthread_cond_destroy(&growth.finished);
 	err = conclude(&growth);
 	*shortage = growth.shortage;
-	if (shortage->cause == PINPOOL_CAUSE_HUGE_PAGES)
-		pp_count_huge_pages(pool, target - size, shortage);
-	return err < 0 ? pp_fail_growth(pool, size, target, err, shortage) :
-			 err;
+	return err;
 }

@@ -156,10 +156,6 @@ static int create(struct pp_conn *conn, const struct pinpool_opts *opts,
 		return pp_fail(
 			err,
 			"cannot make the pool: this kernel does not give that kind of pages; choose another");
-	if (err == -ENOBUFS)
-		return pp_fail(
-			err,
-			"cannot make the pool: this user has as many as the module's max_pools allows; close some (see pinpool-stat), or raise /sys/module/pinpool/parameters/max_pools");
 	return err ? pp_fail_call(err, "make the pool") : 0;
 }
 

@@ -64,15 +64,6 @@ static int revoke_id(struct pinpool *pool, uint64_t id)
 	return pp_call(pool, PINPOOL_IOC_REVOKE, &arg);
 }
 
-static int fail_send(int err)
-{
-	if (err == -ENOBUFS)
-		return pp_fail(
-			err,
-			"cannot send the buffer: the pool has as many unclaimed tickets as it may; claim or revoke some, or on the module raise /sys/module/pinpool/parameters/max_tickets");
-	return pp_fail_call(err, "send the buffer");
-}
-
 static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 		    unsigned int flags, struct pinpool_ioc_send *args,
 		    struct pinpool_ticket *tickets)
@@ -102,7 +93,7 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 	if (err) {
 		while (sent--)
 			revoke_id(pool, args[sent].ticket);
-		return fail_send(err);
+		return pp_fail_call(err, "send the buffer");
 	}
 	for (i = 0; i < count; i++) {
 		describe(&fields, pool, bufs[i], flags);

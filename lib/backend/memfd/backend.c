@@ -29,7 +29,8 @@ static int memfd_open(struct pp_conn **conn)
 	self = mmap(NULL, sizeof(*m->self), PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (self == MAP_FAILED)
-		return pp_fail(errno, "cannot use the memfd back end: %m");
+		return pp_fail_call(pp_blame_mapping(getpagesize()),
+				    "use the memfd back end");
 	m = calloc(1, sizeof(*m));
 	if (!m || madvise(self, sizeof(*m->self), MADV_WIPEONFORK)) {
 		int err = pp_fail(errno, "cannot use the memfd back end: %m");

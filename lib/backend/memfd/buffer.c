@@ -67,7 +67,9 @@ int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
 		pp_add(ctl, member->bytes, buffer->length);
 		pp_add(ctl, buffer->refs, 1);
 	} else if (hold->count == UINT32_MAX) {
-		return -ENOBUFS;
+		return pp_table_full(UINT32_MAX,
+				     "references of a process to one buffer",
+				     "release some");
 	}
 	pp_add(ctl, hold->count, 1);
 	describe(ctl, buffer, extent);
@@ -104,7 +106,8 @@ int pp_memfd_alloc(struct pp_memfd *m, void *arg)
 	if (alloc->length > ctl->made.max_size)
 		return -EFBIG;
 	if (ctl->nr_buffers == PP_MAX_BUFFERS)
-		return -ENOBUFS;
+		return pp_table_full(PP_MAX_BUFFERS, "buffers in a pool",
+				     "release some, or use several pools");
 
 	buffer = pp_space_take(ctl, pp_span(alloc->length), align);
 	if (!buffer)

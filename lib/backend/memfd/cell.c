@@ -28,17 +28,22 @@ static int extend(struct pp_control *ctl, int fd)
 	uint64_t length = (uint64_t)ctl->cells_backed * PP_CELL_SIZE;
 	uint64_t more = pp_round_up(length / 4, getpagesize());
 	struct pinpool_shortage room;
+	int err;
 
 	more = pp_min(pp_min(more, EXTEND_MAX), PP_CONTROL_MAX - length);
 	if (!more)
-		return -ENOBUFS;
+		return pp_table_full(
+			PP_CONTROL_MAX,
+			"bytes of tables for a pool's buffers, references and tickets",
+			"release some, or use several pools");
 	if (length >= CHECKED_FROM) {
 		pp_host_room(-1, &room);
 		if (room.available < more)
 			return -ENOMEM;
 	}
-	if (pp_file_resize(fd, length + more))
-		return -ENOMEM;
+	err = pp_file_resize(fd, length + more);
+	if (err)
+		return err;
 	/* Now, while failing is an error rather than a SIGBUS. */
 	while (fallocate(fd, 0, (off_t)length, (off_t)more))
 		if (errno != EINTR)

@@ -62,7 +62,7 @@ int pp_memfd_take_files(struct pp_memfd *m)
 	map = mmap(NULL, PP_CONTROL_MAX, PROT_READ | PROT_WRITE,
 		   MAP_SHARED | MAP_NORESERVE, m->control_fd, 0);
 	if (map == MAP_FAILED)
-		return -errno;
+		return pp_blame_mapping(PP_CONTROL_MAX);
 	madvise(map, PP_CONTROL_MAX, MADV_DONTDUMP);
 	madvise(map, PP_CONTROL_MAX, MADV_NOHUGEPAGE);
 	m->ctl = map;

@@ -254,6 +254,12 @@ static int grow_to(struct pp_memfd *m, struct pinpool_ioc_grow *grow,
 	grow->shortage = growth->shortage;
 	if (!--growth->users)
 		free(growth);
+	/* Each thread is told why, whichever of them met the limit. */
+	if (err == -ENOBUFS)
+		return pp_table_full(PP_MAX_SEGMENTS, "growths of a pool",
+				     "grow it in larger steps");
+	if (err == -EFBIG)
+		pp_check_file_size(target);
 	return err;
 }
 

@@ -107,7 +107,9 @@ static int point(struct pp_memfd *m, const struct pinpool_ioc_label *request,
 		pp_buffer_put(ctl, pp_cell(ctl, label->buffer));
 	} else {
 		if (ctl->nr_labels == PP_MAX_LABELS)
-			return -ENOBUFS;
+			return pp_table_full(
+				PP_MAX_LABELS, "labels in a pool",
+				"remove some, or use several pools");
 		err = pp_cells_reserve(m);
 		if (err)
 			return err;

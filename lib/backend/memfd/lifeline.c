@@ -35,7 +35,7 @@ static int lock_and_map(int fd, uint64_t member, void **lifeline)
 	int err;
 
 	if (map == MAP_FAILED)
-		return -errno;
+		return pp_blame_mapping(getpagesize());
 	if (madvise(map, 1, MADV_DONTFORK) || fcntl(fd, F_OFD_SETLK, &lock)) {
 		err = -errno;
 		pp_lifeline_close(map);

@@ -83,7 +83,8 @@ static int admit(struct pp_memfd *m, const struct pp_process *about)
 
 	pp_members_sweep(m);
 	if (ctl->nr_members == PP_MAX_MEMBERS)
-		return -ENOBUFS;
+		return pp_table_full(PP_MAX_MEMBERS, "members in a pool",
+				     "let some leave, or use several pools");
 	err = pp_cells_reserve(m);
 	if (!err)
 		err = pp_lifeline_open(m->control_fd, ctl->last_member + 1,

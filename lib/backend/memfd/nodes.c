@@ -64,13 +64,13 @@ int pp_nodes_count(struct pp_memfd *m, uint64_t start, uint64_t end,
 	room = mmap(NULL, length + 2 * page, PROT_NONE,
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (room == MAP_FAILED)
-		return -errno;
+		return pp_blame_mapping(length + 2 * page);
 	map = mmap(room + page - ((uintptr_t)room & (page - 1)), length,
 		   PROT_READ,
 		   MAP_SHARED | MAP_FIXED | MAP_NORESERVE | MAP_POPULATE,
 		   m->data_fd, (off_t)start);
 	if (map == MAP_FAILED)
-		err = -errno;
+		err = pp_blame_mapping(0);
 	else
 		err = count_mapping(map,
 				    hugetlb ? page :

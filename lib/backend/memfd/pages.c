@@ -4,7 +4,6 @@
  * can fail, and never by a fault, which could only raise SIGBUS.
  */
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "backend/memfd/pages.h"
@@ -15,10 +14,10 @@
 /* Asks first, because the kernel's own refusal comes with SIGXFSZ. */
 int pp_file_resize(int fd, uint64_t length)
 {
-	struct rlimit limit;
+	int err = pp_check_file_size(length);
 
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && length > limit.rlim_cur)
-		return -EFBIG;
+	if (err)
+		return err;
 	return ftruncate(fd, (off_t)length) ? -errno : 0;
 }
 

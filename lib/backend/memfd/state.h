@@ -10,6 +10,7 @@
 
 #include "backend/memfd/control.h"
 #include "backend/memfd/memfd.h"
+#include "base/limits.h"
 #include "base/util.h"
 
 /* Nothing announces a death, so whoever waits looks for one this often. */
@@ -52,6 +53,11 @@ static inline uint64_t pp_page_size(const struct pp_control *ctl)
 {
 	return 1ULL << ctl->made.page_shift;
 }
+
+/* Returns -ENOBUFS. The module's limits are parameters, but these are fixed. */
+#define pp_table_full(most, what, remedy)                                    \
+	pp_blame(ENOBUFS, "the memfd back end allows %lu " what "; " remedy, \
+		 (unsigned long)(most))
 
 /* control.c */
 int pp_memfd_take_files(struct pp_memfd *m);

@@ -100,7 +100,9 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 			return -ESRCH;
 	}
 	if (ctl->nr_tickets == PP_MAX_TICKETS)
-		return -ENOBUFS;
+		return pp_table_full(PP_MAX_TICKETS,
+				     "unclaimed tickets in a pool",
+				     "claim or revoke some");
 
 	buffer = pp_cell(ctl, hold->buffer);
 	process = pp_cell(ctl, keeper->process);
