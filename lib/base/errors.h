@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Failing with a sentence. The pp_fail calls set errno and this thread's
- * sentence, and return the negative errno. They take @err with either sign.
+ * Reporting errors. The pp_fail*() calls set errno and this thread's message
+ * for pinpool_last_error(), and return the negative errno. @err may have either
+ * sign.
  *
- * A sentence starts in lower case, has no full stop, and reads "cannot do
+ * A message starts in lower case, has no full stop, and has the form "cannot do
  * this: the cause, with numbers; the remedy".
  */
 #ifndef PP_ERRORS_H
@@ -18,19 +19,23 @@
 #define PP_PARAMETERS "/sys/module/pinpool/parameters"
 #define PP_FAILS(n) __attribute__((cold, format(printf, n, (n) + 1)))
 
-/* Shows the compiler and the analyser that a failure is never a success. */
+/* Returns @err, and shows the compiler and the analyser that it is negative. */
 static inline int pp_negative(int err)
 {
 	return err < 0 ? err : -EIO;
 }
 
-/* An argument may be pinpool_last_error(). "%m" is @err's text. */
+/*
+ * pp_fail(err, fmt, ...) sets the message as for printf(). "%m" gives
+ * strerror(err), and it is safe to pass pinpool_last_error() as an argument.
+ */
 #define pp_fail(...) pp_negative(pp_word(__VA_ARGS__))
 int pp_word(int err, const char *fmt, ...) PP_FAILS(2);
 
 /*
- * For a back end's errno: "cannot <fmt>: <what <linux/pinpool.h> means by it>".
- * EOPNOTSUPP says that the module is needed, and how to install it.
+ * pp_fail_call(err, fmt, ...) is for an errno from a back end. The message is
+ * "cannot <fmt>: ", followed by what that errno means in <linux/pinpool.h>. For
+ * example, EOPNOTSUPP says that the module is needed, and how to install it.
  */
 #define pp_fail_call(...) pp_negative(pp_word_call(__VA_ARGS__))
 int pp_word_call(int err, const char *fmt, ...) PP_FAILS(2);
@@ -43,7 +48,9 @@ int pp_word_call(int err, const char *fmt, ...) PP_FAILS(2);
 #define pp_blame(...) pp_negative(pp_note_cause(__VA_ARGS__))
 int pp_note_cause(int err, const char *fmt, ...) PP_FAILS(2);
 
-/* "cannot <fmt>: <the cause, the numbers and the remedy>" */
+/*
+ * Like pp_fail_call(), but gives @shortage's cause, its figures and a remedy.
+ */
 int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
 		     const char *fmt, ...) PP_FAILS(3);
 
@@ -54,7 +61,9 @@ int pp_fail_join(int err, uint64_t pool);
 #define pp_fail_no_memory() \
 	pp_fail(ENOMEM, "this process is out of memory for its heap")
 
-/* Carries a failure past a clean-up, or from one thread to another. */
+/*
+ * A saved errno and message, to restore after a clean-up or in another thread.
+ */
 struct pp_error {
 	int err;
 	char text[PP_ERROR_SIZE];

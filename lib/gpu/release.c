@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * Releasing a buffer after a stream.
+ * Releasing a buffer once a stream has finished with it.
  *
- * A stream callback would stall the stream, is never called once the context
- * has failed, and could not unregister anything. So each busy stream gets a
- * lane: a thread that sleeps on one event after another. Lanes are only used
- * once CUDA has started, so a forked child never comes here.
+ * A stream callback will not do: it stalls the stream, is never called after
+ * the context has failed, and may not unregister memory. So each busy stream
+ * gets a lane, which is a thread that waits for one CUDA event after another. A
+ * forked child never uses its parent's lanes, because it cannot use CUDA once
+ * the parent has started it.
  */
 #include <stdlib.h>
 #include <time.h>
@@ -13,7 +14,7 @@
 #include "cuda/fence.h"
 #include "gpu/range.h"
 
-#define LANES 64 /* more busy streams share them, and wait for each other */
+#define LANES 64 /* further streams share lanes, and delay each other */
 #define LINGER_S 1 /* how long an idle lane keeps its thread */
 
 struct pending {
@@ -23,11 +24,12 @@ struct pending {
 };
 
 struct lane {
-	STAILQ_HEAD(, pending) queue; /* the head is being waited for */
+	STAILQ_HEAD(, pending) queue; /* the thread waits for the head */
 	size_t count;
 	struct pp_stream stream;
 	pthread_cond_t filled;
-	bool running; /* the rest is valid only then */
+	/* its thread exists; @queue, @stream and @filled are valid */
+	bool running;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -48,8 +50,9 @@ static struct pending *next_pending(struct lane *lane)
 static void finish(struct pending *pending)
 {
 	/*
-	 * A context that has failed runs nothing more. But a driver that is
-	 * shutting down with the process may, so that is left to the kernel.
+	 * Release the buffer even if the context has failed, because it runs no
+	 * more work. But if the driver is shutting down at exit, work may still
+	 * be running, so leave the buffer for the exit to release.
 	 */
 	if (pp_fence_wait(&pending->fence) == PP_CU_DEINITIALIZED)
 		return;
@@ -77,7 +80,10 @@ static void *serve(void *arg)
 	return NULL;
 }
 
-/* The stream's own lane, else an idle thread, a new one, or the least busy. */
+/*
+ * Returns the lane for @stream. In order of preference that is its own, an idle
+ * one that still has a thread, an unused one, or the least busy.
+ */
 static struct lane *choose(const struct pp_stream *stream)
 {
 	struct lane *best = lanes, *lane;
@@ -121,7 +127,9 @@ static int enqueue(struct pending *pending, const struct pp_stream *stream)
 	if (!lane->running)
 		err = start(lane);
 	if (!err) {
-		/* A forked child has no lane, and would hold it for good. */
+		/*
+		 * A forked child has no lane, so it would never release this.
+		 */
 		pp_buf_disinherit(pending->buf);
 		if (!lane->count++)
 			lane->stream = *stream;

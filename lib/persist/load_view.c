@@ -6,7 +6,10 @@
 #include "base/limits.h"
 #include "handle/buffer.h"
 
-/* The whole pages that a buffer lies in; one for an empty buffer. */
+/*
+ * Returns the size of the whole pages that @buf touches, which is one page for
+ * an empty buffer. Sets *@lead to the buffer's offset in the first page.
+ */
 static size_t span(const struct pinpool_buf *buf, size_t *lead)
 {
 	*lead = buf->offset & (buf->pool->page_size - 1);
@@ -53,7 +56,7 @@ void *pinpool_map_private(const struct pinpool_buf *buf)
 		pp_fail_call(fd, "map a private view");
 		return NULL;
 	}
-	/* Without a reservation, a write that finds no huge page is a SIGBUS. */
+	/* Hugetlb pages must be reserved, or a write could raise SIGBUS. */
 	hugetlb = buf->pool->backing == PINPOOL_BACKING_HUGETLB;
 	size = span(buf, &lead);
 	start = map_aligned(size, buf->pool->page_size,

@@ -8,7 +8,10 @@
 #include "pool/full.h"
 #include "pool/grow.h"
 
-/* A pool doubles up to this step, and then grows by this part of its size. */
+/*
+ * A pool grows by doubling, until the step reaches DOUBLING_MAX. Once size /
+ * STEP_DIVISOR is larger than that, it becomes the step.
+ */
 #define DOUBLING_MAX PP_GIB
 #define STEP_DIVISOR 4
 
@@ -19,10 +22,10 @@ struct job {
 	struct pinpool *pool;
 	struct pp_request request;
 	struct pinpool_ioc_alloc *args;
-	size_t done; /* how many of them this member holds */
+	size_t done; /* how many of @args have been allocated */
 };
 
-/* Allocates as many of the rest as fit. Unworded. */
+/* Allocates the remaining buffers until one fails. Sets no error message. */
 static int attempt(struct job *job)
 {
 	int err;
@@ -47,7 +50,10 @@ static PP_COLD int fail(struct job *job, int err)
 	return pp_fail_call(err, "allocate %s", PP_BYTES(job->request.lens[0]));
 }
 
-/* Where the first @count of the missing buffers would end, laid from @start. */
+/*
+ * Returns the offset at which the next @count unallocated buffers would end, if
+ * they were laid out from @start.
+ */
 static uint64_t end_of(const struct job *job, uint64_t start, size_t count)
 {
 	const size_t *lens = job->request.lens + job->done;
@@ -61,9 +67,10 @@ static uint64_t end_of(const struct job *job, uint64_t start, size_t count)
 }
 
 /*
- * No buffer spans two growths, so whatever one leaves over may be lost. A step
- * is therefore a whole number of requests, and takes along an end of the pool
- * that is too short for another.
+ * Returns the size to grow to, with room to spare for later requests. No buffer
+ * spans two segments, so space left over at the end of one may be wasted. The
+ * step is therefore a multiple of this request's size. If no such request would
+ * fit between the target and max_size, the target becomes max_size.
  */
 static uint64_t generous_target(const struct job *job, uint64_t size,
 				uint64_t needed)
@@ -78,7 +85,10 @@ static uint64_t generous_target(const struct job *job, uint64_t size,
 	return target + unit > pool->max_size ? pool->max_size : target;
 }
 
-/* Grows a pool of @size for the missing buffers. ENOSPC, unworded, if it can't. */
+/*
+ * Grows a pool of @size bytes to fit the remaining buffers. Returns -ENOSPC,
+ * without setting the error message, if max_size is in the way.
+ */
 static int grow_for(struct job *job, uint64_t size)
 {
 	struct pinpool *pool = job->pool;
@@ -100,7 +110,10 @@ static int grow_for(struct job *job, uint64_t size)
 	return pp_grow_locked(pool, needed, 0);
 }
 
-/* Allocates, growing the pool as long as it can. ENOSPC is left unworded. */
+/*
+ * Allocates the remaining buffers, growing the pool for as long as it can.
+ * Needs pool->grow_lock. Sets the error message, except for -ENOSPC.
+ */
 static int attempt_growing(struct job *job)
 {
 	struct pinpool *pool = job->pool;
@@ -108,14 +121,20 @@ static int attempt_growing(struct job *job)
 	int err;
 
 	for (;;) {
-		/* The size is read first, so that no growth is made twice. */
+		/*
+		 * Read the size before trying. If another member grows the pool
+		 * in between, this one then does not grow it a second time.
+		 */
 		err = pp_pool_query(pool, &rec);
 		if (err)
 			return err;
 		err = attempt(job);
 		if (err != -ENOSPC)
 			return err ? fail(job, err) : 0;
-		/* To outbid another member's growth would only add a sliver. */
+		/*
+		 * If another member is growing the pool, ask for the same
+		 * target. A slightly larger one would only add a tiny segment.
+		 */
 		err = -ENOMEM;
 		if (rec.growth_target > rec.size)
 			err = pp_grow_locked(pool, rec.growth_target,
@@ -130,8 +149,9 @@ static int attempt_growing(struct job *job)
 }
 
 /*
- * A job of many buffers holds none while it waits, or two such jobs could wait
- * for each other. So it cannot sleep in the back end, and tries again instead.
+ * Waits until @deadline for room. A single buffer waits in the back end. A job
+ * of several buffers polls instead, and holds none of them while it sleeps,
+ * because two such jobs could otherwise deadlock.
  */
 static int wait_for_room(struct job *job, uint64_t deadline)
 {
@@ -216,7 +236,7 @@ static int check_request(const struct pinpool *pool,
 	return 0;
 }
 
-/* Turns every reference of @job into a handle, or none. */
+/* Wraps each reference of @job in a handle. On failure, releases them all. */
 static int make_handles(struct job *job, unsigned int flags,
 			struct pinpool_buf **bufs)
 {

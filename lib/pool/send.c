@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* Making tickets, and taking them back. */
+/* Making and revoking tickets. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "handle/buffer.h"
 #include "handle/registry.h"
 
-/* The fields that any ticket for @pool, or for @buf in it, has. */
+/*
+ * Fills in @fields as a share ticket for @buf, or an invitation if it is NULL.
+ */
 static void describe(struct pp_ticket *fields, struct pinpool *pool,
 		     const struct pinpool_buf *buf, unsigned int flags)
 {
@@ -70,7 +72,10 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 {
 	struct pinpool *pool = bufs[0]->pool;
 	bool keep = flags & PINPOOL_KEEP;
-	/* Registrations must end while the buffer is still held. */
+	/*
+	 * If any buffer has its own CUDA registration, do not move the
+	 * reference: a buffer must be unregistered while it is still held.
+	 */
 	bool move = !keep && !pool->ranges;
 	struct pp_ticket fields;
 	size_t i, sent;
@@ -85,7 +90,10 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 			.buffer = bufs[i]->id,
 			.to = to,
 		};
-	/* A move cannot be undone, so only the last buffer's is one. */
+	/*
+	 * A move cannot be undone if a later send fails, so move only the last
+	 * buffer's reference. The others are released afterwards.
+	 */
 	if (move)
 		args[count - 1].flags |= PINPOOL_SEND_MOVE;
 	sent = pp_batch(pool, PINPOOL_IOC_SEND, args, sizeof(*args), count,
@@ -151,7 +159,10 @@ PP_HOT int pinpool_send(struct pinpool_buf *buf, struct pinpool_ticket *ticket)
 	return pinpool_send_many(&buf, 1, 0, 0, ticket);
 }
 
-/* Tries each of this process's memberships, of which there can be several. */
+/*
+ * Revokes the ticket through the member that sent it. A process can be both a
+ * read-write and a read-only member of a pool, so this tries both.
+ */
 static int revoke_as_sender(const struct pp_ticket *fields, bool protected)
 {
 	struct pinpool *first = pp_registry_find(fields, protected, NULL);

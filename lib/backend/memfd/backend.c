@@ -139,7 +139,11 @@ static int remember(struct survey *survey, uint64_t pool)
 	return -ENOMEM;
 }
 
-/* A pool that cannot be opened here may yet be in another process. */
+/*
+ * The pp_proc_walk() callback that visits each pool once. A pool that cannot be
+ * opened through @pid is not marked as seen, because it may still be opened
+ * through another process.
+ */
 static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
 {
 	struct survey *survey = arg;

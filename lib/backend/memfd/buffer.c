@@ -19,7 +19,10 @@ static void describe(struct pp_control *ctl, const struct pp_block *buffer,
 	};
 }
 
-/* The link that leads to @member's hold, or the 0 that ends the chain. */
+/*
+ * Returns the link in @buffer's chain of holds that points to @member's hold.
+ * If there is no such hold, returns the chain's last link, whose value is 0.
+ */
 static uint32_t *hold_link(struct pp_control *ctl, struct pp_block *buffer,
 			   uint32_t member)
 {
@@ -47,7 +50,10 @@ struct pp_hold *pp_hold_find(struct pp_control *ctl, struct pp_member *member,
 	return index ? pp_cell(ctl, index) : NULL;
 }
 
-/* Gives the caller one more reference. Needs a cell. */
+/*
+ * Gives the calling member one more reference to @buffer, and fills in @extent.
+ * Returns -ENOBUFS if the count would overflow. Call pp_cells_reserve() first.
+ */
 int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
 		   struct pinpool_extent *extent)
 {
@@ -76,7 +82,10 @@ int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
 	return 0;
 }
 
-/* Like pp_buffer_put(), this must be followed by pp_buffer_settle(). */
+/*
+ * Drops up to @count of @hold's references, and frees @hold with the last one.
+ * Like pp_buffer_put(), this must be followed by pp_buffer_settle().
+ */
 void pp_hold_put(struct pp_control *ctl, struct pp_hold *hold, uint32_t count)
 {
 	struct pp_member *member = pp_cell(ctl, hold->member);
@@ -150,9 +159,10 @@ int pp_memfd_resize(struct pp_memfd *m, void *arg)
 		return -ENOSPC;
 
 	/*
-	 * The length is written last, so what a dead caller took is trimmed
-	 * again. A range that a piece takes whole gives its cell to the next
-	 * piece, so the cells reserved for one step do for all.
+	 * The length is written last, so if this process dies in the loop,
+	 * pp_buffer_settle() trims the buffer back to its old length. The loop
+	 * needs no more cells than one step reserves: a range that is taken
+	 * whole frees its cell, which the next piece reuses.
 	 */
 	pp_set(ctl, ctl->unsettled, hold->buffer);
 	while (pp_space_extend(ctl, buffer, span))

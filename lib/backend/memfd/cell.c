@@ -17,10 +17,13 @@ FITS(struct pp_ticket_cell);
 FITS(struct pp_label);
 FITS(struct pp_text);
 
-/* The file grows by a quarter at a time, within this. */
+/* The file grows by a quarter of its length at a time, up to this much. */
 #define EXTEND_MAX (4 * PP_MIB)
 
-/* Smaller files grow unchecked: reading the room left costs more than they. */
+/*
+ * Files smaller than this grow without a check of free memory, because the
+ * check would cost more than the growth.
+ */
 #define CHECKED_FROM (256 * PP_KIB)
 
 static int extend(struct pp_control *ctl, int fd)
@@ -44,7 +47,9 @@ static int extend(struct pp_control *ctl, int fd)
 	err = pp_file_resize(fd, length + more);
 	if (err)
 		return err;
-	/* Now, while failing is an error rather than a SIGBUS. */
+	/*
+	 * Allocate the pages now. In a page fault, failure would be a SIGBUS.
+	 */
 	while (fallocate(fd, 0, (off_t)length, (off_t)more))
 		if (errno != EINTR)
 			return -ENOMEM;
@@ -52,7 +57,10 @@ static int extend(struct pp_control *ctl, int fd)
 	return 0;
 }
 
-/* Sees to it that pp_cell_new() cannot fail in the step that follows. */
+/*
+ * Ensures that PP_STEP_CELLS cells are free, so that pp_cell_new() cannot fail
+ * in the step that follows. Returns 0 or a negative errno.
+ */
 int pp_cells_reserve(struct pp_memfd *m)
 {
 	struct pp_control *ctl = m->ctl;
@@ -63,7 +71,10 @@ int pp_cells_reserve(struct pp_memfd *m)
 	return pp_memfd_has_files(m) ? extend(ctl, m->control_fd) : -ENOTCONN;
 }
 
-/* The cell is zero but for its type and its count of uses. */
+/*
+ * Returns a new cell, zeroed except for @type and @uses. Call
+ * pp_cells_reserve() first.
+ */
 void *pp_cell_new(struct pp_control *ctl, enum pp_cell_type type)
 {
 	struct pp_cell *cell;
@@ -86,7 +97,10 @@ void *pp_cell_new(struct pp_control *ctl, enum pp_cell_type type)
 	return cell;
 }
 
-/* A cell that has run out of ids is left out of the supply for good. */
+/*
+ * Frees @cell. Once @uses reaches its maximum the cell is never reused, because
+ * its ids would repeat.
+ */
 void pp_cell_free(struct pp_control *ctl, struct pp_cell *cell)
 {
 	pp_set(ctl, cell->type, PP_CELL_UNUSED);
@@ -116,7 +130,9 @@ void *pp_cell_find(struct pp_control *ctl, enum pp_cell_type type, uint64_t id)
 	return cell;
 }
 
-/* The cell of @type with the lowest id that is at least @id. */
+/*
+ * Returns the cell of @type with the lowest id that is at least @id, or NULL.
+ */
 void *pp_cell_from(struct pp_control *ctl, enum pp_cell_type type, uint64_t id)
 {
 	uint64_t index = id >> PP_USES_BITS;
@@ -132,7 +148,9 @@ void *pp_cell_from(struct pp_control *ctl, enum pp_cell_type type, uint64_t id)
 	return NULL;
 }
 
-/* What leads forwards to the successor of @index, which may be 0. */
+/*
+ * Returns the forward link of the cell @index, or the list's head if it is 0.
+ */
 static uint32_t *link_after(struct pp_control *ctl, struct pp_list *list,
 			    uint32_t index)
 {

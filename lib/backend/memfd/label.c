@@ -7,7 +7,7 @@
 
 #define TEXT_CHARS sizeof(((struct pp_text *)0)->chars)
 
-/* A label's cell and those of its longest name. */
+/* One step must have enough cells for a label and the longest name. */
 _Static_assert(2 + PINPOOL_NAME_SIZE / TEXT_CHARS <= PP_STEP_CELLS, "one step");
 
 static uint64_t hash_of(const struct pp_control *ctl, const char *name)
@@ -60,7 +60,10 @@ static struct pp_label *add(struct pp_control *ctl, const char *name)
 	for (done = 0; done < length; done += TEXT_CHARS) {
 		struct pp_text *text = pp_cell_new(ctl, PP_CELL_TEXT);
 
-		/* Unlogged: the cell was unused at the last commit. */
+		/*
+		 * No undo entry is needed: the cell was free at the last
+		 * commit.
+		 */
 		memcpy(text->chars, name + done,
 		       strnlen(name + done, TEXT_CHARS));
 		pp_set(ctl, *link, pp_index(ctl, text));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Members: how they come, and what is undone when they leave or die. */
+/* Members: joining, leaving, and cleaning up after those that have died. */
 #include <unistd.h>
 
 #include "backend/memfd/call.h"
@@ -7,7 +7,11 @@
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
 
-/* The member goes last, so if the reaper dies the next sweep carries on. */
+/*
+ * Releases everything that @member holds, then frees it. Needs the pool's
+ * mutex. The member is freed last, so if this process dies midway, the next
+ * pp_members_sweep() finishes the job.
+ */
 static void reap(struct pp_memfd *m, struct pp_member *member)
 {
 	struct pp_control *ctl = m->ctl;
@@ -34,8 +38,8 @@ static void reap(struct pp_memfd *m, struct pp_member *member)
 }
 
 /*
- * Commits, reaps the dead and drops the tickets whose grace is over. Returns
- * whether there was any of either.
+ * Commits, then reaps dead members and drops the tickets whose grace period has
+ * ended. Returns whether it removed any member or ticket.
  */
 bool pp_members_sweep(struct pp_memfd *m)
 {
@@ -62,7 +66,7 @@ static struct pp_member *add(struct pp_control *ctl,
 	struct pp_member *member = pp_cell_new(ctl, PP_CELL_MEMBER);
 	struct pp_process copy = *about;
 
-	/* Unlogged: the cell was unused at the last commit. */
+	/* No undo entry is needed: the cell was free at the last commit. */
 	copy.cell = process->cell;
 	*process = copy;
 
@@ -94,7 +98,10 @@ static int admit(struct pp_memfd *m, const struct pp_process *about)
 	return err;
 }
 
-/* Makes the caller a member. @flags are PINPOOL_JOIN_*. Takes the mutex. */
+/*
+ * Makes the calling process a member. @flags are PINPOOL_JOIN_*. Takes and
+ * releases the pool's mutex. Returns 0 or a negative errno.
+ */
 int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 {
 	struct pp_process about = {
@@ -122,7 +129,10 @@ int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 	return err;
 }
 
-/* Takes the mutex. If that fails, the others take the member for dead. */
+/*
+ * Ends the caller's membership. Takes and releases the pool's mutex. If locking
+ * fails, the lifeline is still closed, so other members reap this one as dead.
+ */
 void pp_member_leave(struct pp_memfd *m)
 {
 	if (!pp_memfd_lock(m)) {
@@ -133,7 +143,10 @@ void pp_member_leave(struct pp_memfd *m)
 	m->self->member = NULL;
 }
 
-/* Whether the first holder, at least, is alive. */
+/*
+ * Returns true if @buffer's first holder is alive. False does not prove that
+ * the buffer is unused, because the other holders are not checked.
+ */
 static bool is_surely_live(struct pp_memfd *m, const struct pp_block *buffer)
 {
 	const struct pp_hold *hold = pp_cell(m->ctl, buffer->holds);

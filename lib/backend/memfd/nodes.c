@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Which NUMA nodes a pool's pages lie on. This reads numa_maps, because
- * container run times filter the system calls that would tell.
+ * Finds which NUMA nodes a pool's pages are on. This reads numa_maps, because
+ * container runtimes block the system calls that report it.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,8 +44,12 @@ static int count_mapping(const void *map, uint64_t unit, uint64_t *bytes)
 }
 
 /*
- * The range gets a mapping of its own, and so a line of its own. Aligning it
- * lets the kernel take each huge page in one step.
+ * Sets @bytes[n] to the number of bytes from @start to @end that are on node n.
+ * Returns 0 or a negative errno.
+ *
+ * The range is mapped separately, so that it gets its own line in numa_maps.
+ * The mapping is aligned, so that the kernel can handle each huge page as a
+ * whole.
  */
 int pp_nodes_count(struct pp_memfd *m, uint64_t start, uint64_t end,
 		   uint64_t bytes[PP_NODES_MAX])

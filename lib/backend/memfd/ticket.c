@@ -34,7 +34,10 @@ static void drop(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 	pp_buffer_put(ctl, buffer);
 }
 
-/* Its keeper has gone. The grace runs from when that is noticed. */
+/*
+ * Handles a ticket whose keeper has gone. A ticket with a grace period becomes
+ * an orphan, and the period starts now. Any other ticket is dropped.
+ */
 void pp_ticket_abandon(struct pp_control *ctl, struct pp_ticket_cell *ticket)
 {
 	if (!ticket->has_grace) {
@@ -53,7 +56,10 @@ static bool has_expired(const struct pp_ticket_cell *ticket)
 	return !ticket->keeper && ticket->expires_ns <= pp_now();
 }
 
-/* Commits. Returns whether any ticket went. */
+/*
+ * Drops the orphans whose grace period has ended, and commits after each.
+ * Returns whether it dropped any.
+ */
 bool pp_tickets_expire(struct pp_control *ctl)
 {
 	bool any = false;
@@ -67,7 +73,11 @@ bool pp_tickets_expire(struct pp_control *ctl)
 	return any;
 }
 
-/* A ticket without grace has to be gone as soon as its keeper is. */
+/*
+ * Returns the ticket @id, or NULL if it is gone or has expired. A ticket
+ * without a grace period counts as gone once its keeper has died, even before a
+ * sweep.
+ */
 static struct pp_ticket_cell *find(struct pp_memfd *m, uint64_t id)
 {
 	struct pp_control *ctl = m->ctl;
