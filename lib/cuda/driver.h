@@ -13,6 +13,7 @@ extern struct pp_cu {
 	PP_CU_FUNCTIONS(PP_CU_POINTER)
 } pp_cu;
 
+/* Loads and initialises the driver. After one success it is a no-op. */
 int pp_cuda_start(void);
 
 /* Like pp_fail_call(), for a CUresult, which it converts to an errno. */
@@ -40,6 +41,10 @@ struct pp_stream {
 	struct CUctx_st *context;
 };
 
+/*
+ * Fills in @stream for the caller's @handle. A default stream belongs to the
+ * thread's current context or, if there is none, to the GPU @cuda_device.
+ */
 int pp_stream_find(struct pp_stream *stream, void *handle,
 		   unsigned int cuda_device);
 

@@ -45,6 +45,7 @@ int pp_worker_commit(struct pp_worker *worker, uint64_t size);
 void pp_worker_prewarm(struct pp_worker *worker, uint64_t size);
 void pp_worker_trim(struct pp_worker *worker, uint64_t cut, uint64_t keep);
 
+/* Waits until the thread is idle. Returns and clears its last error, if any. */
 int pp_worker_settle(struct pp_worker *worker);
 
 #endif /* PP_GROWABLE_WORKER_H */

@@ -51,6 +51,10 @@ static int lock_contended(struct pp_control *ctl, uint64_t deadline)
 	return err;
 }
 
+/*
+ * Takes the pool's mutex. If its last holder died, this rolls back that
+ * holder's unfinished step. Returns 0, or a negative errno without the mutex.
+ */
 int pp_memfd_lock(struct pp_memfd *m)
 {
 	struct pp_control *ctl = m->ctl;
