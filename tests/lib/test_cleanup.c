@@ -38,6 +38,9 @@ void *__real_calloc(size_t count, size_t size);
 int __real_fallocate(int fd, int mode, off_t offset, off_t length);
 int __real_mprotect(void *start, size_t length, int access);
 
+/* With a sanitizer, the linker wants to offer these to shared libraries too. */
+#pragma GCC visibility push(default)
+
 void *__wrap_malloc(size_t size)
 {
 	return should_fail() ? NULL : __real_malloc(size);
@@ -62,6 +65,8 @@ int __wrap_mprotect(void *start, size_t length, int access)
 	}
 	return should_fail() ? -1 : __real_mprotect(start, length, access);
 }
+
+#pragma GCC visibility pop
 
 static unsigned int nth, fds;
 
