@@ -48,7 +48,6 @@ enum cell_type {
 	CELL_MS,
 	CELL_BOOL,
 	CELL_PERCENT,
-	CELL_REAL,
 };
 
 struct cell {
@@ -67,7 +66,6 @@ struct cell {
 #define BYTES(value) ((struct cell){ .type = CELL_BYTES, .number = (value) })
 #define MS(value) ((struct cell){ .type = CELL_MS, .number = (value) })
 #define BOOL(value) ((struct cell){ .type = CELL_BOOL, .number = !!(value) })
-#define REAL(value) ((struct cell){ .type = CELL_REAL, .real = (value) })
 
 /* No cell if @whole is zero. */
 struct cell percent_of(uint64_t part, uint64_t whole);

@@ -27,9 +27,6 @@ static void put_json_value(FILE *out, const struct cell *cell)
 	case CELL_PERCENT:
 		fprintf(out, "%.2f", cell->real);
 		break;
-	case CELL_REAL:
-		fprintf(out, "%.9g", cell->real);
-		break;
 	case CELL_NUMBER:
 	case CELL_BYTES:
 	case CELL_MS:
@@ -105,7 +102,7 @@ static void put_metric(FILE *out, const struct table *table, size_t n)
 		put_labels(out, table->layout, table_row(table, row));
 		if (cell->type == CELL_MS)
 			fprintf(out, " %.3f\n", (double)cell->number / 1000);
-		else if (cell->type == CELL_REAL || cell->type == CELL_PERCENT)
+		else if (cell->type == CELL_PERCENT)
 			fprintf(out, " %.9g\n", cell->real);
 		else
 			fprintf(out, " %" PRIu64 "\n", cell->number);

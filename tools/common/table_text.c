@@ -53,8 +53,6 @@ static char *cell_text(const struct cell *cell, const struct column *column,
 	case CELL_PERCENT:
 		return percent_text(cell->real,
 				    style->bars && column->flags & COLUMN_BAR);
-	case CELL_REAL:
-		return format("%.2f", cell->real);
 	}
 	return format("-");
 }
