@@ -14,9 +14,13 @@ dump() {
 		"${2:-$PINPOOL_BUILD/libpinpool.so}" "${3:-$top/lib/python/pinpool}"
 }
 
-# Prints what the dump on standard input has lost.
+# Prints what the dump on standard input has lost. A Python parameter may gain a
+# default, and a function may cease to require any argument.
 lost() {
-	comm -23 "$released" -
+	cat >"$scratch/now"
+	sed -nE 's/ requires \(\)$/ requires (/p; s/^(python \S+\(\w+: \w+)=.*/\1)/p' \
+		"$scratch/now" >"$scratch/lenient"
+	comm -23 "$released" "$scratch/now" | { grep -vFf "$scratch/lenient" || true; }
 }
 
 # after_edit FILE SCRIPT: what is lost once sed has edited a copy of a header.
