@@ -350,7 +350,8 @@ PINPOOL_API int pinpool_grow(struct pinpool *pool, uint64_t size);
  * @pool: The pool.
  *
  * The address stays the same for as long as this process is a member, even when
- * the pool grows. Other processes usually map the pool elsewhere.
+ * the pool grows, unless the process calls pinpool_remap(). Other processes
+ * usually map the pool elsewhere.
  *
  * Context: Does not block. A forked child may use a pool handle that it
  * inherited.
@@ -359,6 +360,29 @@ PINPOOL_API int pinpool_grow(struct pinpool *pool, uint64_t size);
  * * %EINVAL - @pool is NULL.
  */
 PINPOOL_API void *pinpool_base(const struct pinpool *pool);
+
+/**
+ * pinpool_remap() - map a pool again, and leave the old mapping to the caller
+ * @pool: The pool.
+ *
+ * From now on the library uses a new address for the pool and all its buffers.
+ * Old pointers go on showing the same memory, but the library never uses or
+ * unmaps the old mapping again, so the caller may replace parts of it.
+ *
+ * This is for a forked child that has pointers into inherited buffers, and
+ * cannot tell whether it will use them. It can map a private copy of such a
+ * buffer over the old address, and then release the buffer.
+ *
+ * Context: No other thread may be using the pool or its buffers. A forked child
+ * may use a pool handle that it inherited.
+ * Return: 0, or a negative errno.
+ * Errors:
+ * * %EINVAL - @pool is NULL.
+ * * %EBUSY - The pool is mapped at an address that the caller chose, or is
+ *   write-protected, or this process has used it with CUDA.
+ * * %ENOMEM - The process has too little address space left.
+ */
+PINPOOL_API int pinpool_remap(struct pinpool *pool);
 
 /**
  * pinpool_get_stats() - get a pool's sizes and counts

@@ -268,3 +268,29 @@ int pp_pool_protect(struct pinpool *pool)
 	pthread_mutex_unlock(&pool->lock);
 	return err;
 }
+
+int pinpool_remap(struct pinpool *pool)
+{
+	char *old;
+	int err;
+
+	if (pp_pool_check(pool) || pp_pool_ready(pool))
+		return -errno;
+	if (pool->opts.address || pool->write_protected || pool->cuda)
+		return pp_fail(
+			EBUSY,
+			"cannot map the pool again: it has a fixed address, is write-protected, or is in use with CUDA");
+	old = pool->base;
+	pool->base = NULL;
+	err = pp_map_reserve(pool);
+	if (!err)
+		err = protect(pool, 0, pool->mapped, !pool->read_only);
+	if (err) {
+		if (pool->base)
+			munmap(pool->base, pool->max_size);
+		pool->base = old;
+		return err;
+	}
+	prefault(pool, 0, pool->mapped);
+	return 0;
+}

@@ -2,6 +2,7 @@
 /* Handles in a forked child. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 #include "pools.h"
 
@@ -42,6 +43,41 @@ static void a_child_joins_on_first_use_and_not_before(void **state UNUSED)
 	assert_int_equal(stats_of(pool).buffers, 1);
 	child_kill(&child);
 	assert_int_equal(stats_of(pool).buffers, 0);
+	pinpool_close(pool);
+}
+
+static void trade_for_a_copy(struct child *parent UNUSED, void *buf)
+{
+	struct pinpool *pool = pinpool_pool_of(buf);
+	char *old = pinpool_data(buf), *moved;
+
+	assert_ok(pinpool_remap(pool));
+	moved = pinpool_data(buf);
+	assert_ptr_not_equal(moved, old);
+	moved[0] = 2;
+	assert_int_equal(old[0], 2);
+
+	assert_int_equal(munmap(old, MIB), 0);
+	moved[1] = 3;
+	memset(pinpool_data(alloc(pool, 4 * MIB)), 4, 4 * MIB);
+}
+
+static void a_remapped_pool_no_longer_needs_its_old_addresses(
+	void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB, .max_size = 8 * MIB));
+	struct pinpool_buf *buf = inheritable(pool, MIB, 1);
+	void *address = pinpool_base(pool);
+
+	run_in_child(trade_for_a_copy, buf);
+	assert_memory_equal(pinpool_data(buf), "\2\3\1", 3);
+	pinpool_release(buf);
+	pinpool_close(pool);
+
+	pool = create(OPTS(.size = MIB, .address = address));
+	assert_fails(pinpool_remap(pool), EBUSY, "fixed address");
+	assert_ptr_equal(pinpool_base(pool), address);
+	assert_fails(pinpool_remap(NULL), EINVAL, "NULL");
 	pinpool_close(pool);
 }
 
@@ -302,6 +338,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_child_joins_on_first_use_and_not_before),
+		cmocka_unit_test(
+			a_remapped_pool_no_longer_needs_its_old_addresses),
 		cmocka_unit_test(an_unmarked_buffer_can_only_be_released),
 		cmocka_unit_test(releasing_many_spares_the_child_s_own_hold),
 		cmocka_unit_test(a_marked_buffer_is_held_before_fork_returns),
