@@ -26,7 +26,7 @@ lint-tidy:
 		$$(scripts/lint list-userspace $(FILES) | \
 			sed 's|\(.*\)\.c|$(BUILD)/tidy/obj/\1.o|')
 
-LAYERED = $(filter-out lib/python/%,$(shell find lib tools -name '*.c'))
+LAYERED = $(shell find lib tools -name '*.c')
 
 lint-layers:
 	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)

@@ -35,10 +35,11 @@ $(STANDIN_RUNTIME): $(call objects,$(wildcard tests/cuda/torch/*.c)) $(STANDIN)
 
 TEST_PACKAGES += python3-dev python3-pytest
 TEST_DEPS += $(BUILD)/python/system.stamp $(PYTHON_PACKAGE)
-DEEP_TESTS += test-python
+DEEP_TESTS += test-python test-torch-newest
 LINT_STEPS += lint-python
 
-.PHONY: python-torch python-cuda-torch test-python lint-python bench-dataloader
+.PHONY: python-torch python-cuda-torch test-python test-torch-newest \
+	test-torch-versions lint-python bench-dataloader
 
 python-torch: $(BUILD)/python/torch.stamp $(PYTHON_PACKAGE)
 python-cuda-torch: python-torch $(STANDIN_RUNTIME)
@@ -48,6 +49,17 @@ test-python:
 	$(Q)scripts/need $(BUILD_PACKAGES) git
 	+$(Q)$(REMAKE) -s python-torch
 	$(call run_tests,tests/python/everything,tests/python/everything)
+
+# One release for each entry of HOOK_SLOTS in torch/_cuda.py. The GPU bundle's
+# rehearsal runs the same tests on the oldest, so CI adds only the newest.
+HOOKED_TORCHES := 2.11.0 2.12.0 2.13.0 2.14.1 2.15.0 2.16.0
+test-torch-newest: export TORCH_VERSIONS := $(lastword $(HOOKED_TORCHES))
+test-torch-versions: export TORCH_VERSIONS ?= $(HOOKED_TORCHES)
+test-torch-newest test-torch-versions: export PINPOOL_TEST_TIMEOUT ?= 2400
+test-torch-newest test-torch-versions:
+	$(Q)scripts/need $(BUILD_PACKAGES)
+	+$(Q)$(REMAKE) -s python-cuda-torch
+	$(call run_tests,tests/python/cuda-versions,)
 
 lint-python:
 	$(Q)$(TORCH_PYTHON) -m mypy --cache-dir $(BUILD)/mypy --no-error-summary

@@ -2,6 +2,7 @@
 """Datasets, where spawned workers can import them."""
 
 import collections
+import dataclasses
 
 import numpy
 import torch
@@ -24,6 +25,7 @@ class Nested:
         values = torch.arange(rows * 6.0).reshape(rows, 6) % 50 + index
         return {
             "dtypes": [values.to(dtype) for dtype in DTYPES],
+            "channels last": values.view(rows, 2, 3).permute(2, 0, 1),
             "strided": values.t()[::2],
             "pair": Pair(numpy.full((2, rows), index, numpy.int32), (index, index / 3, index > 5)),
             "ordered": collections.OrderedDict(empty=torch.empty(0, 3), scalar=torch.tensor(index)),
@@ -47,3 +49,34 @@ class Stream(torch.utils.data.IterableDataset):
     def __iter__(self):
         worker = torch.utils.data.get_worker_info().id
         return (torch.tensor([worker, count]) for count in range(3 + 9 * worker))
+
+
+class Picture(torch.Tensor):
+    """A subclass that only labels a tensor: any operation on it gives a plain one."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    data: object
+    note: str = "kept"
+
+
+class Slotted:
+    __slots__ = ("data",)
+
+    def __init__(self, data):
+        self.data = data
+
+
+class Graph:
+    def __init__(self, data):
+        self.data = data
+
+    def to(self, device):
+        return Graph(self.data.to(device))

@@ -8,10 +8,12 @@ def raw(tensor):
 
 
 def describe(batch):
-    """Equal for two batches of the same structure, types and bits."""
+    """Equal for two batches of the same structure, types, strides and bits."""
     leaves, structure = tree_flatten(batch)
     return structure, [
-        (type(leaf), leaf.dtype, leaf.shape, raw(leaf)) if torch.is_tensor(leaf) else leaf
+        (type(leaf), leaf.dtype, leaf.shape, leaf.stride(), raw(leaf))
+        if torch.is_tensor(leaf)
+        else leaf
         for leaf in leaves
     ]
 

@@ -95,6 +95,7 @@ enum py_kind {
 	KIND_POOL,
 	KIND_BUFFER,
 	KIND_PRIVATE,
+	KIND_ALIAS,
 	KIND_RING
 };
 
@@ -102,21 +103,47 @@ struct py_handle {
 	PyObject ob_base;
 	enum py_kind kind;
 	void *pointer;
-	struct py_handle *buffer; /* what a private view is a view of */
-	struct py_holders *holders; /* owns the buffer, once a stream has it */
+	struct py_handle *buffer; /* what a private view or an alias shows */
+	/* The addresses of an alias, or those that a buffer can ever cover. */
+	uintptr_t start;
+	size_t size;
+	bool growable;
 };
 
 extern PyTypeObject py_handle_type;
 
 /* Takes over @pointer, also when it fails or an exception is already set. */
 PyObject *py_handle(enum py_kind kind, void *pointer, struct py_handle *buffer);
+/* The same for a buffer. @max_size is 0 unless it is growable. */
+PyObject *py_buffer(struct pinpool_buf *buf, size_t max_size);
 int py_to_pool(PyObject *handle, void *pool);
 int py_to_buf(PyObject *handle, void *buf);
 int py_to_ring(PyObject *handle, void *ring);
 
-/* stream.c */
+/* stream.c: these two need no GIL, and return 0 or a negative errno. */
 
-void py_holders_put(struct py_holders *holders);
+/* The gauge of every buffer but the growable ones. It is never closed. */
+extern struct pinpool *_Atomic py_gauge;
+
+/* A second handle of a buffer, on its way to a stream. */
+struct py_hold {
+	struct pinpool *pool;
+	struct pinpool_buf *buf;
+	bool growable;
+};
+
+int py_hold_take(struct py_hold *hold, const struct py_handle *handle);
+/* If it fails, the caller still has @hold->buf. */
+int py_hold_give(const struct py_hold *hold, void *stream);
+
+/* index.c: buffer handles by address */
+
+int py_index_init(void);
+int py_index_add(struct py_handle *handle);
+void py_index_remove(struct py_handle *handle);
+bool py_index_overlaps(uintptr_t start, size_t size);
+/* py_hold_take() of the buffer at @address, or -ENXIO if there is none. */
+int py_index_hold(struct py_hold *hold, const void *address);
 
 /* span.c: bytes that keep their handle alive */
 
@@ -132,6 +159,7 @@ struct py_span {
 extern PyTypeObject py_span_type, py_exporter_type;
 
 extern PyMethodDef py_handle_calls[], py_dlpack_calls[], py_pool_calls[],
-	py_buffer_calls[], py_transfer_calls[], py_stream_calls[];
+	py_buffer_calls[], py_transfer_calls[], py_inherit_calls[],
+	py_hook_calls[];
 
 #endif /* PINPOOL_PYTHON_BINDING_H */

@@ -7,7 +7,7 @@
 
 static PyObject *own(struct pinpool_buf *buf)
 {
-	return py_handle(KIND_BUFFER, buf, NULL);
+	return py_buffer(buf, 0);
 }
 
 static int to_inherited_opts(PyObject *dict, void *opts)
@@ -57,7 +57,9 @@ static PyObject *alloc_growable(PyObject *Py_UNUSED(module), PyObject *args)
 	if (!PyArg_ParseTuple(args, "nnO&", &max_size, &prewarm,
 			      to_inherited_opts, &opts))
 		return NULL;
-	return own(CALL_PTR(pinpool_alloc_growable(max_size, prewarm, &opts)));
+	return py_buffer(CALL_PTR(pinpool_alloc_growable(max_size, prewarm,
+							 &opts)),
+			 max_size);
 }
 
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)

@@ -5,23 +5,25 @@
  */
 #include "binding.h"
 
-static void drop(enum py_kind kind, void *pointer, struct py_handle *buffer,
-		 struct py_holders *holders)
+#include <sys/mman.h>
+
+static void drop(const struct py_handle *handle)
 {
 	PyThreadState *outer = py_leave();
+	void *pointer = handle->pointer;
 
-	switch (kind) {
+	switch (handle->kind) {
 	case KIND_POOL:
 		pinpool_close(pointer);
 		break;
 	case KIND_BUFFER:
-		if (holders)
-			py_holders_put(holders);
-		else
-			pinpool_release(pointer);
+		pinpool_release(pointer);
 		break;
 	case KIND_PRIVATE:
-		pinpool_unmap_private(buffer->pointer, pointer);
+		pinpool_unmap_private(handle->buffer->pointer, pointer);
+		break;
+	case KIND_ALIAS:
+		munmap((void *)handle->start, handle->size);
 		break;
 	case KIND_RING:
 		pinpool_ring_close(pointer);
@@ -30,31 +32,55 @@ static void drop(enum py_kind kind, void *pointer, struct py_handle *buffer,
 	py_return(outer, false);
 }
 
-PyObject *py_handle(enum py_kind kind, void *pointer, struct py_handle *buffer)
+/* Makes an object with the fields of @from, or drops what they refer to. */
+static PyObject *adopt(const struct py_handle *from)
 {
 	struct py_handle *handle = NULL;
 
-	if (!pointer)
+	if (!from->pointer)
 		return NULL;
-	if (!PyErr_Occurred())
-		handle = PyObject_New(struct py_handle, &py_handle_type);
+	if (!PyErr_Occurred()) {
+		handle = PyObject_Malloc(sizeof(*handle));
+		if (!handle)
+			PyErr_NoMemory();
+	}
 	if (!handle) {
-		drop(kind, pointer, buffer, NULL);
+		drop(from);
 		return NULL;
 	}
-	handle->kind = kind;
-	handle->pointer = pointer;
-	handle->buffer = buffer;
-	handle->holders = NULL;
-	Py_XINCREF(buffer);
-	return &handle->ob_base;
+	*handle = *from;
+	Py_XINCREF(handle->buffer);
+	return PyObject_Init(&handle->ob_base, &py_handle_type);
+}
+
+PyObject *py_handle(enum py_kind kind, void *pointer, struct py_handle *buffer)
+{
+	return adopt(&(struct py_handle){
+		.kind = kind, .pointer = pointer, .buffer = buffer });
+}
+
+PyObject *py_buffer(struct pinpool_buf *buf, size_t max_size)
+{
+	PyObject *object = py_handle(KIND_BUFFER, buf, NULL);
+	struct py_handle *handle = (struct py_handle *)object;
+
+	if (!object)
+		return NULL;
+	handle->start = (uintptr_t)pinpool_data(buf);
+	handle->size = max_size ?: pinpool_size(buf);
+	handle->growable = max_size;
+	if (py_index_add(handle))
+		Py_CLEAR(object);
+	return object;
 }
 
 static void handle_dealloc(PyObject *self)
 {
 	struct py_handle *handle = (struct py_handle *)self;
 
-	drop(handle->kind, handle->pointer, handle->buffer, handle->holders);
+	if (handle->kind == KIND_BUFFER)
+		py_index_remove(handle);
+	drop(handle);
 	Py_XDECREF(handle->buffer);
 	PyObject_Free(self);
 }
@@ -105,29 +131,33 @@ static PyObject *map_private(PyObject *Py_UNUSED(module), PyObject *handle)
 }
 
 /*
- * Gives up a buffer's reference but keeps its pool mapped. For a child that has
- * just been forked, in which no other thread can be using the handle.
+ * The buffer's own pages at a second address, which CUDA does not know. Linux
+ * refuses this for reserved huge pages.
  */
-static PyObject *disown(PyObject *Py_UNUSED(module), PyObject *object)
+static PyObject *map_alias(PyObject *Py_UNUSED(module), PyObject *object)
 {
-	struct py_handle *handle = (struct py_handle *)object;
+	struct py_handle alias = { .kind = KIND_ALIAS };
 	struct pinpool_buf *buf;
-	struct pinpool *pool;
+	char *data, *start;
+	size_t lead;
 
 	if (!py_to_buf(object, &buf))
 		return NULL;
-	pool = CALL_PTR(pinpool_pool_of(buf));
-	if (!pool)
-		return NULL;
-	handle->kind = KIND_POOL;
-	handle->pointer = pool;
-	drop(KIND_BUFFER, buf, NULL, handle->holders);
-	handle->holders = NULL;
-	return py_none();
+	data = pinpool_data(buf);
+	lead = (uintptr_t)data % getpagesize();
+	alias.size = lead + pinpool_size(buf);
+	/* With an old size of 0, mremap() duplicates a shared mapping. */
+	start = mremap(data - lead, 0, alias.size, MREMAP_MAYMOVE);
+	if (start == MAP_FAILED)
+		return PyErr_SetFromErrno(PyExc_OSError);
+	alias.start = (uintptr_t)start;
+	alias.pointer = start + lead;
+	alias.buffer = (struct py_handle *)object;
+	return adopt(&alias);
 }
 
 PyMethodDef py_handle_calls[] = {
 	{ "map_private", map_private, METH_O, NULL },
-	{ "disown", disown, METH_O, NULL },
+	{ "map_alias", map_alias, METH_O, NULL },
 	{},
 };

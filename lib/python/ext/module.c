@@ -61,7 +61,7 @@ static int populate(PyObject *module)
 			return -1;
 	return PyModule_AddStringConstant(module, "VERSION",
 					  pinpool_version()) ||
-	       py_add_errors(module) ||
+	       py_add_errors(module) || py_index_init() ||
 	       PyModule_AddType(module, &py_handle_type) ||
 	       PyModule_AddType(module, &py_span_type) ||
 	       PyModule_AddType(module, &py_exporter_type) ||
@@ -70,7 +70,8 @@ static int populate(PyObject *module)
 	       PyModule_AddFunctions(module, py_pool_calls) ||
 	       PyModule_AddFunctions(module, py_buffer_calls) ||
 	       PyModule_AddFunctions(module, py_transfer_calls) ||
-	       PyModule_AddFunctions(module, py_stream_calls);
+	       PyModule_AddFunctions(module, py_inherit_calls) ||
+	       PyModule_AddFunctions(module, py_hook_calls);
 }
 
 PyMODINIT_FUNC PyInit__core(void)

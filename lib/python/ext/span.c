@@ -42,12 +42,10 @@ static PyObject *span_new(PyTypeObject *type, PyObject *args,
 	span->handle = (struct py_handle *)Py_NewRef(handle);
 	span->offset = offset;
 	span->size = size;
-	if (handle->buffer) {
-		span->data = (char *)handle->pointer + offset;
-	} else {
-		span->data = (char *)pinpool_data(buf) + offset;
-		span->read_only = !!(pinpool_flags(buf) & PINPOOL_READ_ONLY);
-	}
+	span->data = handle->buffer ? handle->pointer : pinpool_data(buf);
+	span->data += offset;
+	span->read_only = handle->kind != KIND_PRIVATE &&
+			  (pinpool_flags(buf) & PINPOOL_READ_ONLY);
 	return &span->ob_base;
 }
 

@@ -1,86 +1,38 @@
 // SPDX-License-Identifier: MIT
 /*
  * Streams as holders of a buffer. pinpool_release_after() consumes a handle,
- * but ours may have views. So each stream is given a second handle, whose
- * release says that the first, and what was registered through it, may go.
+ * but ours may have views, so each stream is given a second handle.
+ *
+ * Some code has to know whether streams still hold anything. For that, a stream
+ * is also given an empty buffer of a "gauge" pool, which it releases right
+ * after the real one. Counting the gauge's buffers then gives the answer, to
+ * other processes as well, and a process that dies leaves no count behind.
  */
 #include "binding.h"
 
-#include "handle/buffer.h"
+struct pinpool *_Atomic py_gauge;
 
-struct py_holders {
-	atomic_size_t count; /* the Python handle, and one for each fence */
-	struct pinpool_buf *buf;
-	unsigned int generation; /* a forked child has none of the streams */
-};
-
-void py_holders_put(struct py_holders *holders)
+int py_hold_take(struct py_hold *hold, const struct py_handle *handle)
 {
-	if (holders->generation == pp_generation &&
-	    atomic_fetch_sub(&holders->count, 1) > 1)
-		return;
-	pinpool_release(holders->buf);
-	free(holders);
-}
-
-static void stream_done(struct pinpool_buf *second)
-{
-	py_holders_put(second->private);
-}
-
-static int hold_for_stream(struct py_holders *holders, void *stream)
-{
-	struct pinpool_buf *second;
-	int err;
-
-	second = pinpool_hold(holders->buf->pool, holders->buf->id, 0);
-	if (!second)
+	hold->pool = pinpool_pool_of(handle->pointer);
+	if (!hold->pool)
 		return -errno;
-	if (holders->generation == pp_generation) {
-		atomic_fetch_add(&holders->count, 1);
-		second->private = holders;
-		second->on_release = stream_done;
-	}
-	err = pinpool_release_after(second, stream);
-	if (err) {
-		pinpool_release(second);
-		errno = -err;
-	}
+	hold->growable = handle->growable;
+	hold->buf = pinpool_hold(hold->pool, pinpool_id(handle->pointer), 0);
+	/* The handles keep the pool, so closing it changes nothing else. */
+	pinpool_close(hold->pool);
+	return hold->buf ? 0 : -errno;
+}
+
+int py_hold_give(const struct py_hold *hold, void *stream)
+{
+	/* A growable buffer is alone in its pool, which is thus its gauge. */
+	struct pinpool *gauge = hold->growable ? hold->pool : py_gauge;
+	/* Without the mark, others give up waiting too soon, and nothing worse. */
+	struct pinpool_buf *mark = gauge ? pinpool_alloc(gauge, 0) : NULL;
+	int err = pinpool_release_after(hold->buf, stream);
+
+	if (err || pinpool_release_after(mark, stream))
+		pinpool_release(mark);
 	return err;
 }
-
-static PyObject *hold_until(PyObject *Py_UNUSED(module), PyObject *args)
-{
-	struct py_handle *handle;
-	struct pinpool_buf *buf;
-	void *stream;
-
-	if (!PyArg_ParseTuple(args, "OO&", &handle, py_to_stream, &stream) ||
-	    !py_to_buf(&handle->ob_base, &buf))
-		return NULL;
-	if (!handle->holders) {
-		handle->holders = malloc(sizeof(*handle->holders));
-		if (!handle->holders)
-			return PyErr_NoMemory();
-		*handle->holders = (struct py_holders){ 1, buf, pp_generation };
-	}
-	CALL(hold_for_stream(handle->holders, stream));
-	return py_none();
-}
-
-/* How many fences the buffer waits for, or None if it never had one. */
-static PyObject *fences(PyObject *Py_UNUSED(module), PyObject *object)
-{
-	struct py_handle *handle = (struct py_handle *)object;
-	struct pinpool_buf *buf;
-
-	if (!py_to_buf(object, &buf) || !handle->holders)
-		return py_none();
-	return PyLong_FromSize_t(handle->holders->count - 1);
-}
-
-PyMethodDef py_stream_calls[] = {
-	{ "hold_until", hold_until, METH_VARARGS, NULL },
-	{ "fences", fences, METH_O, NULL },
-	{},
-};

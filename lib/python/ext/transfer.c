@@ -46,6 +46,36 @@ static PyObject *unregister_range(PyObject *Py_UNUSED(module), PyObject *range)
 	return py_none();
 }
 
+static PyObject *find_cuts(PyObject *Py_UNUSED(module), PyObject *range)
+{
+	size_t *cuts = NULL;
+	int count = 0, room;
+	PyObject *list, *cut;
+	struct range r;
+
+	if (!to_range(range, &r))
+		return NULL;
+	do {
+		room = count;
+		PyMem_Free(cuts);
+		cuts = PyMem_New(size_t, room);
+		if (!cuts)
+			return PyErr_NoMemory();
+		count = CALL(pinpool_cuts(r.buf, r.offset, r.size, cuts, room));
+	} while (count > room);
+
+	list = PyErr_Occurred() ? NULL : PyList_New(count);
+	while (list && count--) {
+		cut = PyLong_FromSize_t(cuts[count]);
+		if (cut)
+			PyList_SET_ITEM(list, count, cut);
+		else
+			Py_CLEAR(list);
+	}
+	PyMem_Free(cuts);
+	return list;
+}
+
 static PyObject *device_pointer(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	unsigned int device;
@@ -78,6 +108,44 @@ static PyObject *copy_to_device(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *copy_from_device(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	return copy_with(pinpool_copy_from_device, args);
+}
+
+static int hold_for_stream(const struct py_handle *handle, void *stream)
+{
+	struct py_hold hold;
+	int err = py_hold_take(&hold, handle);
+
+	if (err)
+		return err;
+	err = py_hold_give(&hold, stream);
+	if (err) {
+		pinpool_release(hold.buf);
+		errno = -err;
+	}
+	return err;
+}
+
+static PyObject *hold_until(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct py_handle *handle;
+	struct pinpool_buf *buf;
+	void *stream;
+
+	if (PyArg_ParseTuple(args, "OO&", &handle, py_to_stream, &stream) &&
+	    py_to_buf(&handle->ob_base, &buf))
+		CALL(hold_for_stream(handle, stream));
+	return py_none();
+}
+
+static PyObject *set_gauge(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+	struct pinpool *pool;
+
+	if (py_to_pool(handle, &pool)) {
+		Py_INCREF(handle);
+		py_gauge = pool;
+	}
+	return py_none();
 }
 
 static PyObject *read_file(PyObject *Py_UNUSED(module), PyObject *args)
@@ -133,9 +201,12 @@ PyMethodDef py_transfer_calls[] = {
 	{ "register", register_range, METH_VARARGS, NULL },
 	{ "register_pool", register_pool, METH_VARARGS, NULL },
 	{ "unregister", unregister_range, METH_O, NULL },
+	{ "cuts", find_cuts, METH_O, NULL },
 	{ "device_pointer", device_pointer, METH_VARARGS, NULL },
 	{ "copy_to_device", copy_to_device, METH_VARARGS, NULL },
 	{ "copy_from_device", copy_from_device, METH_VARARGS, NULL },
+	{ "hold_until", hold_until, METH_VARARGS, NULL },
+	{ "set_gauge", set_gauge, METH_O, NULL },
 	{ "read", read_file, METH_VARARGS, NULL },
 	{ "ring_create", ring_create, METH_VARARGS, NULL },
 	{ "ring_read", ring_read, METH_VARARGS, NULL },

@@ -161,6 +161,13 @@ class Buffer(_core.Exporter):
         part = self._part(offset, size)
         _core.unregister(range_of(part))
 
+    def cuts(self, offset: Size = 0, size: Size | None = None) -> list[int]:
+        """The offsets inside a range where a registration starts or ends.
+
+        A CUDA copy fails across one, unless it is made by copy_to_device() or its like.
+        """
+        return _core.cuts(range_of(self._part(offset, size)))
+
     def device_pointer(self, offset: Size = 0, *, cuda_device: int = 0) -> int:
         """Where kernels on that GPU see the byte at `offset`."""
         part = self._part(offset, 0)

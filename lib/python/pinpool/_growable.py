@@ -25,8 +25,12 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.001
-# A stream's reference goes a moment after its fence is reported as passed.
-_LAG_SECONDS = 1.0
+
+
+def _own_buffers(pool: _core.Handle) -> int:
+    stats = _core.get_stats(pool)
+    members = _core.get_members(pool) if stats["buffers"] > 1 else []
+    return next((member["buffers"] for member in members if member["id"] == stats["member"]), 1)
 
 
 class Growable(Buffer):
@@ -51,7 +55,8 @@ class Growable(Buffer):
             Growable, limit, prewarm=ahead, pages=pages, cuda=cuda, **options
         )
         self._starts: list[int] = []
-        self._views = weakref.WeakSet[_core.Span]()
+        # Not a WeakSet, whose callback is Python code and so can swallow a Ctrl-C.
+        self._views: set[weakref.ref[_core.Span]] = set()
         # Orders cuts against new views. One for each process, as a fork may copy it held.
         self._locks: dict[int, threading.RLock] = {}
 
@@ -64,14 +69,15 @@ class Growable(Buffer):
     def _part(self, offset: Size, size: Size | None) -> _core.Span:
         with self._lock():
             span = super()._part(offset, size)
-            self._views.add(span)
+            self._views.add(weakref.ref(span, self._views.discard))
         return span
 
     def _map_private(self) -> _core.Handle:
         raise _args.invalid("a growable buffer has no copy-on-write view, as its size changes")
 
     def _viewed_end(self) -> int:
-        return max((span.offset + span.size for span in self._views if span.size), default=0)
+        spans = (view() for view in self._views.copy())
+        return max((span.offset + span.size for span in spans if span and span.size), default=0)
 
     def _cut(self, size: int, resize: Callable[[_core.Handle], Result]) -> Result:
         """Resize to `size`, unless a view is in the way, once queued copies are done."""
@@ -84,16 +90,10 @@ class Growable(Buffer):
                 f"reaches offset {end}; drop that first",
             )
         handle = self._live().handle
-        while size < len(self) and _core.fences(handle):
+        # Each queued copy keeps an empty buffer in the pool; see ext/stream.c.
+        while size < len(self) and _own_buffers(_core.pool_of(handle)) > 1:
             time.sleep(_POLL_SECONDS)
-        deadline = time.monotonic() + (0 if _core.fences(handle) is None else _LAG_SECONDS)
-        while True:
-            try:
-                return resize(handle)
-            except OSError as error:
-                if error.errno != errno.EBUSY or time.monotonic() >= deadline:
-                    raise
-            time.sleep(_POLL_SECONDS)
+        return resize(handle)
 
     def extend(self, size: Size, *, cuda: bool = False, zero: bool = False) -> int:
         """Add a piece right at the end, and return its offset."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from . import _args, _coord, _core, _sender
 from ._args import CudaOptions, Options, Path, Size, flag
@@ -90,7 +91,12 @@ class Pool:
             )
         else:
             handle = _core.create(opts)
+        self._enter(handle, opts)
+
+    def _enter(self, handle: _core.Handle, opts: _args.Opts) -> None:
         self._membership = _sender.membership(handle)
+        given = {name: opts[name] for name in CudaOptions.__optional_keys__ if opts[name]}
+        self._membership.cuda_options.update(cast(CudaOptions, given))
 
     def _live(self) -> _core.Handle:
         membership = self._membership
@@ -175,7 +181,7 @@ class Pool:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return join, (self.invite(),)
+        return functools.partial(join, **_sender.cuda_options(self._live())), (self.invite(),)
 
     def __repr__(self) -> str:
         if self.closed:
@@ -193,9 +199,9 @@ def join(
 ) -> Pool:
     """The pool of any ticket, which is not claimed."""
     flags = flag(read_only, _core.READ_ONLY) | flag(cuda, _core.CUDA)
-    handle = _core.join(bytes(Ticket(ticket)), _args.cuda_opts(options) | {"flags": flags})
+    opts = _args.cuda_opts(options) | {"flags": flags}
     pool = Pool.__new__(Pool)
-    pool._membership = _sender.membership(handle)
+    pool._enter(_core.join(bytes(Ticket(ticket)), opts), opts)
     return pool
 
 
@@ -209,8 +215,8 @@ def flush() -> None:
     _core.flush()
 
 
-def _join_and_claim(anchor: Ticket) -> Pool:
-    pool = join(anchor)
+def _join_and_claim(anchor: Ticket, options: CudaOptions) -> Pool:
+    pool = join(anchor, **options)
     # It has served its purpose, even if its grace ran out first.
     with contextlib.suppress(OSError):
         _core.claim(bytes(anchor), 0)
@@ -220,7 +226,7 @@ def _join_and_claim(anchor: Ticket) -> Pool:
 def _reduce_for_queue(pool: Pool) -> tuple[Any, ...]:
     """An invitation holds nothing, so an empty buffer's ticket holds the pool on its way."""
     try:
-        return _join_and_claim, (pool.alloc(0).send(),)
+        return _join_and_claim, (pool.alloc(0).send(), _sender.cuda_options(pool._live()))
     except OSError as error:
         if error.errno != errno.EROFS:
             raise

@@ -13,8 +13,9 @@ import os
 import sys
 import time
 import weakref
+from collections.abc import Callable
 
-from . import _core
+from . import _args, _core
 
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 10
@@ -28,10 +29,13 @@ class Membership:
     def __init__(self, pool: _core.Handle) -> None:
         self.pool = pool
         self.has_sent = False
+        # The library has these too, but no call that tells them.
+        self.cuda_options: _args.CudaOptions = {}
         _memberships[_core.base(pool)] = self
 
-    def __del__(self) -> None:
-        if self.has_sent and not sys.is_finalizing() and _unclaimed(self.pool):
+    # Late in the exit, this module's globals are gone, so the default keeps the function.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.has_sent and not is_finalizing() and _unclaimed(self.pool):
             _linger(self.pool)
 
 
@@ -42,6 +46,19 @@ _lingering: dict[object, Membership] = {}
 
 def membership(pool: _core.Handle) -> Membership:
     return _memberships.get(_core.base(pool)) or Membership(pool)
+
+
+def remap(pool: _core.Handle) -> None:
+    """Map the pool at a new address, which is the key of its membership."""
+    old = _core.base(pool)
+    _core.remap(pool)
+    if held := _memberships.pop(old, None):
+        _memberships[_core.base(pool)] = held
+
+
+def cuda_options(pool: _core.Handle) -> _args.CudaOptions:
+    held = _memberships.get(_core.base(pool))
+    return held.cuda_options if held else {}
 
 
 def send(buffer: _core.Handle, to: int = 0, flags: int = 0) -> bytes:

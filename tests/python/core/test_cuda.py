@@ -39,6 +39,13 @@ def test_a_range_is_registered_by_hand(gpu):
     assert not gpu.is_registered(buffer.address + 2 * MIB)
 
 
+def test_a_buffer_tells_where_its_registrations_are_cut(gpu):
+    gpu.set("max_register", 2 * MIB)
+    buffer = pinpool.alloc("8M", cuda=True)
+    assert buffer.cuts() == [2 * MIB, 4 * MIB, 6 * MIB]
+    assert (buffer.cuts("3M", "2M"), buffer.cuts("2M", "2M")) == ([4 * MIB], [])
+
+
 def test_copies_go_both_ways_and_say_when_they_were_staged(gpu, pool):
     device, back = gpu.alloc(MIB), pool.alloc(MIB)
     assert filled(pool, DATA).copy_to_device(device, stream=gpu) is True

@@ -1,12 +1,9 @@
 # SPDX-License-Identifier: MIT
-import collections
 import gc
 import multiprocessing
 import os
 import signal
-import types
 
-import numpy
 import pytest
 import samples
 import torch
@@ -92,13 +89,10 @@ def test_bad_samples_fail_as_they_do_by_default(pool, batch):
     assert len(errors) == 2 and errors[0] == errors[1]
 
 
-def test_subclasses_and_gradients_are_left_to_pytorch(pool):
-    class Tagged(torch.Tensor):
-        pass
-
-    sample = (torch.ones(2).as_subclass(Tagged), torch.ones(2, requires_grad=True))
-    tagged, tracked = pinpool.torch.Collate(pool)([sample, sample])
-    assert (type(tagged), tracked.requires_grad) == (Tagged, True)
+def test_gradients_are_left_to_pytorch(pool):
+    sample = torch.ones(2, requires_grad=True)
+    pinpool.torch.Collate(pool)([sample, sample]).sum().backward()
+    assert sample.grad.tolist() == [2, 2]
 
 
 def test_a_worker_that_finishes_early_loses_no_batch(pool):
@@ -181,24 +175,40 @@ def test_forked_workers_do_not_hold_the_trainers_batches(pool, ours):
     assert len(multiprocessing.active_children()) == 2
 
 
+@pytest.mark.filterwarnings("error::UserWarning:pinpool")
 @pytest.mark.parametrize("persistent", [False, True], ids=["fresh", "persistent"])
-def test_workers_keep_batches_rather_than_search_a_large_dataset(pool, persistent, monkeypatch):
-    def warn(message, **_):
-        warned.value += "persistent workers hold 1 " in str(message)
+def test_an_ordinary_loop_over_a_large_dataset_holds_no_old_batch(pool, persistent, capfd):
+    rows = [[index] * 9 for index in range(100_000)]
+    train, check = (
+        loader(rows, pool, sampler=range(16), persistent_workers=persistent) for _ in range(2)
+    )
+    for _ in range(2):
+        for batch in train:
+            logged = batch[0].numpy()
+        epoch = iter(check)
+        assert logged.tolist() == [12, 13, 14, 15]
+        del batch, logged
+        wait_for(lambda: pool.stats().buffers == pool.stats().tickets == 4 * 9)
+        assert torch.cat([columns[8] for columns in epoch]).tolist() == list(range(16))
+    assert capfd.readouterr().err == ""
 
-    warned = multiprocessing.RawValue("i")
-    monkeypatch.setattr(_inherited, "warnings", types.SimpleNamespace(warn=warn))
-    kept = pinpool.torch.Collate(pool)([1])
-    epoch = iter(loader([0] * 60_000, None, persistent_workers=persistent))
-    next(epoch), next(epoch)
-    del kept
-    assert (pool.stats().buffers, warned.value) == (1, persistent)
+
+def test_workers_hold_what_is_too_much_to_copy(pool, monkeypatch):
+    monkeypatch.setattr(_inherited, "COPY_LIMIT", 3 << 16)
+    kept = [pinpool.torch.Collate(pool)([torch.ones(1 << 14)]) for _ in range(5)]
+    other = loader(kept, None, batch_size=1, sampler=range(5), persistent_workers=True)
+    assert all(batch.eq(1).all() for batch in other)
+    kept.clear()
+    assert pool.stats().buffers == 2
+    scribble(pool)
+    assert [bool(batch.eq(1).all()) for batch in other] == [True] * 5
 
 
-@pytest.mark.parametrize("kind", [list, type("Rows", (list,), {}), collections.deque, numpy.array])
-def test_the_search_does_not_list_a_container_that_is_past_its_limit(kind, monkeypatch):
-    monkeypatch.setattr(_inherited, "_referents", None)
-    assert _inherited._reachable_storages([kind([None] * 11)], 10) is None
+def test_a_buffer_on_the_same_page_as_a_batch_stays_shared_with_the_worker(pool):
+    batch, counter = pinpool.torch.Collate(pool)([1]), pool.alloc(1, zero=True)
+    assert counter.address - batch.data_ptr() < 4096
+    list(loader(range(1), None, worker_init_fn=lambda _: counter.__setitem__(0, 7)))
+    assert counter[0] == 7
 
 
 SHELF = {}
@@ -212,17 +222,27 @@ class FromGlobal:
         return SHELF["batch"][index]
 
 
-@pytest.mark.parametrize("way", ["tensor", "view", "array", "global"])
-def test_a_worker_keeps_a_batch_that_its_dataset_uses(pool, way):
+FORMS = {
+    "tensor": lambda tensor: tensor,
+    "view": lambda tensor: tensor[:, 1:],
+    "array": torch.Tensor.numpy,
+    "from_numpy": lambda tensor: torch.from_numpy(tensor.numpy()),
+    "from_dlpack": torch.from_dlpack,
+}
+
+
+@pytest.mark.parametrize("way", [*FORMS, "global"])
+def test_a_worker_can_still_read_a_batch_that_its_dataset_uses(pool, way):
     SHELF["batch"] = pinpool.torch.Collate(pool)([torch.ones(9)] * 4)
-    forms = {"tensor": lambda t: t, "view": lambda t: t[:, 1:], "array": torch.Tensor.numpy}
-    dataset = FromGlobal() if way == "global" else [*forms[way](SHELF["batch"])]
+    dataset = FromGlobal() if way == "global" else [*FORMS[way](SHELF["batch"])]
     batches = loader(dataset, pool, sampler=range(4), num_workers=1, persistent_workers=True)
     assert next(iter(batches)).eq(1).all()
     SHELF.clear()
     if way != "global":
         dataset.clear()
+    assert is_empty(pool)
     scribble(pool)
+    # The worker builds this batch in the very memory that the inherited one had.
     assert next(iter(batches)).eq(1).all()
 
 

@@ -28,7 +28,7 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch):
     try:
         exec(compile(example, "README.md", "exec"), names)
         batches = [batch for [batch] in names["loader"]]
-        assert names["pool"].stats().used and torch.equal(torch.cat(batches), samples)
+        assert names["collate"].pool.stats().used and torch.equal(torch.cat(batches), samples)
         assert torch.equal(names["weights"]["weight"], samples)
     finally:
         names.clear()

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 import copy
 import errno
+import gc
 import io
+import sys
 
 import pytest
 import torch
@@ -76,6 +78,45 @@ def test_a_view_crosses_processes_without_a_copy(pool):
     assert (tensor.data_ptr(), tensor[0].tolist()) == (address, [0, 7, 7, 0, 0, 0])
     del tensor
     wait_for(lambda: pool.stats().buffers == 0)
+
+
+def test_pytorch_knows_that_a_pools_tensor_is_shared(pool):
+    buffer = pool.alloc(64, zero=True)
+    layer = torch.nn.Linear(4, 4)
+    layer.weight.data = pinpool.torch.as_tensor(buffer, (4, 4), torch.float32)
+    gc.collect()
+    assert (layer.weight[1:].is_shared(), layer.bias.is_shared()) == (True, False)
+    layer.share_memory()
+    assert layer.weight.data_ptr() == buffer.address and layer.bias.is_shared()
+    assert not layer.weight.clone().is_shared() and not copy.deepcopy(layer).weight.is_shared()
+
+
+def test_a_copy_on_write_tensor_is_shared_only_once_pytorch_has_moved_it(pool):
+    buffer = pool.alloc(4, zero=True)
+    tensor = pinpool.torch.as_tensor(buffer, copy_on_write=True)
+    assert not tensor.is_shared()
+    child = Child(lambda pipe: pipe.send(pipe.recv().fill_(7).tolist()))
+    child.send(tensor.share_memory_())
+    assert child.recv() == tensor.tolist() == [7] * 4 and buffer[0] == 0
+
+
+DROPPED = {
+    "batch": lambda pool, _: pinpool.torch.Collate(pool)([1]),
+    "tensor": lambda pool, _: pinpool.torch.empty(1, pool=pool),
+    "own pool": lambda *_: pinpool.torch.empty(1),
+    "growable": lambda _, host: pinpool.torch.as_tensor(host),
+}
+
+
+@pytest.mark.parametrize("make", DROPPED.values(), ids=DROPPED)
+def test_dropping_a_tensor_runs_no_python_code_that_could_swallow_ctrl_c(pool, make):
+    host, calls = pinpool.Growable("2M"), []
+    host.extend(1)
+    tensor = make(pool, host)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del tensor
+    sys.setprofile(None)
+    assert (calls, pool.stats().buffers) == ([], 0)
 
 
 def test_other_tensors_still_go_pytorchs_way():

@@ -1,47 +1,121 @@
 # SPDX-License-Identifier: MIT
 """A DataLoader's collate_fn that builds batches in a pool."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
-from .. import _args
-from .._pool import Pool
-from . import _cuda, _inherited, _storage
+from .. import _args, _sender
+from .._pool import Pool, join
+from . import _cuda, _inherited, _nested, _room, _storage
 
 _inherited.install()
 
+# A view keeps its strides, unless it stretches over more than this many bytes and
+# over this many times its own size, as a column of a whole dataset does.
+_SPARSE_BYTES = 1 << 20
+_SPARSE_RATIO = 16
 
-def _is_plain(item: object) -> bool:
-    """Whether it is a tensor that is nothing but a block of host memory."""
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    """Whether it is nothing but a block of host memory, perhaps under a subclass."""
     return (
-        (type(item) is torch.Tensor or type(item) is torch.nn.Parameter)
-        and item.is_cpu
-        and item.layout is torch.strided
-        and not (item.is_nested or item.is_quantized or item.requires_grad)
+        tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_quantized or tensor.requires_grad)
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     )
 
 
-class Collate:
-    """What PyTorch's default collate gives, with its tensors in `pool`.
+def _is_plain(item: Any) -> bool:
+    return (type(item) is torch.Tensor or type(item) is torch.nn.Parameter) and _is_dense(item)
 
-    A pool that stays full for `timeout` seconds is an OutOfMemoryError.
+
+def _stacks_contiguously(first: torch.Tensor) -> bool:
+    """Outside a worker, the default follows the samples' layout, such as channels last."""
+    if get_worker_info() is not None:
+        return True
+    return first.stride() == tuple(math.prod(first.shape[i + 1 :]) for i in range(first.dim()))
+
+
+def _stack_privately(tensors: Sequence[torch.Tensor], **table: Any) -> Any:
+    """PyTorch's way of stacking, but never into /dev/shm."""
+    first = tensors[0]
+    if get_worker_info() is None or not _is_dense(first):
+        return collate_tensor_fn(tensors, **table)
+    return torch.stack(list(tensors), out=first.new_empty((len(tensors), *first.shape)))
+
+
+@contextlib.contextmanager
+def _default_collate_without_shm() -> Iterator[None]:
+    """For a collate function that calls the default one. A worker collates on one thread."""
+    table: dict[Any, Any] = default_collate_fn_map
+    swap = get_worker_info() is not None and table.get(torch.Tensor) is collate_tensor_fn
+    if swap:
+        table[torch.Tensor] = _stack_privately
+    try:
+        yield
+    finally:
+        if swap:
+            table[torch.Tensor] = collate_tensor_fn
+
+
+def _new_pool() -> Pool:
+    """It starts empty, and only the machine's memory limits it."""
+    return Pool(max_size=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), title="Collate")
+
+
+class Collate:
+    """What `collate_fn` gives, or PyTorch's default collate, with its tensors in `pool`.
+
+    With no pool it makes one that grows as needed. A pool that stays full for
+    `timeout` seconds, with no copy to a GPU left to wait for, is an OutOfMemoryError.
     """
 
-    def __init__(self, pool: Pool, *, timeout: float = 1.0) -> None:
-        if not isinstance(pool, Pool):
-            raise TypeError(f"expected a pinpool.Pool, not {type(pool).__name__}")
-        # Never for ever: the trainer may hold the whole pool and be waiting for this batch.
-        _args.milliseconds(timeout, "the timeout")
-        self._pool = pool
+    # A pickle from version 0.1 has no such attribute.
+    _collate_fn: Callable[[Any], Any] | None = None
+
+    def __init__(
+        self,
+        pool: Pool | None = None,
+        *,
+        collate_fn: Callable[[Any], Any] | None = None,
+        timeout: float | None = 1.0,
+    ) -> None:
+        if pool is not None and not isinstance(pool, Pool):
+            hint = "; pass a function as collate_fn=" if callable(pool) else ""
+            raise TypeError(f"expected a pinpool.Pool, not {type(pool).__name__}{hint}")
+        if collate_fn is not None and not callable(collate_fn):
+            raise TypeError(f"collate_fn must be callable, not {type(collate_fn).__name__}")
+        _args.timeout(timeout)
+        self._pool = pool or _new_pool()
+        self._collate_fn = collate_fn
         self._timeout = timeout
+        _room.gauge()
+
+    @property
+    def pool(self) -> Pool:
+        """The pool that was given, or the one that it made."""
+        return self._pool
+
+    def __getattr__(self, name: str) -> Any:
+        # Trainers look into a collator: that of transformers saves its tokenizer.
+        if name.startswith("_") or self._collate_fn is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._collate_fn, name)
 
     def __call__(self, samples: Sequence[Any]) -> Any:
+        if self._collate_fn is not None:
+            with _default_collate_without_shm():
+                return _nested.replace_tensors(self._collate_fn(samples), self._move)
         # Read each time, since users may add to PyTorch's table.
         table: dict[Any, Callable[..., Any]] = {
             kind: functools.partial(self._collate_leaf, default)
@@ -50,12 +124,14 @@ class Collate:
         return collate(samples, collate_fn_map=table)
 
     def _collate_leaf(self, default: Callable[..., Any], items: Sequence[Any], **table: Any) -> Any:
-        if default is collate_tensor_fn and all(map(_is_plain, items)):
-            return self._stack(items)
+        if default in (collate_tensor_fn, _stack_privately):
+            if all(map(_is_plain, items)) and _stacks_contiguously(items[0]):
+                return self._stack(items)
+            default = _stack_privately
         result = default(items, **table)
-        if _is_plain(result) and not _storage.backing_of(result.untyped_storage()):
-            return self._empty(result.shape, result.dtype).copy_(result)
-        return result
+        if isinstance(result, torch.Tensor):
+            return self._move(result)
+        return result if result is items else _nested.replace_tensors(result, self._move)
 
     def _stack(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
         first = tensors[0]
@@ -65,8 +141,70 @@ class Collate:
             dtype = functools.reduce(torch.promote_types, {tensor.dtype for tensor in tensors})
         return torch.stack(list(tensors), out=self._empty((len(tensors), *first.shape), dtype))
 
+    def _move(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A copy in the pool, with the same type, strides and attributes."""
+        with torch._C.DisableTorchFunctionSubclass():
+            if not _is_dense(tensor) or not tensor.numel():
+                return tensor
+            backing = _storage.backing_of(tensor.untyped_storage())
+            if backing and backing.batch:
+                return tensor
+            source = tensor.detach()
+            shape, strides = source.shape, source.stride()
+            reach = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+            if reach > max(_SPARSE_RATIO * source.numel(), _SPARSE_BYTES // source.element_size()):
+                moved = self._empty(shape, source.dtype).copy_(source)
+            else:
+                moved = self._empty([reach], source.dtype).copy_(source.as_strided([reach], [1]))
+                moved.as_strided_(shape, strides)
+            if type(tensor) is not torch.Tensor:
+                moved = torch.Tensor._make_subclass(type(tensor), moved)
+            vars(moved).update(vars(tensor))
+            return moved
+
     def _empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        span = self._pool.alloc(math.prod(shape) * dtype.itemsize, timeout=self._timeout)._span()
+        span = _room.alloc(self._pool, math.prod(shape) * dtype.itemsize, self._timeout)._span()
         if _cuda.is_started():
             _cuda.register(span.handle)
         return _storage.wrap(span, dtype, shape, batch=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pool": _SavedPool(self._pool)}
+
+    def __copy__(self) -> "Collate":
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        return duplicate
+
+
+class _SavedPool:
+    """A Collate's pool, on its way into a pickle. It is loaded as a Pool."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.pool.closed:
+            return _load_pool, (None, {})
+        return _load_pool, (str(self.pool.invite()), _sender.cuda_options(self.pool._live()))
+
+
+def _load_pool(ticket: str | None, options: _args.CudaOptions) -> Pool:
+    """The same pool if it still exists. A checkpoint outlives it, and gets a new one.
+
+    Users' pickles name this function, so its name and its parameters must stay.
+    """
+    _room.gauge()
+    if ticket is not None:
+        with contextlib.suppress(OSError):
+            return join(ticket, **options)
+    return _new_pool()
+
+
+def _receive_pool(pool: Pool, gauge: Pool) -> Pool:
+    _room.set_gauge(gauge)
+    return pool
+
+
+# A worker that is spawned needs the very pool, and the trainer's gauge.
+ForkingPickler.register(_SavedPool, lambda saved: (_receive_pool, (saved.pool, _room.gauge())))

@@ -2,48 +2,108 @@
 """Copying batches to a GPU."""
 
 import copy
-from collections.abc import Callable, Mapping, MutableMapping, MutableSequence
+import dataclasses
+import inspect
+from collections import UserString
+from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import torch
 
-from .. import _core
+from .. import _args, _core
 from .._buffer import HeldFor
-from . import _cuda, _storage
+from . import _cuda, _nested, _storage
 
 Batch = TypeVar("Batch")
+
+_FLAT = (str, bytes, bytearray, memoryview, range, UserString)
 
 
 def to_device(batch: Batch, device: torch.device | str | int = "cuda") -> Batch:
     """Copy each tensor of a nested batch on the device's current stream, without waiting.
 
     The stream holds pinpool's memory until it is done, so `batch` can be dropped at
-    once. That is not true of Tensor.to(non_blocking=True). A copy of memory that the
-    stream cannot hold, such as that of torch.frombuffer(), is waited for.
+    once. A batch is made of tensors, objects with a to() method, dataclasses,
+    mappings and sequences. Any other object that holds a tensor is an InvalidError.
     """
-    target = torch.device(device)
-    return cast(Batch, _map(lambda tensor: _copy(tensor, target), batch))
+    return cast(Batch, _move(batch, torch.device(device)))
 
 
-def _map(convert: Callable[[torch.Tensor], torch.Tensor], item: Any) -> Any:
+def _move(item: Any, device: torch.device) -> Any:
     if isinstance(item, torch.Tensor):
-        return convert(item)
+        return _copy(item, device)
+    if callable(getattr(type(item), "to", None)):
+        return _call_to(item, device)
     if isinstance(item, Mapping):
-        converted = {key: _map(convert, value) for key, value in item.items()}
-        if not isinstance(item, MutableMapping):
-            return converted
-        mapping = copy.copy(item)
-        mapping.update(converted)
-        return mapping
-    if isinstance(item, tuple):
-        values = [_map(convert, value) for value in item]
-        return type(item)(*values) if hasattr(item, "_fields") else tuple(values)
-    if isinstance(item, MutableSequence):
-        sequence = copy.copy(item)
-        for index, value in enumerate(item):
-            sequence[index] = _map(convert, value)
-        return sequence
+        return _move_mapping(item, device)
+    if dataclasses.is_dataclass(type(item)):
+        return _move_dataclass(item, device)
+    if isinstance(item, Sequence) and not isinstance(item, _FLAT):
+        return _move_sequence(item, device)
+    for tensor in _nested.tensors_in(item):
+        if tensor.device.type != device.type or device.index not in (None, tensor.device.index):
+            raise _args.invalid(
+                f"cannot move the tensors in a {type(item).__name__} to {device}; "
+                "give it a to() method, or make it a dataclass, a mapping or a sequence"
+            )
     return item
+
+
+def _call_to(item: Any, device: torch.device) -> Any:
+    if isinstance(item, MutableMapping):
+        item = copy.copy(item)  # Hugging Face's batches move themselves in place.
+    safe = device.type == "cuda" and _cuda.copies_are_held()
+    method = type(item).to
+    if (
+        safe
+        and inspect.isfunction(method)
+        and "non_blocking" in inspect.signature(method).parameters
+    ):
+        moved = item.to(device, non_blocking=True)
+    else:
+        moved = item.to(device)
+    return item if moved is None else moved
+
+
+def _move_mapping(mapping: Mapping[Any, Any], device: torch.device) -> Any:
+    values = {key: _move(value, device) for key, value in mapping.items()}
+    if isinstance(mapping, MutableMapping):
+        moved = copy.copy(mapping)
+        # Not update(), which Hugging Face's outputs refuse.
+        for key, value in values.items():
+            moved[key] = value
+        return moved
+    try:
+        return cast(Any, type(mapping))(values)
+    except TypeError:
+        return values
+
+
+def _move_dataclass(record: Any, device: torch.device) -> Any:
+    moved = copy.copy(record)
+    fields = [field.name for field in dataclasses.fields(record) if hasattr(record, field.name)]
+    for name in {*fields, *getattr(record, "__dict__", ())}:
+        # These calls work on a frozen dataclass too.
+        if isinstance(getattr(type(record), name, None), cached_property):
+            object.__delattr__(moved, name)
+        else:
+            object.__setattr__(moved, name, _move(getattr(record, name), device))
+    return moved
+
+
+def _move_sequence(sequence: Sequence[Any], device: torch.device) -> Any:
+    values = [_move(value, device) for value in sequence]
+    if isinstance(sequence, MutableSequence):
+        moved = copy.copy(sequence)
+        for index, value in enumerate(values):
+            moved[index] = value
+        return moved
+    kind: Any = type(sequence)
+    try:
+        return kind(*values) if hasattr(sequence, "_fields") else kind(values)
+    except TypeError:
+        return tuple(values)
 
 
 def _is_raw(tensor: torch.Tensor) -> bool:
@@ -66,11 +126,11 @@ def _copy(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     # Only a CUDA stream can hold a buffer, and only the buffer's own bytes.
     if device.type != "cuda" or torch.version.hip or not backing.is_shared():
         return tensor.to(device)
-    span = _core.Span(backing.buffer, backing.offset, backing.size)
+    span = backing.span
     with torch.cuda.device(device):
         stream = torch.cuda.current_stream().cuda_stream
         if backing.batch:
-            _cuda.register(backing.buffer)
+            _cuda.register(span.handle)
         with HeldFor(span, stream):
             if not _is_raw(tensor):
                 return tensor.to(device, non_blocking=True)

@@ -3,123 +3,70 @@
 
 A forked child holds every buffer of its parent. A worker never returns to the
 frames that refer to the trainer's batches, so it would hold them for as long as
-it lives. It therefore lets go of those that its dataset cannot reach.
+it lives. It cannot simply release them either: its dataset may refer to one, even
+through a bare address. So it puts a private copy at each batch's address, as
+fork() does for ordinary memory, and then releases the batch.
 """
 
-import collections
-import gc
-import inspect
+import contextlib
+import mmap
 import multiprocessing.util
-import sys
-import types
-import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
 
-import torch
 from torch.utils.data._utils.worker import _worker_loop
 
-from .. import _core
+from .. import _core, _sender
 from . import _storage
+from ._storage import Backing
 
-# Each reference that is followed takes time, and copies the page of its object.
-_SEARCH_LIMIT = 50_000
-
-_ATOMS = {int, float, str, bytes, bool, type(None), types.ModuleType, types.FrameType}
-_CONTAINERS = {list, tuple, dict, set}
-_SIZED: tuple[Any, ...] = (*_CONTAINERS, frozenset, collections.deque)
-# Their classes and globals hold no batches, and lead to most of the heap.
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "pinpool", "torch"}
+# A trainer that keeps more than this of a pool does so on purpose, and a copy in every
+# worker would cost more than it saves. The workers then go on holding the rest.
+COPY_LIMIT = 256 << 20
 
 
-def _is_library(module: object) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+def _runs(batches: list[Backing], page: int) -> Iterator[tuple[list[Backing], int, int]]:
+    """Groups of batches that share pages, with the start and the end of those pages."""
+    run: list[Backing] = []
+    start = end = 0
+    for batch in sorted(batches, key=lambda batch: batch.address):
+        if run and batch.address >= end:
+            yield run, start, end
+            run = []
+        if not run:
+            start = batch.address // page * page
+        run.append(batch)
+        end = -(-(batch.address + batch.span.size) // page) * page
+    yield run, start, end
 
 
-def _named_globals(function: types.FunctionType) -> list[object]:
-    """The globals that its code names, and what it may name in those that are modules."""
-    codes, names = [function.__code__], set[str]()
-    for code in codes:
-        names.update(code.co_names)
-        codes += (inner for inner in code.co_consts if isinstance(inner, types.CodeType))
-    named = [function.__globals__[name] for name in names & function.__globals__.keys()]
-    for module in named[:]:
-        if type(module) is types.ModuleType and not _is_library(module.__name__):
-            named += (vars(module)[name] for name in names & vars(module).keys())
-    return named
-
-
-def _referents(item: Any) -> list[Any]:
-    # Not isinstance(), which would wake a proxy through its __class__.
-    kind = type(item)
-    if kind in _CONTAINERS:
-        return gc.get_referents(item)
-    if kind is types.FunctionType:
-        own = [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__]
-        return own if _is_library(item.__globals__.get("__name__")) else own + _named_globals(item)
-    if issubclass(kind, type) and _is_library(getattr(item, "__module__", None)):
-        return []
-    if issubclass(kind, torch.Tensor) and torch._C._has_storage(item):
-        return [torch.Tensor.untyped_storage(item), *gc.get_referents(item)]
-    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())):
-        return [item.base, *(item.flat if item.dtype.hasobject else ()), *gc.get_referents(item)]
-    return gc.get_referents(item)
-
-
-def _length(item: Any) -> int:
-    """How many references a container has at least, without touching them."""
-    kind = type(item)
-    for container in _SIZED:
-        if issubclass(kind, container):
-            return int(container.__len__(item))
-    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and item.dtype.hasobject:
-        return int(item.size)
-    return 0
-
-
-def _reachable_storages(roots: Iterable[object], limit: int) -> set[int] | None:
-    """The keys of the storages that `roots` lead to, or None past `limit` references."""
-    found = set()
-    # The values keep the ids from being reused.
-    seen: dict[int, object] = {}
-    pending: list[Any] = list(roots)
-    while pending:
-        item = pending.pop()
-        kind = type(item)
-        if kind in _ATOMS or id(item) in seen:
-            continue
-        seen[id(item)] = item
-        # Checked ahead, as merely listing a container's items copies their pages.
-        if limit < _length(item):
-            return None
-        if kind is torch.UntypedStorage:
-            found.add(item._cdata)
-        referents = _referents(item)
-        limit -= len(referents)
-        pending += referents
-    return found
+def _let_go(batches: list[Backing]) -> None:
+    pool = _core.pool_of(batches[0].span.handle)
+    stats = _core.get_stats(pool)
+    page = stats["page_size"] if stats["pages"] == _core.PAGES_HUGETLB else mmap.PAGESIZE
+    # The worker needs the real pages somewhere, to build its own batches in.
+    _sender.remap(pool)
+    budget = COPY_LIMIT
+    for run, start, end in _runs(batches, page):
+        handles = tuple(batch.span.handle for batch in run)
+        if end - start <= budget and _core.privatize(handles, start, end - start):
+            budget -= end - start
+            for batch in run:
+                batch.address = 0  # Its storage is now ordinary memory.
 
 
 def _let_go_in_worker(_: object) -> None:
-    process: Any = multiprocessing.current_process()
-    batches = {key: entry[0] for key, entry in _storage.backings.copy().items() if entry[0].batch}
-    if not batches or getattr(process, "_target", None) is not _worker_loop:
+    if getattr(multiprocessing.current_process(), "_target", None) is not _worker_loop:
         return
-    arguments = inspect.signature(_worker_loop).bind(*process._args).arguments
-    needed = _reachable_storages(arguments.values(), _SEARCH_LIMIT)
-    if needed is None:
-        if arguments.get("persistent_workers") and not arguments.get("worker_id"):
-            warnings.warn(
-                f"this DataLoader's persistent workers hold {len(batches)} of the trainer's batch "
-                f"tensors ({sum(batch.size for batch in batches.values())} bytes) until they end, "
-                "as its dataset is too large to search for uses of them; drop batches before its "
-                "first epoch, or use multiprocessing_context='forkserver'",
-                stacklevel=1,
-            )
-        return
-    for key in batches.keys() - needed:
-        _storage.backings.pop(key, None)
-        _core.disown(batches[key].buffer)
+    by_pool = defaultdict(list)
+    # Whatever fails here leaves batches held, which is safe.
+    for reference in _storage.batches.copy():
+        if (batch := reference()) and batch.address == batch.span.address:
+            with contextlib.suppress(OSError):
+                by_pool[_core.base(_core.pool_of(batch.span.handle))].append(batch)
+    for batches in by_pool.values():
+        with contextlib.suppress(OSError):
+            _let_go(batches)
 
 
 def install() -> None:

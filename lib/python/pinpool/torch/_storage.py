@@ -3,6 +3,7 @@
 
 import mmap
 import os
+import warnings
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from .. import _core
+from .._buffer import range_of
 
 # The top bits of a /proc/self/pagemap entry: present, swapped, and of a file.
 _PAGEMAP_SHIFT = 61
@@ -17,24 +19,26 @@ _PAGEMAP_FILE = 1
 _PAGEMAP_ENTRIES = 1 << 18
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Backing:
-    """A storage's bytes: part of a buffer, or of a copy-on-write view of one."""
+    """A storage's bytes: a span of a buffer, which it shows at `address`.
 
-    buffer: _core.Handle
-    offset: int
-    size: int
+    That is the span's own address, or one in an alias or a `private` view of the buffer.
+    """
+
+    span: _core.Span
     address: int
     private: bool
     batch: bool
 
     def is_shared(self) -> bool:
         """Whether the storage shows the buffer's own bytes, and no private writes."""
-        return not self.private or not _copied_on_write(self.address, self.size)
+        return not self.private or not _copied_on_write(self.address, self.span.size)
 
 
-# By the address of the StorageImpl, which owns the span that removes the entry.
-backings: dict[int, tuple[Backing, "weakref.ref[_core.Span]"]] = {}
+# Dropping a tensor must run no Python code, since a Ctrl-C that is raised there is lost.
+# So a storage has its backing as an attribute, and these references call back a C method.
+batches: set["weakref.ref[Backing]"] = set()
 
 
 def wrap(
@@ -49,17 +53,39 @@ def wrap(
     if not span.size:
         return torch.empty(shape, dtype=dtype, device="cpu")
     owner = private or span
+    if not private and _is_cut(span, batch):
+        try:
+            owner = _core.Span(_core.map_alias(span.handle), span.offset, span.size)
+        except OSError as error:
+            if batch:
+                return torch.frombuffer(span, dtype=dtype).view(shape).clone()
+            warnings.warn(
+                "this tensor lies across two CUDA registrations, and pinpool could not map it "
+                f"elsewhere ({error.strerror}); copy it with pinpool.torch.to_device()",
+                stacklevel=3,
+            )
     # A reshape would make a view, which autograd and detach_() treat differently.
     tensor = torch.frombuffer(owner, dtype=dtype).resize_(shape)
-    key, forget = tensor.untyped_storage()._cdata, backings.pop
-    backing = Backing(span.handle, span.offset, span.size, owner.address, bool(private), batch)
-    backings[key] = backing, weakref.ref(owner, lambda _: forget(key, None))
+    backing = Backing(span, owner.address, bool(private), batch)
+    vars(tensor.untyped_storage())["_pinpool"] = backing
+    if batch:
+        batches.add(weakref.ref(backing, batches.discard))
     return tensor
 
 
+def _is_cut(span: _core.Span, batch: bool) -> bool:
+    """Whether it lies across two registrations, other than by its maker's choice.
+
+    PyTorch would call it pinned and then fail to copy it, so it gets an address that
+    CUDA does not know. Whoever asks for cuts with cuda_block or cuda_chunk copies by
+    blocks and wants them pinned, but nobody chooses where a batch lies.
+    """
+    return bool(_core.cuts(range_of(span))) and (batch or not _core.flags(span.handle) & _core.CUDA)
+
+
 def backing_of(storage: torch.UntypedStorage) -> Backing | None:
-    entry = backings.get(storage._cdata)
-    return entry[0] if entry and entry[0].address == storage.data_ptr() else None
+    backing: Backing | None = getattr(storage, "_pinpool", None)
+    return backing if backing and backing.address == storage.data_ptr() else None
 
 
 def _copied_on_write(address: int, size: int) -> bool:

@@ -14,7 +14,7 @@ from .. import _args, _core
 from .._args import Options, Size
 from .._buffer import Buffer, alloc
 from .._pool import Pool
-from . import _cuda, _sharing, _storage
+from . import _cuda, _room, _sharing, _storage
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -57,10 +57,10 @@ def empty(
     else:
         if cuda:
             pool.register()
-        buffer = pool.alloc(size)
+        buffer = _room.alloc(pool, size, 0)
     span = buffer._part(0, size)
     if cuda is None and _cuda.is_usable():
-        _cuda.register(span.handle, _args.cuda_opts(options, Options.__optional_keys__))
+        _cuda.register(span.handle, options.get("cuda_device", 0))
     batch = pool is not None and get_worker_info() is not None
     return _storage.wrap(span, dtype, dimensions, batch=batch)
 
