@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * A pool's mapping. The whole of max_size is mapped once, with no access, so it
- * never moves and needs no descriptor. Each part is opened and faulted in when
- * the process first learns of it, and again when a forked child rejoins.
+ * A pool's mapping. All of max_size is mapped once, as PROT_NONE, so the
+ * mapping never moves and needs no open descriptor. Each part is made
+ * accessible and faulted in when the process first learns of it. A forked child
+ * faults it in again when it rejoins.
  */
 #include <sys/mman.h>
 #include <unistd.h>
@@ -37,7 +38,10 @@ static int reserve_at(struct pinpool *pool, char *address)
 	if (got == MAP_FAILED && errno != EEXIST)
 		return pp_fail_call(pp_blame_mapping(pool->max_size),
 				    "map the pool at %p", address);
-	/* Sandboxes that do not know the flag take the address as a hint. */
+	/*
+	 * A sandbox that ignores MAP_FIXED_NOREPLACE may have mapped it
+	 * elsewhere.
+	 */
 	if (got != MAP_FAILED)
 		munmap(got, pool->max_size);
 	return pp_fail(
@@ -85,7 +89,7 @@ int pp_map_reserve(struct pinpool *pool)
 	close(fd);
 	if (err)
 		return pp_fail_call(err, "map the pool");
-	/* Both are advice: the pool reports the pages that it really got. */
+	/* Failure is harmless: the pool reports the page sizes that it gets. */
 	madvise(pool->base, pool->max_size, MADV_DONTDUMP);
 	if (pool->backing == PINPOOL_BACKING_THP)
 		madvise(pool->base, pool->max_size, MADV_HUGEPAGE);
@@ -109,7 +113,10 @@ int pp_map_open(struct pinpool *pool, uint64_t end)
 	return protect(pool, pool->mapped, end, !pool->read_only);
 }
 
-/* Forgets the pool from @end on, and closes all that is not known to be there. */
+/*
+ * Lowers pool->mapped and pool->ready to at most @end, and makes everything
+ * past pool->mapped inaccessible.
+ */
 void pp_map_trim(struct pinpool *pool, uint64_t end)
 {
 	pool->ready = pp_min(pool->ready, end);
@@ -120,8 +127,9 @@ void pp_map_trim(struct pinpool *pool, uint64_t end)
 }
 
 /*
- * Reading is enough, since shared memory is mapped writable from the start, and
- * it lets each fault map its neighbours too.
+ * Fills in the page tables from @start to @end. Read faults are enough, because
+ * shared memory is mapped writable on the first fault, and each read fault also
+ * maps the neighbouring pages.
  */
 static void prefault(struct pinpool *pool, uint64_t start, uint64_t end)
 {
@@ -132,7 +140,7 @@ static void prefault(struct pinpool *pool, uint64_t start, uint64_t end)
 	    !madvise(pool->base + start, end - start, MADV_POPULATE_READ) ||
 	    errno != EINVAL)
 		return;
-	/* Linux 5.13 and older. */
+	/* Linux 5.13 and older lack MADV_POPULATE_READ, so touch each page. */
 	if (pp_conn_query(pool->conn, pool->id, &rec) ||
 	    rec.huge_bytes < rec.size)
 		step = sysconf(_SC_PAGESIZE);
@@ -155,7 +163,10 @@ static int rejoin(struct pinpool *pool)
 	if (err)
 		return pp_fail_join(err, pool->id);
 	pool->member = self.member;
-	/* The parent may have shrunk it since, and fork copies no page table. */
+	/*
+	 * The parent may have shrunk the pool since the fork, and fork() does
+	 * not copy the page tables of a shared mapping.
+	 */
 	pp_map_trim(pool, rec.size);
 	prefault(pool, 0, pool->mapped);
 	pool->generation = pp_generation;
@@ -173,7 +184,11 @@ int pp_pool_rejoin(struct pinpool *pool)
 	return err;
 }
 
-/* The driver pins for writing, whatever the program means to do. */
+/*
+ * Registers the mapped part of the pool with CUDA. The driver pins pages for
+ * writing even if the program only reads them, so a write-protected mapping is
+ * made writable during the call.
+ */
 static int register_mapped(struct pinpool *pool)
 {
 	bool lift = pool->write_protected && !pool->read_only;
@@ -193,7 +208,9 @@ static int map_locked(struct pinpool *pool, uint64_t end)
 
 	if (pool->use_cuda)
 		pp_cuda_await(pool, 0, UINT64_MAX);
-	/* Another thread may have shrunk the pool since @end was learnt. */
+	/*
+	 * Another thread may have shrunk the pool since the caller learnt @end.
+	 */
 	if (end > pool->mapped && !pp_conn_query(pool->conn, pool->id, &rec))
 		end = pp_min(end, rec.size & ~(pool->page_size - 1));
 	if (end > pool->mapped) {
@@ -219,7 +236,7 @@ int pp_pool_map(struct pinpool *pool, uint64_t end)
 
 	if (err || end <= pool->ready)
 		return err;
-	/* A memfd pool's tables are in memory that any member can scribble on. */
+	/* On memfd, @end comes from tables that any member can overwrite. */
 	if (end > pool->max_size || (end & (pool->page_size - 1)))
 		return pp_fail(
 			EUCLEAN,

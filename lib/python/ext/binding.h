@@ -25,10 +25,10 @@ PyObject *py_int(int64_t value);
 int py_add_errors(PyObject *module);
 
 /*
- * Runs a library call without the GIL, and again if a signal whose handler
- * raised nothing ended it. A failure leaves an exception set. So may a success,
- * if a handler raised too late to cancel it: whatever makes the Python result
- * checks for that.
+ * Runs a library call without the GIL. It repeats the call after EINTR, unless
+ * a signal handler raised an exception. A failure leaves an exception set. So
+ * can a success, if a handler raised too late to cancel the call, so the code
+ * that builds the Python result must check PyErr_Occurred().
  */
 #define CALL_UNTIL(call, result, failed)              \
 	({                                            \
@@ -44,9 +44,10 @@ int py_add_errors(PyObject *module);
 #define CALL_PTR(call) CALL_UNTIL(call, pointer, !pointer)
 
 /*
- * For a call that locks @subject, and may run signal handlers meanwhile. Such a
- * call from one of those handlers would wait for ever, so it fails instead. A
- * subject is a pool's or a growable buffer's address, a ring, or &py_names.
+ * Use CALL_ON() for a call that locks @subject and may run signal handlers
+ * meanwhile. If one of those handlers made such a call on the same subject it
+ * would deadlock, so it fails with EDEADLK instead. A subject is a pool's or a
+ * growable buffer's address, a ring, or &py_names.
  */
 #define LOCKING(subject, call)           \
 	({                               \
@@ -61,7 +62,9 @@ int py_add_errors(PyObject *module);
 #define CALL_PTR_ON(subject, call) \
 	(py_may_lock(subject) ? CALL_PTR(LOCKING(subject, call)) : NULL)
 
-/* Stands for every name and loaded file, as one has many spellings. */
+/*
+ * The one subject for all names and loaded files, since paths can be aliases.
+ */
 extern const char py_names;
 
 /* record.c: structs as dictionaries */
@@ -83,7 +86,7 @@ struct py_field {
 PyObject *py_record(const void *record, const struct py_field *fields);
 PyObject *py_ticket(const struct pinpool_ticket *ticket);
 
-/* Converters for "O&". Options borrow from their dictionary. */
+/* Converters for "O&". The options borrow their strings from @dict. */
 int py_to_opts(PyObject *dict, void *opts);
 int py_to_read_opts(PyObject *dict, void *opts);
 int py_to_ticket(PyObject *bytes, void *ticket);
@@ -103,8 +106,9 @@ struct py_handle {
 	PyObject ob_base;
 	enum py_kind kind;
 	void *pointer;
-	struct py_handle *buffer; /* what a private view or an alias shows */
-	/* The addresses of an alias, or those that a buffer can ever cover. */
+	/* the buffer behind a private view or alias */
+	struct py_handle *buffer;
+	/* An alias's address range, or the largest that a buffer can cover. */
 	uintptr_t start;
 	size_t size;
 	bool growable;
@@ -112,20 +116,23 @@ struct py_handle {
 
 extern PyTypeObject py_handle_type;
 
-/* Takes over @pointer, also when it fails or an exception is already set. */
+/*
+ * Wraps @pointer in a Python object, and takes ownership of it. If that fails,
+ * or an exception is already set, it drops @pointer and returns NULL.
+ */
 PyObject *py_handle(enum py_kind kind, void *pointer, struct py_handle *buffer);
-/* The same for a buffer. @max_size is 0 unless it is growable. */
+/* Like py_handle(), for a buffer. @max_size is 0 unless it is growable. */
 PyObject *py_buffer(struct pinpool_buf *buf, size_t max_size);
 int py_to_pool(PyObject *handle, void *pool);
 int py_to_buf(PyObject *handle, void *buf);
 int py_to_ring(PyObject *handle, void *ring);
 
-/* stream.c: these two need no GIL, and return 0 or a negative errno. */
+/* stream.c: the two functions need no GIL, and return 0 or a negative errno. */
 
-/* The gauge of every buffer but the growable ones. It is never closed. */
+/* The gauge pool for all buffers that are not growable. It is never closed. */
 extern struct pinpool *_Atomic py_gauge;
 
-/* A second handle of a buffer, on its way to a stream. */
+/* A second handle to a buffer, which py_hold_give() hands to a stream. */
 struct py_hold {
 	struct pinpool *pool;
 	struct pinpool_buf *buf;
@@ -133,7 +140,7 @@ struct py_hold {
 };
 
 int py_hold_take(struct py_hold *hold, const struct py_handle *handle);
-/* If it fails, the caller still has @hold->buf. */
+/* On failure the caller still owns @hold->buf. */
 int py_hold_give(const struct py_hold *hold, void *stream);
 
 /* index.c: buffer handles by address */
@@ -142,7 +149,7 @@ int py_index_init(void);
 int py_index_add(struct py_handle *handle);
 void py_index_remove(struct py_handle *handle);
 bool py_index_overlaps(uintptr_t start, size_t size);
-/* py_hold_take() of the buffer at @address, or -ENXIO if there is none. */
+/* Calls py_hold_take() on the buffer at @address. Returns -ENXIO if none is. */
 int py_index_hold(struct py_hold *hold, const void *address);
 
 /* span.c: bytes that keep their handle alive */

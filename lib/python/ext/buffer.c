@@ -142,7 +142,9 @@ static PyObject *share(PyObject *Py_UNUSED(module), PyObject *args)
 	return py_ticket(&ticket);
 }
 
-/* The ticket gets a reference of its own, as views may be using the handle. */
+/*
+ * The ticket takes its own reference, as views may still be using the handle.
+ */
 static PyObject *send_copy(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinpool_ticket ticket;

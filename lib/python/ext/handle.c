@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Nothing closes a handle but the loss of its last Python reference. A view, or
- * a call on another thread, has one, so neither can outlive what it uses.
+ * A handle is closed only when its last Python reference goes. Every view, and
+ * every call in progress, holds such a reference, so neither can outlive it.
  */
 #include "binding.h"
 
@@ -32,7 +32,9 @@ static void drop(const struct py_handle *handle)
 	py_return(outer, false);
 }
 
-/* Makes an object with the fields of @from, or drops what they refer to. */
+/*
+ * Returns a new object with @from's fields. On failure, drops @from->pointer.
+ */
 static PyObject *adopt(const struct py_handle *from)
 {
 	struct py_handle *handle = NULL;
@@ -131,8 +133,8 @@ static PyObject *map_private(PyObject *Py_UNUSED(module), PyObject *handle)
 }
 
 /*
- * The buffer's own pages at a second address, which CUDA does not know. Linux
- * refuses this for reserved huge pages.
+ * Maps the buffer's pages again, at an address that is not registered with
+ * CUDA. Linux refuses this for hugetlb pages.
  */
 static PyObject *map_alias(PyObject *Py_UNUSED(module), PyObject *object)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Holding a buffer under the copies that PyTorch makes of it.
+ * Keeping a buffer alive during PyTorch's asynchronous copies.
  *
  * After it has queued a non-blocking copy, PyTorch passes the host address and
  * the stream to record_event() of its allocator for pinned memory. That is how
@@ -34,10 +34,13 @@ static bool (*torch_record_event)(void *allocator, void *address, void *context,
 				  struct torch_stream stream);
 static void *(*torch_cuda_stream)(const struct torch_stream *stream);
 
-/* What the hook was last told on this thread, for the package to check. */
+/* The hook's last arguments on this thread, for the package to check. */
 static __thread void *last_address, *last_stream;
 
-/* Waiting makes a copy safe without a hold. PyTorch has loaded the driver. */
+/*
+ * The fallback if the stream cannot hold the buffer: wait for the copy to
+ * finish. PyTorch has already loaded the driver.
+ */
 static void wait_for(void *stream)
 {
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -64,9 +67,10 @@ static bool hold_for_copy(void *address, void *stream)
 	if (err != -EBUSY)
 		wait_for(stream);
 	/*
-	 * EBUSY says that the copy went into a graph, which can be replayed at
-	 * any later time, so the buffer stays held. A growable one is left to
-	 * its owner, who could otherwise never shorten it again.
+	 * EBUSY means that the copy was captured in a graph, which can be
+	 * replayed at any later time, so the hold is never released. A growable
+	 * buffer is the exception, because its owner could then never shorten
+	 * it.
 	 */
 	if (err != -EBUSY || hold.growable)
 		pinpool_release(hold.buf);

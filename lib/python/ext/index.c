@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <search.h>
 
-/* Guards the tree. It is taken before the library's locks, also by fork(). */
+/* Guards the tree. Take it before the library's locks, as fork() also does. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *tree;
 

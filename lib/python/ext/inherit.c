@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Trading inherited buffers for private copies at the same addresses. These
+ * Replacing inherited buffers with private copies at the same addresses. These
  * calls are for a child that has just been forked, and so has one thread.
  */
 #include "binding.h"
@@ -31,7 +31,10 @@ static bool replace_with_copy(void *start, size_t size)
 	return false;
 }
 
-/* Spans still refer to the handle, so it lives on as a handle of its pool. */
+/*
+ * Releases @handle's buffer. Spans still refer to the object, so it becomes a
+ * handle of the buffer's pool.
+ */
 static void disown(struct py_handle *handle)
 {
 	struct pinpool_buf *buf = handle->pointer;
@@ -47,9 +50,11 @@ static struct py_handle *item(PyObject *handles, Py_ssize_t index)
 }
 
 /*
- * Takes a tuple of buffers, and the whole pages that they lie in, in a mapping
- * that remap() has left behind. Returns false, having changed nothing, if any
- * other buffer lies in those pages or there is no memory for the copy.
+ * Replaces a range of pages with a private copy, and releases the buffers in
+ * it. The arguments are a tuple of those buffers, and the range's start and
+ * size. The range must be in the old mapping that remap() left behind. Returns
+ * False, having changed nothing, if any other buffer lies in those pages or
+ * there is no memory for the copy.
  */
 static PyObject *privatize(PyObject *Py_UNUSED(module), PyObject *args)
 {

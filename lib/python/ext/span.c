@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
  * The buffer protocol. Counting exports is not enough to keep memory alive:
- * torch.frombuffer() ends its export at once, and keeps only the object that
- * the export named. So that object is a span, which cannot be released.
+ * torch.frombuffer() ends its export at once, and keeps only Py_buffer.obj. So
+ * that object is a span, which holds the handle and has no release() method.
  */
 #include "binding.h"
 
 #include <structmember.h>
 
-/* The base of Buffer, whose _span() says what to export. */
+/* The base class of Buffer. It exports whatever Buffer._span() returns. */
 struct py_exporter {
 	PyObject ob_base;
-	PyObject *lent; /* the set of spans that last as long as this does */
+	PyObject *lent; /* a set of spans, kept alive until this is freed */
 };
 
 static PyObject *span_new(PyTypeObject *type, PyObject *args,
@@ -33,7 +33,9 @@ static PyObject *span_new(PyTypeObject *type, PyObject *args,
 		PyErr_SetString(PyExc_ValueError, "a span outside its buffer");
 		return NULL;
 	}
-	/* It fails in a forked child that could not join the pool. */
+	/*
+	 * This fails in a forked child that could not join. Repeat it to raise.
+	 */
 	if (!pinpool_data(buf) && !CALL_PTR(pinpool_data(buf)))
 		return NULL;
 	span = (struct py_span *)type->tp_alloc(type, 0);
@@ -104,9 +106,11 @@ PyTypeObject py_span_type = {
 };
 
 /*
- * numpy.ndarray(buffer=) ends its export at once too, but keeps the object that
- * it was given, which can be released. Its request is the telltale: memoryview
- * and the standard library never ask for "any contiguous".
+ * Keeps @span alive as long as the exporter, if NumPy is asking.
+ * numpy.ndarray(buffer=) also ends its export at once, but it keeps the Buffer,
+ * which can be released, and not the span. It is recognised by
+ * PyBUF_ANY_CONTIGUOUS, which memoryview and the standard library never
+ * request.
  */
 static int lend(struct py_exporter *exporter, PyObject *span, int flags)
 {

@@ -19,16 +19,16 @@ int py_hold_take(struct py_hold *hold, const struct py_handle *handle)
 		return -errno;
 	hold->growable = handle->growable;
 	hold->buf = pinpool_hold(hold->pool, pinpool_id(handle->pointer), 0);
-	/* The handles keep the pool, so closing it changes nothing else. */
+	/* Buffer handles keep the pool alive, so hold->pool stays valid. */
 	pinpool_close(hold->pool);
 	return hold->buf ? 0 : -errno;
 }
 
 int py_hold_give(const struct py_hold *hold, void *stream)
 {
-	/* A growable buffer is alone in its pool, which is thus its gauge. */
+	/* A growable buffer is alone in its pool, so that pool is its gauge. */
 	struct pinpool *gauge = hold->growable ? hold->pool : py_gauge;
-	/* Without the mark, others give up waiting too soon, and nothing worse. */
+	/* If this fails, others merely stop waiting for the stream too soon. */
 	struct pinpool_buf *mark = gauge ? pinpool_alloc(gauge, 0) : NULL;
 	int err = pinpool_release_after(hold->buf, stream);
 
