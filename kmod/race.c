@@ -21,6 +21,10 @@ static unsigned int runners;
 static unsigned long epoch; /* counts attempts and frees */
 static DECLARE_WAIT_QUEUE_HEAD(race_wait);
 
+/*
+ * Starts an attempt and returns true, unless @alone is set and another attempt
+ * is running.
+ */
 static bool try_enter(struct pinpool_race *race, bool alone)
 {
 	bool enter;
@@ -36,6 +40,7 @@ static bool try_enter(struct pinpool_race *race, bool alone)
 	return enter;
 }
 
+/* Initialises @race and starts a growth's first attempt, without waiting. */
 void pinpool_race_enter(struct pinpool_race *race)
 {
 	race->attempts = 0;
@@ -51,6 +56,10 @@ void pinpool_race_leave(void)
 	wake_up_all(&race_wait);
 }
 
+/*
+ * Records that a pool has given memory back, by shrinking or being freed, so
+ * that a growth that is failing meanwhile will retry.
+ */
 void pinpool_race_note_free(void)
 {
 	spin_lock(&race_lock);
@@ -64,7 +73,8 @@ void pinpool_race_note_free(void)
  * overlapped that one. Returns true with the new attempt entered.
  *
  * Call this with no lock held. To end its waits early, set *@stop and call
- * pinpool_race_wake().
+ * pinpool_race_wake(). It may still return true then, so the new attempt must
+ * check *@stop itself.
  */
 bool pinpool_race_again(struct pinpool_race *race, const int *stop)
 {

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Send tickets: references on their way from one member to another. */
+/*
+ * Send tickets: references on their way from one member to another.
+ *
+ * Each ticket holds one reference to its buffer. Every function here needs
+ * pool->lock, except pinpool_ticket_init() and pinpool_ticket_exit().
+ */
 
 #include "pinpool.h"
 
@@ -14,10 +19,10 @@ struct pinpool_ticket {
 	struct pinpool_member *keeper;
 	struct list_head link; /* in keeper->tickets, or in pool->orphans */
 	struct pinpool_pool *pool;
-	u64 key;
-	u64 sender;
-	u64 to;
-	u64 orphaned;
+	u64 key; /* a keyed hash of the id, which a claim must present */
+	u64 sender; /* a member id */
+	u64 to; /* the addressee's member id, or 0 if anyone may claim */
+	u64 orphaned; /* when the grace period started, in jiffies */
 	bool has_grace;
 };
 
@@ -33,6 +38,10 @@ static void ticket_free(struct pinpool_ticket *ticket)
 	pinpool_cache_free(&ticket->pool->spares.ticket, ticket);
 }
 
+/*
+ * Makes a ticket with a new reference to a buffer that the caller holds. With
+ * PINPOOL_SEND_MOVE, it also drops one of the caller's references.
+ */
 int pinpool_ioctl_send(struct pinpool_call *call)
 {
 	struct pinpool_ioc_send *arg = &call->arg.send;
@@ -80,6 +89,7 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 	return 0;
 }
 
+/* Gives the caller a reference to the ticket's buffer, and frees the ticket. */
 int pinpool_ioctl_claim(struct pinpool_call *call)
 {
 	struct pinpool_ioc_claim *arg = &call->arg.claim;
@@ -101,6 +111,7 @@ int pinpool_ioctl_claim(struct pinpool_call *call)
 	return ret;
 }
 
+/* Frees a ticket that the caller sent, which drops its reference. */
 int pinpool_ioctl_revoke(struct pinpool_call *call)
 {
 	struct pinpool_ticket *ticket;
@@ -136,6 +147,9 @@ void pinpool_tickets_drop(struct pinpool_member *member)
 	member->nr_tickets = 0;
 }
 
+/*
+ * Returns the milliseconds left of @ticket's grace period, once it has begun.
+ */
 static u64 grace_left(const struct pinpool_ticket *ticket)
 {
 	u64 grace = ticket->pool->grace_ms;

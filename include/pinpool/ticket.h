@@ -78,9 +78,10 @@ PINPOOL_API int pinpool_share(struct pinpool_buf *buf, unsigned int flags,
  * the buffer for good. On memfd a ticket cannot keep the pool alive by itself,
  * so some process must stay a member until it is claimed.
  *
- * If the sender's last handle in the pool is a buffer that it sends or
- * releases, it stays a member until the pool has no unclaimed tickets. If its
- * last handle is that of the pool, pinpool_close() leaves at once.
+ * Sending or releasing the sender's last buffer does not make it leave the pool
+ * while the pool has unclaimed tickets. Closing the pool is different: if the
+ * sender has no other handle in it, pinpool_close() leaves at once, and the
+ * grace period starts.
  *
  * Context: Does not wait for the receiver. Blocks only where pinpool_release()
  * would. A forked child may use @buf only if it is marked PINPOOL_INHERIT.
@@ -167,16 +168,17 @@ PINPOOL_API int pinpool_revoke(const struct pinpool_ticket *ticket);
  * memory is also mapped read-only, unless this process is already a read-write
  * member of the pool.
  *
- * A failed claim leaves the ticket valid, with one exception: it is used up if
- * the buffer lies in a part that the pool has gained, and mapping that part
- * fails.
+ * A failed claim leaves the ticket valid, with one exception. If the pool has
+ * grown since this process mapped it, the buffer is in the new part, and
+ * mapping that part fails, then a ticket from pinpool_send() is used up.
  *
  * The flags are:
  * * %PINPOOL_CUDA - Register the pool with CUDA. If there is no driver or GPU,
- *   the call fails before it uses the ticket up. It succeeds if the driver
- *   refuses only a part that the pool has gained since it was registered, or if
- *   ranges are registered with pinpool_register(). pinpool_flags() tells
- *   whether this buffer is registered.
+ *   the call fails before it uses the ticket up. In two cases the claim
+ *   succeeds although the buffer may not be registered: the pool has grown and
+ *   the driver refuses only the new part, or ranges from pinpool_register()
+ *   prevent registering the whole pool. pinpool_flags() tells whether this
+ *   buffer is registered.
  * * %PINPOOL_INHERIT - Children that this process forks hold the buffer too.
  *
  * Context: Does not wait for the sender. Blocks while the pool, or a part that

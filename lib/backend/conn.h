@@ -9,6 +9,10 @@
 #include "backend/backend.h"
 #include "base/ticket.h"
 
+/*
+ * Runs the ioctl @command on @conn's back end, and returns its result, which is
+ * a count for PINPOOL_IOC_LIST and PINPOOL_IOC_BATCH. It is thread-safe.
+ */
 static inline int pp_conn_call(struct pp_conn *conn, unsigned int command,
 			       void *arg)
 {
@@ -33,6 +37,7 @@ int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn);
 int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		 struct pp_conn **conn);
 
+/* Asks what the back end offers. @conn need not have joined a pool. */
 int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
 
 /*

@@ -23,10 +23,19 @@ int pp_range_check(const struct pinpool_buf *buf, size_t offset, size_t len,
 int pp_range_register(struct pinpool_buf *buf, uint64_t offset, uint64_t len,
 		      const struct pinpool_opts *opts);
 
-/* Shortens the registration that crosses @offset, if one does, to end there. */
+/*
+ * Shortens the registration that crosses @offset, if one does, to end there. It
+ * unregisters that chunk, which waits for the GPU, and registers the front part
+ * again. On failure it tries to restore the whole chunk. buf->pool->cuda must
+ * not be NULL.
+ */
 int pp_range_cut(struct pinpool_buf *buf, uint64_t offset);
 
-/* Unregisters whatever the pool has from @offset on. */
+/*
+ * Unregisters every chunk from @offset to the end of the pool, whichever buffer
+ * owns it. A chunk that crosses @offset is unregistered whole, so call
+ * pp_range_cut() first to keep its front. buf->pool->cuda must not be NULL.
+ */
 void pp_range_drop(struct pinpool_buf *buf, uint64_t offset);
 
 /*
@@ -36,8 +45,10 @@ void pp_range_drop(struct pinpool_buf *buf, uint64_t offset);
 int pp_cuda_only_by_hand(struct pinpool *pool);
 
 /*
- * Queues a copy of a range that the caller has checked. Returns 0,
- * PINPOOL_STAGED if some of it was not registered, or a negative errno.
+ * Queues a copy of a range that the caller has checked, to or from the GPU
+ * address @device. Returns 0, a negative errno, or PINPOOL_STAGED if some of
+ * the range was not registered, so that the driver copies that part through its
+ * own buffers.
  */
 int pp_range_copy(struct pinpool_buf *buf, size_t offset, size_t len,
 		  uint64_t device, const struct pp_stream *stream,
@@ -48,7 +59,10 @@ int pp_range_copy(struct pinpool_buf *buf, size_t offset, size_t len,
  */
 int pp_device_check(uint64_t device, size_t len);
 
-/* Returns the GPU to use for a default stream when no context is current. */
+/*
+ * Returns the pool's cuda_device option, which is the GPU to use for a default
+ * stream when no context is current.
+ */
 unsigned int pp_default_device(struct pinpool *pool);
 
 #endif /* PP_GPU_RANGE_H */

@@ -13,7 +13,10 @@
  */
 #define PP_BUF_WHOLE_PAGES (1U << 31)
 
-/* The fields are constant, except that resizing changes @offset and @length. */
+/*
+ * Resizing changes @length. It changes @offset only when the buffer becomes
+ * empty or stops being empty. pp_buf_disinherit() changes @flags.
+ */
 struct pinpool_buf {
 	struct pinpool *pool; /* the handle holds one of pool->refs */
 	uint64_t id;
@@ -53,14 +56,16 @@ void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,
 		 const struct pinpool_extent *extent, unsigned int flags);
 
 /*
- * Frees a handle without dropping its reference. Use it when the reference has
- * moved to a ticket, or is dropped separately.
+ * Calls @on_release, frees the handle and drops its reference to the pool. The
+ * member's reference to the buffer is not dropped, so use this function when
+ * that has moved to a ticket, or is dropped separately.
  */
 void pp_buf_free(struct pinpool_buf *buf);
 
 /* Clears PINPOOL_INHERIT, so that children forked from now on do not hold @buf. */
 void pp_buf_disinherit(struct pinpool_buf *buf);
 
+/* Sets the error message for a failed pp_buf_check(), and returns its error. */
 int pp_fail_buf(const struct pinpool_buf *buf);
 
 /*
@@ -91,12 +96,14 @@ int pp_hold_id(struct pinpool *pool, uint64_t id,
 void pp_release_id(struct pinpool *pool, uint64_t id);
 
 /*
- * Call this after dropping any reference, except through pp_cuda_release().
- * Another thread may have kept a buffer's CUDA registrations only because that
- * reference existed, and this removes them.
+ * Unregisters from CUDA the buffers that this member no longer holds. Call it,
+ * without pool->lock, after dropping a reference to a buffer: another thread
+ * may have left the buffer registered only because that reference existed.
+ * pp_release_id() and pp_cuda_release() need no such call.
  */
 void pp_released(struct pinpool *pool);
 
+/* The out-of-line part of pp_batch(), which uses PINPOOL_IOC_BATCH. */
 size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
 		     size_t stride, size_t count, int *err);
 

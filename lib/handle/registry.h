@@ -3,6 +3,8 @@
  * The registry lists the pools that this process is a member of. Its cache is
  * an extra reference on some of them, which keeps the process a member after
  * the program has dropped its last handle.
+ *
+ * The functions here take the registry's locks themselves.
  */
 #ifndef PP_HANDLE_REGISTRY_H
 #define PP_HANDLE_REGISTRY_H
@@ -31,6 +33,8 @@ extern struct pp_registry pp_registry;
  * Resets the cache's count and its thread's state, at load time and after fork.
  */
 void pp_registry_reset(void);
+
+/* Lists @pool until its last reference is dropped. Takes no reference. */
 void pp_registry_add(struct pinpool *pool);
 
 /* Registers the fork handlers in fork.c, which walk the registry. */
@@ -38,9 +42,10 @@ void pp_watch_forks(void);
 
 /*
  * Returns a new reference to a handle for @ticket's pool, or NULL. The handle
- * is not @skip, has at least the rights that @ticket gives, and has
- * PP_PROTECTED exactly if @protected. A read-write handle is preferred. This
- * does not check the ticket's secret, or set the error message.
+ * is not @skip, and is read-write unless @ticket is read-only. Its PP_PROTECTED
+ * flag is set if @protected is true, and clear otherwise. A read-write handle
+ * is preferred. This function does not check the ticket's secret, or set the
+ * error message.
  */
 struct pinpool *pp_registry_find(const struct pp_ticket *ticket, bool protected,
 				 const struct pinpool *skip);
@@ -63,21 +68,24 @@ void pp_pool_put(struct pinpool *pool);
 void pp_pool_destroy(struct pinpool *pool);
 
 /*
- * Turns the caller's reference into one that pinpool_close() drops, and returns
- * @pool. If the pool is not already open, it adopts the progress callback in
- * @opts, which may be NULL.
+ * Counts the caller's reference as an open handle, which the program drops with
+ * pinpool_close(), and returns @pool. If no other handle is open and @opts is
+ * not NULL, the pool takes its progress callback from @opts.
  */
 struct pinpool *pp_pool_open(struct pinpool *pool,
 			     const struct pinpool_opts *opts);
 
 /*
- * Adds @pool to the cache, which keeps it until pp_sweep() finds it unneeded.
+ * Adds @pool to the cache, unless it is already there. The cache takes its own
+ * reference, which pp_sweep() or pinpool_flush() drops. Starts a thread that
+ * calls pp_sweep() every second while any pool is cached.
  */
 void pp_pool_cache(struct pinpool *pool);
 
 /*
- * Leaves the cached pools that are no longer needed. Returns whether it left
- * any.
+ * Leaves each pool that only the cache holds and that has no unclaimed tickets.
+ * A guest, which is a member that joined by claiming a ticket, also stays for
+ * as long as more tickets may come. Returns whether it left any pool.
  */
 bool pp_sweep(void);
 

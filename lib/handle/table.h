@@ -14,7 +14,10 @@
 #include "cuda/driver.h"
 #include "handle/pool.h"
 
-/* A chunk is one cuMemHostRegister() call. Its offsets are from pool->base. */
+/*
+ * A chunk is one cuMemHostRegister() call. Its offsets are from pool->base. A
+ * cut is the boundary between two chunks, which one CUDA copy cannot cross.
+ */
 struct pp_chunk {
 	uint64_t start, end;
 	struct CUctx_st *context;
@@ -88,8 +91,10 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 #define PP_ANY_OWNER UINT64_MAX
 
 /*
- * Unregisters the chunks of @owner that overlap the range, and returns how many
- * there were. Releases pool->lock while it waits for the driver.
+ * Unregisters every chunk of @owner that overlaps the range, including any part
+ * of it outside the range, and returns how many there were. PP_ANY_OWNER
+ * matches all chunks. Releases pool->lock while it waits for the driver.
+ * pool->cuda must not be NULL.
  */
 size_t pp_cuda_remove(struct pinpool *pool, uint64_t start, uint64_t end,
 		      uint64_t owner);

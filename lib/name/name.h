@@ -46,7 +46,8 @@ int pp_check_mode(unsigned int mode);
 int pp_name_locate(struct pp_name *name, const char *text, const char *suffix);
 
 /*
- * Like pp_name_locate(), for the library's own names, which start with a dot.
+ * Like pp_name_locate(), for the library's own names. @base must include the
+ * leading dot, and is not checked.
  */
 int pp_name_locate_hidden(struct pp_name *name, const char *base);
 
@@ -61,7 +62,7 @@ int pp_name_sibling(struct pp_name *name, const struct pp_name *of,
 		    const char *base, const char *suffix);
 
 #define PP_NAME_MINE (1U << 0) /* trust only the caller, not even root */
-#define PP_NAME_ANYONES (1U << 1)
+#define PP_NAME_ANYONES (1U << 1) /* trust any owner */
 #define PP_NAME_CREATE (1U << 2) /* create an empty file if there is none */
 #define PP_NAME_NOWAIT (1U << 3) /* fail with EWOULDBLOCK if it is locked */
 #define PP_NAME_UNLOCKED (1U << 4) /* do not lock; it may be half written */
@@ -91,11 +92,14 @@ static inline bool pp_name_is_empty(const struct pp_name *name)
 	return !name->st.st_size;
 }
 
+/* Drops the file's lock, but keeps the file open for pp_name_relock(). */
 void pp_name_unlock(struct pp_name *name);
 
 /*
- * Locks the acquired file again. Returns 1 if it is still at name->path, 0 if
- * it has been unlinked or replaced, or a negative errno.
+ * Locks the acquired file and refreshes name->st, but not name->record. Only
+ * PP_NAME_NOWAIT matters in @how. Returns 1 if the file is still at name->path,
+ * 0 if it has been unlinked or replaced, or a negative errno. The lock is held
+ * after both 1 and 0.
  */
 int pp_name_relock(struct pp_name *name, unsigned int how);
 
@@ -105,8 +109,10 @@ int pp_name_relock(struct pp_name *name, unsigned int how);
 bool pp_name_is_linked(const struct pp_name *name);
 
 /*
- * These need the file's lock. pp_name_discard() is for cleaning up: it unlinks
- * the file if it is still linked, and preserves errno and the error message.
+ * These three need the file's lock. pp_name_write() writes name->record to the
+ * empty file. pp_name_unlink() unlinks name->path, and succeeds if it is
+ * already gone. pp_name_discard() is for cleaning up: it unlinks the file if it
+ * is still linked, and preserves errno and the error message.
  */
 int pp_name_write(struct pp_name *name);
 int pp_name_unlink(struct pp_name *name);

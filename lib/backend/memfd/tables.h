@@ -2,6 +2,12 @@
 /*
  * Reading and changing a pool's tables. Every function here needs the pool's
  * mutex. control.h explains cells, steps and commits.
+ *
+ * The comments are at the definitions, in the files named below. Read them
+ * first, because some functions do only one step of their work. For example,
+ * the caller repeats pp_space_extend() and pp_space_shrink() until the size is
+ * reached, and follows pp_buffer_put() and pp_hold_put() with
+ * pp_buffer_settle(), which commits and frees whatever they had to leave.
  */
 #ifndef PP_MEMFD_TABLES_H
 #define PP_MEMFD_TABLES_H
