@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import types
 
+import numpy
 import pytest
 import samples
 import torch
@@ -70,9 +71,15 @@ def test_a_packed_sequence_keeps_its_sizes_on_the_host():
     assert moved.data.is_meta and moved.batch_sizes.tolist() == [2, 2, 1]
 
 
-@pytest.mark.parametrize(
-    "make", [samples.Slotted, lambda tensor: {tensor}, lambda it: types.SimpleNamespace(a=[it])]
-)
+UNMOVABLE = {
+    "slots": samples.Slotted,
+    "set": lambda item: {item},
+    "namespace": lambda item: types.SimpleNamespace(data=[item]),
+    "array of objects": lambda item: numpy.fromiter([item], object),
+}
+
+
+@pytest.mark.parametrize("make", UNMOVABLE.values(), ids=UNMOVABLE)
 def test_an_object_that_cannot_be_moved_is_an_error_only_if_it_has_to_be(make):
     stuck, harmless = make(torch.ones(2)), make("text")
     with pytest.raises(pinpool.InvalidError, match=f"{type(stuck).__name__} to meta; give it a to"):

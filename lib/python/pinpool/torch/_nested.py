@@ -4,6 +4,7 @@
 import gc
 import io
 import pickle
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,6 +24,14 @@ _OPAQUE = (
 _BUILTIN = {list, tuple, dict, int, float, str, bytes, bool, type(None)}
 
 
+def _parts(item: Any) -> list[object]:
+    # The garbage collector cannot look into NumPy's arrays of objects.
+    array = getattr(sys.modules.get("numpy"), "ndarray", ())
+    if issubclass(type(item), array) and item.dtype.kind == "O":
+        return list(item.flat)
+    return gc.get_referents(item)
+
+
 def tensors_in(root: object) -> Iterator[torch.Tensor]:
     seen, pending = {id(root)}, [root]
     for item in pending:
@@ -30,7 +39,7 @@ def tensors_in(root: object) -> Iterator[torch.Tensor]:
         if issubclass(type(item), torch.Tensor):
             yield item  # type: ignore[misc]
         elif not issubclass(type(item), _OPAQUE):
-            found = {id(part): part for part in gc.get_referents(item) if id(part) not in seen}
+            found = {id(part): part for part in _parts(item) if id(part) not in seen}
             seen.update(found)
             pending += found.values()
 
