@@ -67,7 +67,8 @@ enum pinpool_backend {
  * @hugetlb_sizes: The page sizes of reserved (hugetlb) pages that the kernel
  *     supports, ORed together. Each size is a power of two.
  * @free_bytes: How much more memory the caller could commit now, given the
- *     module's limits, the caller's cgroup and the free memory.
+ *     module's limits, the caller's cgroups, and the memory that can be pinned
+ *     on the NUMA nodes that it may use. Reserved huge pages are not included.
  * @bytes: The memory in all pools of the module.
  * @max_bytes: The module's limit on @bytes.
  * @user_bytes: The part of @bytes that is charged to the calling user.

@@ -248,8 +248,8 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  *
  * The copy is mapped read-only, so writing to it raises SIGSEGV. For a view
  * that can be changed privately, use pinpool_map_private(). Since such views
- * would need reserved huge pages of their own, PINPOOL_PAGES_AUTO does not use
- * reserved pages here.
+ * would need reserved huge pages of their own, PINPOOL_PAGES_AUTO uses reserved
+ * pages here only if the file does not fit in ordinary memory.
  *
  * The flags in @opts may include those of pinpool_alloc_big(), and:
  * * %PINPOOL_PERSISTENT - Keep the copy while nobody holds it, until

@@ -10,7 +10,9 @@
  * @PINPOOL_PAGES_AUTO: Try reserved (hugetlb) pages if the pool cannot grow and
  *     enough of them are free, then transparent huge pages, then base pages.
  *     Huge pages are passed over if rounding up to them would double the pool,
- *     and 1 GiB pages if it would add more than an eighth.
+ *     and 1 GiB pages if it would add more than an eighth. A pool that can grow
+ *     gets reserved pages only if ordinary memory has no room for its max_size,
+ *     and they have room for more of it.
  * @PINPOOL_PAGES_THP: Try transparent huge pages, then base pages.
  * @PINPOOL_PAGES_HUGETLB: Try reserved pages of the requested size, then
  *     smaller reserved pages, then transparent huge pages, then base pages.
@@ -243,7 +245,8 @@ struct pinpool_member_stats {
  * * %ENAMETOOLONG - The title is longer than 255 bytes.
  * * %ENODEV - There is no such NUMA node with memory, or no such GPU.
  * * %EOPNOTSUPP - The system does not have the required kind of pages.
- * * %ENOBUFS - This user has as many pools as the module allows.
+ * * %ENOBUFS - This user has as many pools, or as much kernel memory, as the
+ *   module allows.
  * * %EEXIST - The requested address range is in use.
  * * %ENOMEM - The process has too little address space for @max_size.
  */
@@ -335,8 +338,9 @@ PINPOOL_API void pinpool_close(struct pinpool *pool);
  * * %EFBIG - @size is above the pool's max_size or, on memfd, above
  *   RLIMIT_FSIZE.
  * * %EROFS - This process joined the pool read-only.
- * * %ENOMEM - The system, the cgroup, the required NUMA node or the supply of
- *   huge pages has too little memory.
+ * * %ENOMEM - The NUMA nodes that the caller may use, one of its cgroups or the
+ *   supply of huge pages has too little room. The message names which.
+ * * %EMFILE - On memfd, the process has no two descriptors free to read the room.
  * * %EDQUOT - The growth would exceed one of the module's limits on pinned
  *   memory.
  * * %ENOBUFS - The pool has as many segments as it may.

@@ -4,7 +4,7 @@
 
 #include "backend/conn.h"
 #include "base/args.h"
-#include "base/cgroup.h"
+#include "base/room.h"
 #include "base/util.h"
 
 int pinpool_get_system(struct pinpool_system *system)
@@ -26,7 +26,9 @@ int pinpool_get_system(struct pinpool_system *system)
 
 	found.thp = info.thp_shift != 0;
 	found.hugetlb_sizes = info.hugetlb_shifts;
-	found.free_bytes = pp_min(info.free_bytes, pp_cgroup_headroom(NULL));
+	found.free_bytes = info.free_bytes;
+	if (!(info.features & PINPOOL_FEATURE_ROOM))
+		found.free_bytes = pp_room_bytes(PP_ORDINARY, info.free_bytes);
 	found.bytes = info.bytes;
 	found.max_bytes = info.max_bytes;
 	found.user_bytes = info.user_bytes;

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
+#include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cgroup.h"
 #include "base/util.h"
@@ -13,9 +15,7 @@
 #define PROC_SELF "/proc/self"
 #endif
 
-/* For the page tables, the threads and whatever the caller does next. */
-#define MARGIN (4 * PP_MIB)
-#define MARGIN_SHIFT 8
+#define CGROUP_MARGIN (4 * PP_MIB)
 
 /* Version 1 writes "no limit" as a number near the largest. */
 #define UNLIMITED (1ULL << 62)
@@ -24,6 +24,7 @@ struct cgroup {
 	char dir[PATH_MAX];
 	size_t top; /* the length of the mount point in @dir */
 	bool v1;
+	bool counts_hugetlb; /* the memory controller is charged for those too */
 };
 
 static bool in_list(const char *list, const char *word)
@@ -91,6 +92,7 @@ static bool match_mount(struct cgroup *cgroup, char *line, const char *path,
 	if (!tail ||
 	    (cgroup->v1 && !in_list(strrchr(tail, ' ') + 1, controller)))
 		return false;
+	cgroup->counts_hugetlb = strstr(tail, "memory_hugetlb_accounting");
 	for (i = 0; i < PP_ARRAY_SIZE(fields); i++) {
 		fields[i] = strsep(&line, " ");
 		if (!fields[i])
@@ -139,59 +141,143 @@ static bool go_up(struct cgroup *cgroup)
 	return slash;
 }
 
-/* What one level leaves, if it has a limit. */
-static uint64_t level_headroom(const struct cgroup *cgroup, uint64_t *limit)
+/* Returns the limit in the file that is named after @prefix, or UNLIMITED. */
+static uint64_t read_limit(const struct cgroup *cgroup, const char *prefix,
+			   const char *v2_name)
 {
-	uint64_t used = 0, cache, room;
-	const char *dir = cgroup->dir;
+	uint64_t limit = UNLIMITED;
+
+	pp_read_number(&limit, "%s/%s.%s", cgroup->dir, prefix,
+		       cgroup->v1 ? "limit_in_bytes" : v2_name);
+	return pp_min(limit, UNLIMITED);
+}
+
+static uint64_t read_use(const struct cgroup *cgroup, const char *prefix)
+{
+	uint64_t used = 0;
+
+	pp_read_number(&used, "%s/%s.%s", cgroup->dir, prefix,
+		       cgroup->v1 ? "usage_in_bytes" : "current");
+	return used;
+}
+
+static uint64_t read_stat(const struct cgroup *cgroup, const char *first,
+			  const char *second)
+{
 	char stat[8192];
 
-	*limit = UNLIMITED;
-	pp_read_number(limit, "%s/memory.%s", dir,
-		       cgroup->v1 ? "limit_in_bytes" : "max");
-	if (*limit >= UNLIMITED && !cgroup->v1)
-		return UINT64_MAX;
-	pp_read_text(stat, sizeof(stat), "%s/memory.stat", dir);
+	pp_read_text(stat, sizeof(stat), "%s/memory.stat", cgroup->dir);
+	return pp_text_field(stat, first) +
+	       (second ? pp_text_field(stat, second) : 0);
+}
+
+static uint64_t memory_left(const struct cgroup *cgroup,
+			    const struct pp_bounds *bounds, uint64_t limit)
+{
+	uint64_t used = read_use(cgroup, "memory"), cache;
+	uint64_t left = pp_less_margin(bounds, pp_excess(limit, used),
+				       CGROUP_MARGIN);
+
+	if (left > bounds->enough)
+		return left;
+	cache = cgroup->v1 ? read_stat(cgroup, "total_active_file",
+				       "total_inactive_file") :
+			     read_stat(cgroup, "active_file", "inactive_file");
+	return pp_less_margin(bounds, pp_excess(limit, pp_excess(used, cache)),
+			      CGROUP_MARGIN);
+}
+
+/* Returns false if neither this cgroup nor one above it has a limit. */
+static bool add_memory_bound(const struct cgroup *cgroup,
+			     struct pp_bounds *bounds)
+{
+	uint64_t limit = read_limit(cgroup, "memory", "max"), other;
+	uint64_t cause = PINPOOL_CAUSE_CGROUP;
+	struct stat folder = { 0 };
+
 	if (cgroup->v1) {
 		/* This also covers ancestors that the mount does not show. */
-		room = pp_text_field(stat, "hierarchical_memory_limit");
-		*limit = room ? pp_min(*limit, room) : *limit;
-		if (*limit >= UNLIMITED)
-			return UINT64_MAX;
-		pp_read_number(&used, "%s/memory.usage_in_bytes", dir);
-		cache = pp_text_field(stat, "total_active_file") +
-			pp_text_field(stat, "total_inactive_file");
+		other = read_stat(cgroup, "hierarchical_memory_limit", NULL) ?:
+				limit;
 	} else {
-		pp_read_number(&used, "%s/memory.current", dir);
-		cache = pp_text_field(stat, "active_file") +
-			pp_text_field(stat, "inactive_file");
+		other = read_limit(cgroup, "memory", "high");
+		if (other < limit)
+			cause = PINPOOL_CAUSE_CGROUP_HIGH;
 	}
-	room = pp_excess(*limit, pp_excess(used, cache));
-	return pp_excess(room, MARGIN + (room >> MARGIN_SHIFT));
+	limit = pp_min(limit, other);
+	if (limit == UNLIMITED)
+		return !cgroup->v1;
+
+	stat(cgroup->dir, &folder);
+	pp_bounds_add(
+		bounds,
+		(struct pp_bound){
+			.left = { cause, memory_left(cgroup, bounds, limit),
+				  limit },
+			.at_best = pp_less_margin(bounds, limit, CGROUP_MARGIN),
+			.scope = PP_SCOPE_CGROUP + folder.st_ino,
+		});
+	return true;
+}
+
+void pp_cgroup_memory_bounds(struct pp_bounds *bounds, bool hugetlb)
+{
+	struct cgroup cgroup;
+
+	if (!find_cgroup(&cgroup, "memory") ||
+	    (hugetlb && !cgroup.counts_hugetlb))
+		return;
+	while (add_memory_bound(&cgroup, bounds) && go_up(&cgroup))
+		continue;
+}
+
+static void add_hugetlb_bound(const struct cgroup *cgroup,
+			      struct pp_bounds *bounds, const char *prefix)
+{
+	uint64_t limit = read_limit(cgroup, prefix, "max");
+
+	if (limit == UNLIMITED)
+		return;
+	pp_bounds_add(bounds,
+		      (struct pp_bound){
+			      .left = { PP_CAUSE_HUGETLB_CGROUP,
+					pp_excess(limit,
+						  read_use(cgroup, prefix)),
+					limit },
+			      .at_best = limit,
+		      });
+}
+
+/* The files are like hugetlb.2MB.max, and hugetlb.2MB.rsvd.max for reservations. */
+void pp_cgroup_hugetlb_bounds(struct pp_bounds *bounds, uint64_t page_size)
+{
+	unsigned int unit = page_size >= PP_GIB ? 3 :
+			    page_size >= PP_MIB ? 2 :
+						  1;
+	char pages[32], reservations[40];
+	struct cgroup cgroup;
+	bool more;
+
+	snprintf(pages, sizeof(pages), "hugetlb.%" PRIu64 "%cB",
+		 page_size >> (10 * unit), " KMG"[unit]);
+	snprintf(reservations, sizeof(reservations), "%s.rsvd", pages);
+	for (more = find_cgroup(&cgroup, "hugetlb"); more;
+	     more = go_up(&cgroup)) {
+		add_hugetlb_bound(&cgroup, bounds, pages);
+		add_hugetlb_bound(&cgroup, bounds, reservations);
+	}
 }
 
 uint64_t pp_cgroup_headroom(uint64_t *limit)
 {
-	uint64_t least = UINT64_MAX, binding = 0;
-	struct cgroup cgroup;
-	bool more;
+	struct pp_bounds bounds = { .enough = UINT64_MAX };
+	struct pp_bound least;
 
-	for (more = find_cgroup(&cgroup, "memory"); more;
-	     more = go_up(&cgroup)) {
-		uint64_t level_limit;
-		uint64_t room = level_headroom(&cgroup, &level_limit);
-
-		if (room < least) {
-			least = room;
-			binding = level_limit;
-		}
-		/* Version 1 has then said that no ancestor has a limit. */
-		if (cgroup.v1 && room == UINT64_MAX)
-			break;
-	}
+	pp_cgroup_memory_bounds(&bounds, false);
+	least = pp_bounds_tightest(&bounds, 0);
 	if (limit)
-		*limit = binding;
-	return least;
+		*limit = least.left.limit;
+	return least.left.available;
 }
 
 static uint64_t level_cpus(const struct cgroup *cgroup)

@@ -3,12 +3,20 @@
 #ifndef PP_CGROUP_H
 #define PP_CGROUP_H
 
-#include <stdint.h>
+#include "base/bound.h"
 
 /*
- * The bytes that can be committed without an OOM kill, with the page cache
- * counted as free and a margin kept back, and in @limit (which may be NULL)
- * the limit that binds. UINT64_MAX and 0 if there is none.
+ * Adds a bound for each cgroup that has a memory limit. Page cache counts as
+ * free. With @hugetlb, only if those cgroups are charged for reserved pages.
+ */
+void pp_cgroup_memory_bounds(struct pp_bounds *bounds, bool hugetlb);
+
+/* Adds a bound for each limit on the reserved pages of @page_size. */
+void pp_cgroup_hugetlb_bounds(struct pp_bounds *bounds, uint64_t page_size);
+
+/*
+ * Returns the least that the memory cgroups leave, and that limit in @limit,
+ * which may be NULL. They are UINT64_MAX and 0 if there is none.
  */
 uint64_t pp_cgroup_headroom(uint64_t *limit);
 

@@ -126,54 +126,74 @@ int pp_word_call(int err, const char *fmt, ...)
 	return pp_fail(err, "cannot %s: %s", what, cause);
 }
 
-static const struct {
+static const struct cause {
+	uint64_t id;
 	const char *limit;
 	const char *remedy;
 } causes[] = {
-	[PINPOOL_CAUSE_MAX_BYTES] = {
-		"the module's limit on pinned memory, max_bytes,",
-		"close pools (see pinpool-stat), or raise " PP_PARAMETERS "/max_bytes",
-	},
-	[PINPOOL_CAUSE_MAX_USER_BYTES] = {
-		"the module's limit for each user, max_user_bytes,",
-		"close pools (see pinpool-stat), or raise " PP_PARAMETERS "/max_user_bytes",
-	},
-	[PINPOOL_CAUSE_MAX_PERSISTENT_BYTES] = {
-		"the module's limit on persistent pools, max_persistent_bytes,",
-		"remove some with pinpool-ctl, or raise " PP_PARAMETERS "/max_persistent_bytes",
-	},
-	[PINPOOL_CAUSE_CGROUP] = {
-		"the cgroup's memory limit",
-		"ask for less, or raise memory.max (the container's memory limit)",
-	},
-	[PINPOOL_CAUSE_MEMORY] = {
-		"the free memory of the system or the cgroup",
-		"ask for less, or free some memory",
-	},
-	[PINPOOL_CAUSE_HUGE_PAGES] = {
-		"the supply of huge pages",
-		"reserve more in /sys/kernel/mm/hugepages/*/nr_hugepages, or allow smaller pages",
-	},
-	[PINPOOL_CAUSE_NODE] = {
-		"the required NUMA node",
-		"ask for less, choose another node, or only prefer this one",
-	},
+	{ PINPOOL_CAUSE_MAX_BYTES,
+	  "the module's limit on pinned memory, max_bytes,",
+	  "close pools (see pinpool-stat), or raise " PP_PARAMETERS
+	  "/max_bytes" },
+	{ PINPOOL_CAUSE_MAX_USER_BYTES,
+	  "the module's limit for each user, max_user_bytes,",
+	  "close pools (see pinpool-stat), or raise " PP_PARAMETERS
+	  "/max_user_bytes" },
+	{ PINPOOL_CAUSE_MAX_PERSISTENT_BYTES,
+	  "the module's limit on persistent pools, max_persistent_bytes,",
+	  "remove some with pinpool-ctl, or raise " PP_PARAMETERS
+	  "/max_persistent_bytes" },
+	{ PINPOOL_CAUSE_CGROUP, "the cgroup's memory limit",
+	  "ask for less, or raise memory.max (the container's or the job's memory limit, systemd's MemoryMax=, or memory.limit_in_bytes on cgroup v1)" },
+	{ PINPOOL_CAUSE_CGROUP_HIGH,
+	  "the cgroup's memory.high, past which it would be throttled for good,",
+	  "ask for less, or raise memory.high (systemd's MemoryHigh=)" },
+	{ PINPOOL_CAUSE_MEMORY, "the host's memory that can be pinned",
+	  "ask for less, or free some memory" },
+	{ PINPOOL_CAUSE_HUGE_PAGES, "the supply of huge pages",
+	  "reserve more in /sys/kernel/mm/hugepages/*/nr_hugepages, or allow smaller pages" },
+	{ PINPOOL_CAUSE_NODE, "the required NUMA node",
+	  "ask for less, choose another node, or only prefer this one" },
+	{ PINPOOL_CAUSE_CPUSET,
+	  "the memory of the NUMA nodes in this process's cpuset",
+	  "ask for less, or add nodes to cpuset.mems (systemd's AllowedMemoryNodes=)" },
+	{ PINPOOL_CAUSE_POLICY,
+	  "the memory of the NUMA nodes that the memory policy binds it to",
+	  "ask for less, or bind to more nodes or only prefer these (numactl --membind, --preferred)" },
+	{ PP_CAUSE_HUGETLB_CGROUP, "the cgroup's limit on huge pages",
+	  "raise hugetlb.*.max (in Kubernetes, the pod's hugepages-* limit), or allow smaller pages" },
+	{ PP_CAUSE_COMMIT_LIMIT,
+	  "the CommitLimit that vm.overcommit_memory=2 enforces",
+	  "ask for less, or raise vm.overcommit_ratio with sysctl" },
 };
 
-int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
-		     const char *fmt, ...)
+static const struct cause *find_cause(uint64_t id)
 {
-	uint64_t cause = shortage->cause;
-	char what[PP_ERROR_SIZE];
+	size_t i;
 
-	FORMAT(what, err, fmt);
-	if (cause == PINPOOL_CAUSE_NONE || cause >= PP_ARRAY_SIZE(causes))
-		return pp_fail_call(err, "%s", what);
-	return pp_fail(err, "cannot %s: %s leaves %s%s%s; %s", what,
-		       causes[cause].limit, PP_BYTES(shortage->available),
-		       shortage->limit ? " of " : "",
-		       shortage->limit ? PP_BYTES(shortage->limit) : "",
-		       causes[cause].remedy);
+	for (i = 0; i < PP_ARRAY_SIZE(causes); i++)
+		if (causes[i].id == id)
+			return &causes[i];
+	return NULL;
+}
+
+void pp_take_exact_cause(struct pinpool_ioc_grow *grow)
+{
+	if (find_cause(grow->exact_cause))
+		grow->shortage.cause = grow->exact_cause;
+}
+
+int pp_blame_shortage(int err, const struct pinpool_shortage *shortage)
+{
+	const struct cause *cause = find_cause(shortage->cause);
+
+	if (!cause)
+		return -abs(err);
+	return pp_blame(err, "%s leaves %s%s%s; %s", cause->limit,
+			PP_BYTES(shortage->available),
+			shortage->limit ? " of " : "",
+			shortage->limit ? PP_BYTES(shortage->limit) : "",
+			cause->remedy);
 }
 
 int pp_fail_join(int err, uint64_t pool)

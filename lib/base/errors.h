@@ -48,11 +48,17 @@ int pp_word_call(int err, const char *fmt, ...) PP_FAILS(2);
 #define pp_blame(...) pp_negative(pp_note_cause(__VA_ARGS__))
 int pp_note_cause(int err, const char *fmt, ...) PP_FAILS(2);
 
-/*
- * Like pp_fail_call(), but gives @shortage's cause, its figures and a remedy.
- */
-int pp_fail_shortage(int err, const struct pinpool_shortage *shortage,
-		     const char *fmt, ...) PP_FAILS(3);
+/* Causes of a shortage that only the library finds, beside enum pinpool_cause. */
+enum {
+	PP_CAUSE_HUGETLB_CGROUP = 1 << 16,
+	PP_CAUSE_COMMIT_LIMIT,
+};
+
+/* Puts the exact cause of a failed growth in its shortage, if it is a known one. */
+void pp_take_exact_cause(struct pinpool_ioc_grow *grow);
+
+/* Passes the limit in @shortage to pp_blame(), and returns the negative errno. */
+int pp_blame_shortage(int err, const struct pinpool_shortage *shortage);
 
 /* Sets the message for a back end's errno from joining or rejoining @pool. */
 int pp_fail_join(int err, uint64_t pool);

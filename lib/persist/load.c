@@ -52,7 +52,8 @@ static struct pinpool *create_pool(struct load *load, const char *resolved)
 	/*
 	 * Keep PINPOOL_PAGES_AUTO from choosing hugetlb pages, because a
 	 * private view of those would need as many again. AUTO chooses them
-	 * only for a pool that cannot grow, so max_size is set just above size.
+	 * for a pool that can grow only if ordinary memory is short, so max_size
+	 * is set just above size.
 	 */
 	opts.size = load->source.version.size;
 	opts.max_size = opts.size;

@@ -34,7 +34,7 @@ static void fail_to_map(const struct pinpool_buf *buf, size_t size)
 {
 	if (errno == ENOMEM && buf->pool->backing == PINPOOL_BACKING_HUGETLB)
 		pp_fail(ENOMEM,
-			"cannot map a private view of %s: on reserved huge pages it needs as many again; reserve more in /sys/kernel/mm/hugepages/*/nr_hugepages, or use the buffer without a view",
+			"cannot map a private view of %s: on reserved huge pages it needs as many again; reserve more in /sys/kernel/mm/hugepages/*/nr_hugepages, or do without the view (copy_on_write=False in Python)",
 			PP_BYTES(size));
 	else
 		pp_fail_call(pp_blame_mapping(size + buf->pool->page_size),

@@ -73,9 +73,9 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 	if (!err)
 		return 0;
 	if (err != -EPERM)
-		return pp_fail_shortage(err, &arg.shortage,
-					"make the pool %s persistent",
-					opener->name.shown);
+		return pp_fail_call(pp_blame_shortage(err, &arg.shortage),
+				    "make the pool %s persistent",
+				    opener->name.shown);
 
 	/*
 	 * Only the owner may make a pool persistent, but it is no error if it

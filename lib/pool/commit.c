@@ -39,8 +39,9 @@ struct growth {
 	struct pinpool_shortage shortage;
 };
 
-int pp_fail_growth(const struct pinpool *pool, uint64_t size, uint64_t target,
-		   int err, const struct pinpool_shortage *shortage)
+static int fail_growth(const struct pinpool *pool, uint64_t size,
+		       uint64_t target, int err,
+		       const struct pinpool_shortage *shortage)
 {
 	char what[160];
 	int used;
@@ -51,13 +52,14 @@ int pp_fail_growth(const struct pinpool *pool, uint64_t size, uint64_t target,
 	else
 		used = snprintf(what, sizeof(what), "commit %s",
 				PP_BYTES(target));
-	if (shortage->cause == PINPOOL_CAUSE_HUGE_PAGES)
+	if (shortage->cause == PINPOOL_CAUSE_HUGE_PAGES ||
+	    (shortage->cause && pool->backing == PINPOOL_BACKING_HUGETLB))
 		used += snprintf(what + used, sizeof(what) - used,
 				 " on pages of %s", PP_BYTES(pool->page_size));
 	if (pool->numa == PINPOOL_NUMA_REQUIRE)
 		snprintf(what + used, sizeof(what) - used, " on node %u",
 			 pool->node);
-	return pp_fail_shortage(err, shortage, "%s", what);
+	return pp_fail_headroom(pool, target - size, err, shortage, what);
 }
 
 static int call_grow(struct growth *growth, unsigned int flags,
@@ -78,12 +80,8 @@ static void describe_failure(struct growth *growth, int err)
 	struct pp_error before;
 
 	pp_error_save(&before);
-	if (growth->shortage.cause == PINPOOL_CAUSE_HUGE_PAGES)
-		pp_count_huge_pages(growth->pool,
-				    growth->target - growth->start,
-				    &growth->shortage);
-	pp_fail_growth(growth->pool, growth->start, growth->target, err,
-		       &growth->shortage);
+	fail_growth(growth->pool, growth->start, growth->target, err,
+		    &growth->shortage);
 	pp_error_save(&growth->error);
 	pp_error_restore(&before);
 }
@@ -101,6 +99,7 @@ static void work(struct growth *growth)
 	pthread_mutex_lock(&growth->lock);
 	if (err && err != -EINTR && !growth->error.err) {
 		growth->stop = true;
+		pp_take_exact_cause(&arg);
 		growth->shortage = arg.shortage;
 		describe_failure(growth, err);
 	}
@@ -247,9 +246,8 @@ static int conclude(struct growth *growth)
 		pthread_mutex_unlock(&pool->lock);
 		if (!growth->cancelled)
 			return pp_error_restore(&growth->error);
-		return pp_fail_growth(pool, growth->start, growth->target,
-				      -ECANCELED,
-				      &(struct pinpool_shortage){ 0 });
+		return fail_growth(pool, growth->start, growth->target,
+				   -ECANCELED, &(struct pinpool_shortage){ 0 });
 	}
 	growth->done = growth->target - growth->start;
 	report(growth);
@@ -272,6 +270,10 @@ int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 	*shortage = growth.shortage;
 	if (err)
 		return err;
+	err = pp_headroom_check(pool, target - size, flags & PP_GROW_SPARE,
+				shortage);
+	if (err)
+		return fail_growth(pool, size, target, err, shortage);
 	pthread_mutex_lock(&pool->lock);
 	err = pp_map_open(pool, target);
 	pthread_mutex_unlock(&pool->lock);

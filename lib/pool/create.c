@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cuda/driver.h"
+#include "base/room.h"
 #include "handle/options.h"
 #include "handle/registry.h"
 #include "pool/grow.h"
@@ -41,15 +42,25 @@ static bool worth_rounding(uint64_t size, uint64_t page)
 				      waste <= size / GIGANTIC_WASTE_DIVISOR;
 }
 
-static bool hugetlb_suffices(struct pp_conn *conn, uint64_t size, uint64_t page)
+static int required_node(const struct pinpool_opts *opts)
 {
-	uint64_t needed = pp_max(pp_round_up(size, page), page);
-	uint64_t total;
+	return opts->placement == PINPOOL_PLACE_REQUIRE ? (int)opts->node : -1;
+}
 
-	if (pp_hugetlb_free(page, &total) >= needed)
+static bool hugetlb_suffices(struct pp_conn *conn,
+			     const struct pinpool_opts *opts, uint64_t page)
+{
+	struct pp_origin origin = { .hugetlb = page,
+				    .node = required_node(opts) };
+	uint64_t needed = pp_max(pp_round_up(opts->size, page), page);
+	struct pinpool_shortage shortage = { 0 };
+
+	if (pp_hugetlb_total(page) < needed)
+		return false;
+	if (!pp_room_check(&origin, needed, &shortage))
 		return true;
-	return total >= needed && pp_await_frees(conn) &&
-	       pp_hugetlb_free(page, &total) >= needed;
+	return shortage.limit >= needed && pp_await_frees(conn) &&
+	       !pp_room_check(&origin, needed, &shortage);
 }
 
 static uint64_t default_hugetlb_size(void)
@@ -72,9 +83,36 @@ static void plan_hugetlb(struct plan *plan, struct pp_conn *conn,
 		if ((sizes & page) &&
 		    !((uintptr_t)opts->address & (page - 1)) &&
 		    (!automatic || worth_rounding(opts->size, page)) &&
-		    hugetlb_suffices(conn, opts->size, page))
+		    hugetlb_suffices(conn, opts, page))
 			plan_add(plan, PINPOOL_BACKING_HUGETLB, shift);
 	}
+}
+
+/*
+ * A pool keeps its kind of pages, and others may take the reserved ones before it
+ * has grown. So a pool that can grow gets them only if ordinary memory could not
+ * hold its max_size, and they would take it further. A gigantic page must be a
+ * small part of that, or suit the pool's first size.
+ */
+static void plan_growable(struct plan *plan, struct pp_conn *conn,
+			  const struct pinpool_opts *opts, uint64_t sizes)
+{
+	struct pp_origin ordinary = { .node = required_node(opts) };
+	uint64_t address = (uintptr_t)opts->address, page, room, wanted;
+
+	if (address)
+		sizes &= address ^ (address - 1);
+	do {
+		page = pp_best_hugetlb(sizes, ordinary.node, opts->max_size,
+				       &room);
+		wanted = pp_min(room, opts->max_size);
+		sizes &= ~page;
+	} while (page >= GIGANTIC_PAGE &&
+		 page > wanted / GIGANTIC_WASTE_DIVISOR &&
+		 !(opts->size && worth_rounding(opts->size, page)));
+	if (page && pp_room_bytes(&ordinary, wanted) < wanted &&
+	    hugetlb_suffices(conn, opts, page))
+		plan_add(plan, PINPOOL_BACKING_HUGETLB, __builtin_ctzll(page));
 }
 
 static int make_plan(struct plan *plan, struct pp_conn *conn,
@@ -106,6 +144,8 @@ static int make_plan(struct plan *plan, struct pp_conn *conn,
 		page = 1ULL << info.thp_shift;
 		if (opts->size == opts->max_size)
 			plan_hugetlb(plan, conn, opts, info.hugetlb_shifts);
+		else
+			plan_growable(plan, conn, opts, info.hugetlb_shifts);
 		if (!required && (opts->max_size <= page / 2 ||
 				  ((uintptr_t)opts->address & (page - 1))))
 			thp = false;

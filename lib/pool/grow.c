@@ -5,69 +5,21 @@
 #include "handle/registry.h"
 #include "handle/stats.h"
 #include "pool/grow.h"
-#include "pool/headroom.h"
 
-#define RACE_RETRIES 5
-
-/* Whether the memory that a growth ran out of may have gone to a rival's. */
-static bool lost_a_race(struct pinpool *pool, uint64_t bytes,
-			const struct pinpool_shortage *shortage)
-{
-	struct pinpool_ioc_info info;
-	uint64_t total;
-
-	if (pool->backing == PINPOOL_BACKING_HUGETLB)
-		return pp_hugetlb_free(pool->page_size, &total) >= bytes;
-	return shortage->cause != PINPOOL_CAUSE_HUGE_PAGES &&
-	       !pp_conn_info(pool->conn, &info) && info.free_bytes >= bytes;
-}
-
+/* The back ends settle races among growers themselves. */
 static int grow_from(struct pinpool *pool, uint64_t size, uint64_t target,
 		     unsigned int flags)
 {
-	bool spare = flags & PP_GROW_SPARE;
-	uint64_t bytes = target - size;
-	unsigned int retries = 0;
-	bool swept = false;
+	struct pinpool_shortage shortage;
+	int err = pp_pool_commit(pool, size, target, flags, &shortage);
 
-	for (;;) {
-		struct pinpool_shortage shortage;
-		uint64_t began = pp_now();
-		bool tried;
-		int err;
-
-		pp_headroom(pool, &shortage);
-		tried = shortage.available / (spare ? 2 : 1) >= bytes;
-		if (tried)
-			err = pp_pool_commit(pool, size, target, flags,
-					     &shortage);
-		else
-			err = pp_fail_growth(pool, size, target, -ENOMEM,
-					     &shortage);
-		if (spare || (err != -ENOMEM && err != -EDQUOT))
-			return err;
-
-		if (!swept) {
-			bool left = pp_sweep();
-
-			swept = true;
-			/* The module has waited for frees before it refused. */
-			if ((!tried && pp_await_frees(pool->conn)) || left)
-				continue;
-		}
-		/* The module settles races itself. */
-		if (!tried || pp_pool_on_module(pool) ||
-		    retries++ == RACE_RETRIES)
-			return err;
-		/*
-		 * Rivals that each took a part have all given it back. They
-		 * return at different times, so the first gets it all.
-		 */
-		pp_sleep_until(pp_now() +
-			       began % (retries * (pp_now() - began) + 1));
-		if (!lost_a_race(pool, bytes, &shortage))
-			return err;
-	}
+	if ((flags & PP_GROW_SPARE) || (err != -ENOMEM && err != -EDQUOT) ||
+	    (shortage.limit && target - size > shortage.limit))
+		return err;
+	/* This process may be all that keeps some pool that it no longer uses. */
+	if (pp_sweep())
+		err = pp_pool_commit(pool, size, target, flags, &shortage);
+	return err;
 }
 
 int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags)

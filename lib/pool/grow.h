@@ -41,9 +41,6 @@ int pp_pool_shrink(struct pinpool *pool, uint64_t size);
 int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 		   unsigned int flags, struct pinpool_shortage *shortage);
 
-int pp_fail_growth(const struct pinpool *pool, uint64_t size, uint64_t target,
-		   int err, const struct pinpool_shortage *shortage);
-
 struct pp_cpus {
 	bool chosen;
 	cpu_set_t mask[PP_CPUS_MAX / CPU_SETSIZE];

@@ -1,85 +1,100 @@
 // SPDX-License-Identifier: MIT
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/cgroup.h"
+#include "base/room.h"
 #include "pool/headroom.h"
-
-/* A node keeps about this part of its memory free for the kernel. */
-#define NODE_RESERVE_DIVISOR 64
 
 #define FREES_PATIENCE (60 * PP_NS_PER_S)
 #define FREES_INTERVAL (2 * PP_NS_PER_MS)
 
-static uint64_t hugetlb_bytes(uint64_t page_size, const char *kind)
-{
-	uint64_t pages = 0;
+static atomic_bool module_checks_room;
 
-	pp_read_number(&pages,
-		       "/sys/kernel/mm/hugepages/hugepages-%" PRIu64
-		       "kB/%s_hugepages",
-		       page_size >> 10, kind);
-	return pp_min(pages, PINPOOL_SIZE_MAX / page_size) * page_size;
+static struct pp_origin origin_of(const struct pinpool *pool)
+{
+	bool hugetlb = pool->backing == PINPOOL_BACKING_HUGETLB;
+
+	return (struct pp_origin){
+		.hugetlb = hugetlb ? pool->page_size : 0,
+		.node = pool->numa == PINPOOL_NUMA_REQUIRE ? (int)pool->node :
+							     -1,
+		.address = pool->base,
+	};
 }
 
-uint64_t pp_hugetlb_free(uint64_t page_size, uint64_t *total)
+/* The first release of the module does not, and may be loaded until a reboot. */
+static bool backend_checks_room(const struct pinpool *pool)
 {
-	uint64_t overcommit = hugetlb_bytes(page_size, "nr_overcommit");
+	struct pinpool_ioc_info info = { .size = sizeof(info) };
 
-	*total = hugetlb_bytes(page_size, "nr") + overcommit;
-	if (!*total)
+	if (!pp_pool_on_module(pool))
+		return true;
+	if (!module_checks_room &&
+	    !pp_conn_call(pool->conn, PINPOOL_IOC_INFO, &info))
+		module_checks_room = info.features & PINPOOL_FEATURE_ROOM;
+	return module_checks_room;
+}
+
+int pp_headroom_check(const struct pinpool *pool, uint64_t bytes, bool spare,
+		      struct pinpool_shortage *shortage)
+{
+	struct pp_origin origin = origin_of(pool);
+	int err;
+
+	/* Whatever the error, the caller then asks for only what it needs. */
+	if (spare)
+		return pp_room_check(&origin, 2 * bytes, shortage) ? -ENOMEM :
+								     0;
+	if (backend_checks_room(pool))
 		return 0;
-	return pp_excess(hugetlb_bytes(page_size, "free"),
-			 hugetlb_bytes(page_size, "resv")) +
-	       pp_excess(overcommit, hugetlb_bytes(page_size, "surplus"));
+	err = pp_room_check(&origin, bytes, shortage);
+	if (err != -ENOMEM || bytes > shortage->limit)
+		return err;
+	pp_await_frees(pool->conn);
+	*shortage = (struct pinpool_shortage){ 0 };
+	return pp_room_check(&origin, bytes, shortage);
 }
 
-void pp_count_huge_pages(const struct pinpool *pool, uint64_t bytes,
-			 struct pinpool_shortage *shortage)
+uint64_t pp_best_hugetlb(uint64_t sizes, int node, uint64_t enough,
+			 uint64_t *room)
 {
-	uint64_t available, total;
+	uint64_t best = 0, bytes;
 
-	if (pool->backing != PINPOOL_BACKING_HUGETLB)
-		return;
-	/* If it has enough, a cgroup or a node is what ran out of them. */
-	available = pp_hugetlb_free(pool->page_size, &total);
-	if (available < bytes) {
-		shortage->available = available;
-		shortage->limit = total;
+	for (*room = 0; sizes && *room < enough; sizes &= sizes - 1) {
+		struct pp_origin origin = { .hugetlb = sizes & -sizes,
+					    .node = node };
+
+		if (!pp_hugetlb_total(origin.hugetlb))
+			continue;
+		bytes = pp_room_bytes(&origin, UINT64_MAX);
+		if (bytes > *room) {
+			best = origin.hugetlb;
+			*room = bytes;
+		}
 	}
+	return best;
 }
 
-static uint64_t node_headroom(unsigned int node, uint64_t *total)
+int pp_fail_headroom(const struct pinpool *pool, uint64_t bytes, int err,
+		     const struct pinpool_shortage *shortage, const char *what)
 {
-	char text[4096];
-	uint64_t room;
+	struct pp_origin origin = origin_of(pool);
+	struct pinpool_shortage exact = *shortage;
+	uint64_t page = 0, room = 0;
 
-	if (pp_read_text(text, sizeof(text),
-			 "/sys/devices/system/node/node%u/meminfo", node) < 0)
-		return UINT64_MAX;
-	*total = pp_text_field(text, "MemTotal:") * PP_KIB;
-	room = pp_text_field(text, "MemFree:") +
-	       pp_text_field(text, "Active(file):") +
-	       pp_text_field(text, "Inactive(file):");
-	return pp_excess(room * PP_KIB, *total / NODE_RESERVE_DIVISOR);
-}
+	/* The kernel refused a page, and did not say which limit was met. */
+	if (exact.cause && !exact.limit && err == -ENOMEM)
+		pp_room_check(&origin, bytes, &exact);
+	if (exact.cause && err == -ENOMEM && !origin.hugetlb)
+		page = pp_best_hugetlb(pp_hugetlb_sizes(), origin.node, bytes,
+				       &room);
 
-void pp_headroom(const struct pinpool *pool, struct pinpool_shortage *room)
-{
-	uint64_t available, limit = 0;
-
-	*room = (struct pinpool_shortage){ .available = UINT64_MAX };
-	if (pool->backing == PINPOOL_BACKING_HUGETLB)
-		return;
-	room->cause = PINPOOL_CAUSE_CGROUP;
-	room->available = pp_cgroup_headroom(&limit);
-	room->limit = limit;
-	if (pool->numa != PINPOOL_NUMA_REQUIRE)
-		return;
-	available = node_headroom(pool->node, &limit);
-	if (available < room->available)
-		*room = (struct pinpool_shortage){ PINPOOL_CAUSE_NODE,
-						   available, limit };
+	err = pp_fail_call(pp_blame_shortage(err, &exact), "%s", what);
+	if (!page || room + exact.available < bytes)
+		return err;
+	return pp_fail(
+		err,
+		"%s; %s of reserved huge pages of %s is free, so make the pool on those (that size as pages= in Python, or PINPOOL_PAGES_HUGETLB and page_size in C), or lower /sys/kernel/mm/hugepages/*/nr_hugepages",
+		pinpool_last_error(), PP_BYTES(room), PP_BYTES(page));
 }
 
 static bool is_freeing(struct pp_conn *conn)

@@ -2,36 +2,26 @@
 /* Putting a pool's pages on the nodes that it asks for. */
 #include <limits.h>
 #include <linux/mempolicy.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/nodes.h"
 #include "pool/grow.h"
 
 #define LONG_BITS (CHAR_BIT * sizeof(long))
 
-/* Those of the node's CPUs that the caller may use, from a list like "0-3,8". */
+/* Those of the node's CPUs that the caller may use. */
 static void choose_cpus(unsigned int node, struct pp_cpus *cpus)
 {
 	const size_t size = sizeof(cpus->mask);
 	struct pp_cpus allowed;
-	char text[4096], *at = text;
+	char text[4096];
 
-	CPU_ZERO_S(size, cpus->mask);
 	if (sched_getaffinity(0, size, allowed.mask))
 		return;
-	pp_read_text(text, sizeof(text),
-		     "/sys/devices/system/node/node%u/cpulist", node);
-	while (*at >= '0' && *at <= '9') {
-		unsigned long cpu = strtoul(at, &at, 10);
-		unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) :
-						  cpu;
-
-		for (; cpu <= last && cpu < PP_CPUS_MAX; cpu++)
-			if (CPU_ISSET_S(cpu, size, allowed.mask))
-				CPU_SET_S(cpu, size, cpus->mask);
-		at += *at == ',';
-	}
+	pp_read_text(text, sizeof(text), PP_NODE_DIR "/node%u/cpulist", node);
+	pp_parse_list(text, cpus->mask, size);
+	CPU_AND_S(size, cpus->mask, cpus->mask, allowed.mask);
 	cpus->chosen = CPU_COUNT_S(size, cpus->mask);
 }
 

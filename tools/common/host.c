@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/room.h"
+
 const char *read_line(char line[LINE_MAX_SIZE], const char *path)
 {
 	pp_read_text(line, LINE_MAX_SIZE, "%s", path);
@@ -89,17 +91,10 @@ bool has_capability(unsigned int capability)
 
 struct hugetlb hugetlb_of(uint64_t page_size)
 {
-	uint64_t kib = page_size / PP_KIB, all = 0, unused = 0, promised = 0;
-	struct hugetlb pages = {
-		.exists = pp_read_number(&all, HUGETLB_DIR "/nr_hugepages",
-					 kib),
+	return (struct hugetlb){
+		.exists = pp_hugetlb_sizes() & page_size,
+		.reserved = pp_hugetlb_bytes(page_size, "nr"),
+		.spare = pp_excess(pp_hugetlb_bytes(page_size, "free"),
+				   pp_hugetlb_bytes(page_size, "resv")),
 	};
-
-	if (pages.exists) {
-		pp_read_number(&unused, HUGETLB_DIR "/free_hugepages", kib);
-		pp_read_number(&promised, HUGETLB_DIR "/resv_hugepages", kib);
-	}
-	pages.reserved = all * page_size;
-	pages.spare = pp_excess(unused, promised) * page_size;
-	return pages;
 }

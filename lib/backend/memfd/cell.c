@@ -30,7 +30,7 @@ static int extend(struct pp_control *ctl, int fd)
 {
 	uint64_t length = (uint64_t)ctl->cells_backed * PP_CELL_SIZE;
 	uint64_t more = pp_round_up(length / 4, getpagesize());
-	struct pinpool_shortage room;
+	struct pinpool_shortage shortage;
 	int err;
 
 	more = pp_min(pp_min(more, EXTEND_MAX), PP_CONTROL_MAX - length);
@@ -39,11 +39,9 @@ static int extend(struct pp_control *ctl, int fd)
 			PP_CONTROL_MAX,
 			"bytes of tables for a pool's buffers, references and tickets",
 			"release some, or use several pools");
-	if (length >= CHECKED_FROM) {
-		pp_host_room(-1, &room);
-		if (room.available < more)
-			return -ENOMEM;
-	}
+	if (length >= CHECKED_FROM &&
+	    pp_room_check(PP_ORDINARY, more, &shortage) == -ENOMEM)
+		return pp_blame_shortage(ENOMEM, &shortage);
 	err = pp_file_resize(fd, length + more);
 	if (err)
 		return err;

@@ -16,15 +16,11 @@
 #define CHUNK_MAX (32 * PP_MIB)
 #define CHUNKS_LEFT 16
 
-/* Others allocate meanwhile, so the room left is read again this often. */
-#define RECHECK (64 * PP_MIB)
-
 /* Guarded by the mutex in struct pp_self. */
 struct pp_growth {
 	char *base;
 	uint64_t start, target;
 	uint64_t cursor;
-	uint64_t checked; /* the cursor, when the room was last read */
 	uint64_t huge_bytes;
 	struct worker *workers; /* those that have a chunk */
 	unsigned int users; /* the threads that have yet to read the result */
@@ -33,6 +29,7 @@ struct pp_growth {
 	bool locked;
 	int err;
 	struct pinpool_shortage shortage;
+	struct pp_grant grant; /* has a lock of its own */
 };
 
 struct worker {
@@ -82,6 +79,7 @@ static void fail(struct pp_growth *growth, int err,
 		return;
 	growth->err = err;
 	growth->shortage = *shortage;
+	growth->grant.cancelled = true;
 }
 
 /* Drops the process's mutex meanwhile, so that the growth can be cancelled. */
@@ -97,7 +95,8 @@ static void begin(struct pp_memfd *m, struct pp_growth *growth)
 	if (err)
 		start = growth->target;
 	else if (start < growth->target)
-		err = pp_pages_reserve(m, start, growth->target, &shortage);
+		err = pp_pages_reserve(m, &growth->grant, growth->base, start,
+				       growth->target, &shortage);
 	/* This locks each page as it comes, or says at once that it may not. */
 	if (!err && start < growth->target)
 		locked = !mlock2(growth->base + start, growth->target - start,
@@ -107,7 +106,6 @@ static void begin(struct pp_memfd *m, struct pp_growth *growth)
 	fail(growth, err, &shortage);
 	growth->start = start;
 	growth->cursor = start;
-	growth->checked = start;
 	growth->locked = locked;
 	growth->started = true;
 	pthread_cond_broadcast(&m->self->progress);
@@ -144,19 +142,16 @@ static void commit_chunk(struct pp_memfd *m, struct pp_growth *growth)
 	uint64_t length = chunk_length(m->ctl, target - start);
 	struct worker worker = { growth->workers, start };
 	uint64_t end = pp_min(start + length, target);
-	bool recheck = start >= growth->checked + RECHECK;
 	struct pinpool_shortage shortage = { 0 };
-	int64_t huge = 0;
+	int64_t huge;
 
-	if (recheck)
-		growth->checked = start;
 	growth->cursor = end;
+	growth->grant.unassigned = target - end;
 	growth->workers = &worker;
 	pthread_mutex_unlock(&m->self->mutex);
-	if (recheck)
-		huge = pp_pages_check(m, target - start, &shortage);
-	if (!huge)
-		huge = pp_pages_commit(m, growth->base, start, end, &shortage);
+	huge = pp_pages_commit(m, &growth->grant, growth->base, start, end,
+			       &shortage);
+	pp_grant_spend(&growth->grant, end - start);
 	pthread_mutex_lock(&m->self->mutex);
 
 	if (huge < 0)
@@ -218,6 +213,7 @@ static void take_part(struct pp_memfd *m, struct pp_growth *growth)
 	while (!growth->err && growth->cursor < growth->target)
 		commit_chunk(m, growth);
 	if (!growth->workers && !growth->ended) {
+		pp_grant_end(&growth->grant);
 		if (growth->start < growth->target)
 			growth->err = conclude(m, growth);
 		growth->ended = true;

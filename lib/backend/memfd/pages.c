@@ -51,44 +51,36 @@ static int required_node(const struct pp_control *ctl)
 							-1;
 }
 
+/* The caller of the back end finds the figures, once the pages are given back. */
 static int out_of_pages(const struct pp_control *ctl,
 			struct pinpool_shortage *shortage)
 {
-	if (is_hugetlb(ctl))
-		pp_host_hugetlb_room(ctl->made.page_shift, required_node(ctl),
-				     shortage);
-	else
-		pp_host_room(required_node(ctl), shortage);
-	return -ENOMEM;
-}
-
-/* Whether @bytes more of the pool's pages would be safe from the OOM killer. */
-int pp_pages_check(struct pp_memfd *m, uint64_t bytes,
-		   struct pinpool_shortage *shortage)
-{
-	struct pinpool_shortage room;
-
-	if (is_hugetlb(m->ctl))
-		return 0;
-	pp_host_room(required_node(m->ctl), &room);
-	if (room.available >= bytes)
-		return 0;
-	*shortage = room;
+	*shortage = (struct pinpool_shortage){
+		.cause = is_hugetlb(ctl) ? PINPOOL_CAUSE_HUGE_PAGES :
+					   PINPOOL_CAUSE_MEMORY,
+	};
 	return -ENOMEM;
 }
 
 /*
- * Lengthens the file to @end. For hugetlb it also sets the pages aside, all or
- * none, so that of two growths that race for the last ones neither gets half:
- * a shared mapping reserves for the file, which keeps that until it is cut.
+ * Begins @grant, and lengthens the file to @end. For hugetlb it also sets the
+ * pages aside, all or none, so that of two growths that race for the last ones
+ * neither gets half: a shared mapping reserves for the file, which keeps that
+ * until it is cut.
  */
-int pp_pages_reserve(struct pp_memfd *m, uint64_t start, uint64_t end,
+int pp_pages_reserve(struct pp_memfd *m, struct pp_grant *grant, char *base,
+		     uint64_t start, uint64_t end,
 		     struct pinpool_shortage *shortage)
 {
+	const struct pp_origin origin = {
+		.hugetlb = is_hugetlb(m->ctl) ? pp_page_size(m->ctl) : 0,
+		.node = required_node(m->ctl),
+		.address = base + start,
+	};
 	void *map;
 	int err;
 
-	err = pp_pages_check(m, end - start, shortage);
+	err = pp_grant_begin(grant, &origin, end - start, shortage);
 	if (!err)
 		err = pp_file_resize(m->data_fd, end);
 	if (err || !is_hugetlb(m->ctl))
@@ -141,17 +133,20 @@ static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
  * A collapse needs one page to start from. Writing that through the file
  * leaves no page table for the collapse to take down again.
  */
-static bool collapse(struct pp_memfd *m, char *base, uint64_t start,
-		     uint64_t end)
+static bool seed(struct pp_memfd *m, uint64_t start, uint64_t end)
 {
-	uint64_t at;
+	for (; start < end; start += pp_page_size(m->ctl))
+		if (pwrite(m->data_fd, "", 1, (off_t)start) != 1)
+			return false;
+	return true;
+}
+
+static bool collapse(char *start, uint64_t length)
+{
 	int tries;
 
-	for (at = start; at < end; at += pp_page_size(m->ctl))
-		if (pwrite(m->data_fd, "", 1, (off_t)at) != 1)
-			return false;
 	for (tries = 0; tries < COLLAPSE_TRIES; tries++) {
-		if (!madvise(base + start, end - start, MADV_COLLAPSE))
+		if (!madvise(start, length, MADV_COLLAPSE))
 			return true;
 		if (errno != EAGAIN)
 			break;
@@ -159,18 +154,27 @@ static bool collapse(struct pp_memfd *m, char *base, uint64_t start,
 	return false;
 }
 
-static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
-			  uint64_t end, struct pinpool_shortage *shortage)
+static int64_t commit_thp(struct pp_memfd *m, struct pp_grant *grant,
+			  char *base, uint64_t start, uint64_t end,
+			  struct pinpool_shortage *shortage)
 {
 	uint64_t page = pp_page_size(m->ctl), huge = 0;
+	int err;
 
 	/* Each call drains every CPU's page lists, so try all in one. */
-	if (!pp_host()->thp_on_fault && collapse(m, base, start, end))
+	if (!pp_host()->thp_on_fault && seed(m, start, end) &&
+	    !pp_grant_check(grant, end - start, shortage) &&
+	    collapse(base + start, end - start))
 		return (int64_t)(end - start);
 	for (; start < end; start += page) {
+		/* The failed call may have made any number of the later pages. */
+		err = pp_grant_check(grant, page, shortage);
+		if (err)
+			return err;
 		/* Linux 6.1 can fail a collapse that has made the page. */
 		if ((pp_host()->thp_on_fault && fault_huge(m, base, start)) ||
-		    collapse(m, base, start, start + page) ||
+		    (seed(m, start, start + page) &&
+		     collapse(base + start, page)) ||
 		    fault_huge(m, base, start)) {
 			huge += page;
 		} else if (m->ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES) {
@@ -187,11 +191,16 @@ static int64_t commit_thp(struct pp_memfd *m, char *base, uint64_t start,
  * Allocates whole pages of the pool, zeroed, and maps them at @base. Returns
  * how many of those bytes are on huge pages.
  */
-int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
-			uint64_t end, struct pinpool_shortage *shortage)
+int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
+			uint64_t start, uint64_t end,
+			struct pinpool_shortage *shortage)
 {
+	int err = pp_grant_check(grant, end - start, shortage);
+
+	if (err)
+		return err;
 	if (m->ctl->made.backing == PINPOOL_BACKING_THP)
-		return commit_thp(m, base, start, end, shortage);
+		return commit_thp(m, grant, base, start, end, shortage);
 	if (!populate(m, base, start, end - start))
 		return out_of_pages(m->ctl, shortage);
 	return is_hugetlb(m->ctl) ? (int64_t)(end - start) : 0;

@@ -3,6 +3,7 @@
 #ifndef PP_MEMFD_PAGES_H
 #define PP_MEMFD_PAGES_H
 
+#include "backend/memfd/grant.h"
 #include "backend/memfd/state.h"
 
 /* Newer than some C libraries. */
@@ -17,12 +18,12 @@
 int pp_file_resize(int fd, uint64_t length);
 void pp_pages_cut(struct pp_memfd *m, uint64_t size);
 void pp_growth_discard(struct pp_memfd *m);
-int pp_pages_check(struct pp_memfd *m, uint64_t bytes,
-		   struct pinpool_shortage *shortage);
-int pp_pages_reserve(struct pp_memfd *m, uint64_t start, uint64_t end,
+int pp_pages_reserve(struct pp_memfd *m, struct pp_grant *grant, char *base,
+		     uint64_t start, uint64_t end,
 		     struct pinpool_shortage *shortage);
-int64_t pp_pages_commit(struct pp_memfd *m, char *base, uint64_t start,
-			uint64_t end, struct pinpool_shortage *shortage);
+int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
+			uint64_t start, uint64_t end,
+			struct pinpool_shortage *shortage);
 int pp_pages_check_node(struct pp_memfd *m, uint64_t start, uint64_t end,
 			struct pinpool_shortage *shortage);
 
@@ -40,9 +41,6 @@ struct pp_host {
 };
 
 const struct pp_host *pp_host(void);
-void pp_host_hugetlb_room(unsigned int shift, int node,
-			  struct pinpool_shortage *room);
 bool pp_host_has_node(unsigned int node);
-void pp_host_room(int node, struct pinpool_shortage *room);
 
 #endif /* PP_MEMFD_PAGES_H */
