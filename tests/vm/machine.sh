@@ -33,6 +33,7 @@ describe_machine() {
 	append+=" nowatchdog no_timer_check tsc=reliable"
 	append+=" rcupdate.rcu_cpu_stall_timeout=300"
 	((mib < 6144)) || append+=" hugepagesz=1G hugepages=1"
+	[ -z "$movable" ] || append+=" movablecore=$movable"
 	# Under all its checks, ACPI takes minutes to route the interrupts.
 	[ "$kernel" != debug ] || append+=" pci=noacpi"
 
