@@ -271,7 +271,7 @@ int pp_stream_find(struct pp_stream *stream, void *handle,
 		return pp_cuda_fail(result, "find the GPU of stream %p",
 				    handle);
 	if (!stream->context)
-		return pp_cuda_primary(cuda_device, &stream->context);
+		return pp_cuda_home(cuda_device, &stream->context);
 	return 0;
 }
 

@@ -43,7 +43,7 @@ struct pp_stream {
 
 /*
  * Fills in @stream for the caller's @handle. A default stream belongs to the
- * thread's current context or, if there is none, to the GPU @cuda_device.
+ * thread's current context or, if there is none, to that of pp_cuda_home().
  */
 int pp_stream_find(struct pp_stream *stream, void *handle,
 		   unsigned int cuda_device);

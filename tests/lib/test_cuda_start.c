@@ -247,6 +247,7 @@ static void work_on_gpu_1(struct child *parent, void *make_current)
 
 static void register_with_no_current_gpu(struct child *parent, void *arg)
 {
+	struct pinpool_buf *buf;
 	unsigned int flags;
 	int active;
 
@@ -256,7 +257,9 @@ static void register_with_no_current_gpu(struct child *parent, void *arg)
 	assert_cu(cu.Init(0));
 	use_gpu(1);
 	assert_cu(cu.CtxSetCurrent(NULL));
-	assert_non_null(pinpool_alloc_big(4096, OPTS(.flags = PINPOOL_CUDA)));
+	buf = pinpool_alloc_big(4096, OPTS(.flags = PINPOOL_CUDA));
+	assert_non_null(buf);
+	assert_int_equal(pinpool_release_after(buf, NULL), 0);
 	assert_cu(cu.DevicePrimaryCtxGetState(0, &flags, &active));
 	assert_false(active);
 }
