@@ -110,6 +110,16 @@ void pinpool_holds_drop(struct pinpool_member *member)
 	}
 }
 
+static bool may_wait(const struct pinpool_call *call)
+{
+	const struct pinpool_ioc_alloc *arg = &call->arg.alloc;
+
+	if (arg->flags & PINPOOL_ALLOC_AT_MAX)
+		return arg->deadline &&
+		       call->pool->space.size == call->pool->max_size;
+	return arg->deadline;
+}
+
 static int place(struct pinpool_call *call, struct pinpool_buffer *buffer)
 {
 	const struct pinpool_ioc_alloc *arg = &call->arg.alloc;
@@ -124,7 +134,10 @@ static int place(struct pinpool_call *call, struct pinpool_buffer *buffer)
 			return -ENOBUFS;
 		ret = pinpool_range_alloc(&pool->space, &buffer->range, size,
 					  align);
-		if (!ret || !arg->deadline)
+		if (ret && pinpool_segments_merge(pool, size, align))
+			ret = pinpool_range_alloc(&pool->space, &buffer->range,
+						  size, align);
+		if (!ret || !may_wait(call))
 			break;
 		ret = pinpool_wait(call, &pool->space_wait, arg->deadline);
 	} while (!ret);
@@ -154,6 +167,7 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 	buffer->node.id = ++pool->last_id;
 	buffer->length = arg->length;
 	buffer->refs = 0;
+	arg->layout = pool->layout;
 	ret = pinpool_hold_and_reply(call, buffer, &arg->extent);
 	if (ret)
 		goto err_range;
@@ -177,6 +191,7 @@ int pinpool_ioctl_hold(struct pinpool_call *call)
 			      struct pinpool_buffer);
 	if (!buffer)
 		return -ESTALE;
+	arg->layout = call->pool->layout;
 	return pinpool_hold_and_reply(call, buffer, &arg->extent);
 }
 
@@ -222,6 +237,7 @@ int pinpool_ioctl_resize(struct pinpool_call *call)
 	if (arg->length < old && (buffer->refs > 1 || hold->count > 1))
 		return -EBUSY;
 
+	arg->layout = pool->layout;
 	if (arg->length) {
 		ret = set_length(pool, buffer, arg->length);
 		if (ret)

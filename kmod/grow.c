@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Growing and shrinking a pool.
+ * Growing a pool.
  *
  * The first thread to ask for a target size is the leader. It charges the
  * limits, sets room aside, and finally publishes the new segment or rolls the
@@ -8,11 +8,8 @@
  * help it. They all take chunks to pin from one shared cursor.
  */
 
-#include <linux/file.h>
-#include <linux/fs.h>
-#include <linux/pagemap.h>
+#include <linux/mm.h>
 
-#include "compat.h"
 #include "pinpool.h"
 #include "trace.h"
 
@@ -49,40 +46,6 @@ struct busy_chunk {
 	struct list_head link;
 	u64 start;
 };
-
-static void sleep_unlocked(struct pinpool_pool *pool, int state)
-{
-	DEFINE_WAIT(wait);
-
-	prepare_to_wait(&pool->resize_wait, &wait, state);
-	mutex_unlock(&pool->lock);
-	schedule();
-	finish_wait(&pool->resize_wait, &wait);
-	pinpool_pool_lock(pool);
-}
-
-static int wait_for_change(struct pinpool_call *call)
-{
-	sleep_unlocked(call->pool, TASK_KILLABLE);
-	if (fatal_signal_pending(current))
-		return -EINTR;
-	return call->member->live ? 0 : -ENOTCONN;
-}
-
-static void end_resize(struct pinpool_pool *pool)
-{
-	pool->resizing = false;
-	wake_up_all(&pool->resize_wait);
-}
-
-/* Unpins and frees the pages past @size. Drops and retakes pool->lock. */
-static void give_back(struct pinpool_pool *pool, u64 size)
-{
-	mutex_unlock(&pool->lock);
-	pinpool_unpin(pool, size);
-	pinpool_backing_resize(pool, size, size);
-	pinpool_pool_lock(pool);
-}
 
 static void fail_growth(struct pinpool_growth *growth, int error,
 			const struct pinpool_shortage *shortage)
@@ -178,9 +141,9 @@ static void commit_pages(struct pinpool_call *call,
 	 * signal, and is then brief, because the signal stops the helpers too.
 	 */
 	while (!list_empty(&growth->busy))
-		sleep_unlocked(pool, fatal_signal_pending(current) ?
-					     TASK_UNINTERRUPTIBLE :
-					     TASK_KILLABLE);
+		pinpool_resize_sleep(pool, fatal_signal_pending(current) ?
+						   TASK_UNINTERRUPTIBLE :
+						   TASK_KILLABLE);
 	growth->open = false;
 
 	mutex_unlock(&pool->lock);
@@ -189,7 +152,7 @@ static void commit_pages(struct pinpool_call *call,
 }
 
 static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
-		   struct pinpool_segment *segment)
+		   struct pinpool_payment *payment)
 {
 	struct pinpool_pool *pool = call->pool;
 	u64 start = pool->space.size, bytes = growth->target - start;
@@ -202,9 +165,9 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 	growth->cursor = start;
 	growth->pinned = 0;
 
-	segment->account = pinpool_charge(pool, &bound);
-	if (IS_ERR(segment->account)) {
-		refuse_growth(growth, PTR_ERR(segment->account), &bound);
+	payment->account = pinpool_charge(pool, &bound);
+	if (IS_ERR(payment->account)) {
+		refuse_growth(growth, PTR_ERR(payment->account), &bound);
 		return growth->error;
 	}
 
@@ -213,33 +176,50 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 		if (growth->shortage.cause)
 			growth->shortage.available += growth->pinned;
 		growth->cursor = start;
-		give_back(pool, start);
-		pinpool_refund(pool, segment->account, bytes);
+		pinpool_give_back(pool, start);
+		pinpool_refund(pool, payment->account, bytes);
 		return growth->error;
 	}
 
-	pinpool_index_add(&pool->segments, &segment->node, start);
-	pinpool_space_extend(&pool->space, &segment->span, growth->target);
-	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
-	wake_up_all(&pool->space_wait);
 	return 0;
+}
+
+/* Hands the new pages to the allocator. Takes over @segment and @payment. */
+static void publish(struct pinpool_pool *pool, struct pinpool_segment *segment,
+		    struct pinpool_payment *payment, u64 end)
+{
+	struct list_head *payments = &pool->payments;
+
+	payment->start = pool->space.size;
+	if (!list_empty(payments) &&
+	    list_last_entry(payments, struct pinpool_payment, link)->account ==
+		    payment->account)
+		kfree(payment);
+	else
+		list_add_tail(&payment->link, payments);
+	pinpool_segments_add(pool, segment, end);
+	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
+	pinpool_pool_schedule_trim(pool);
+	wake_up_all(&pool->space_wait);
 }
 
 static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 {
 	struct pinpool_pool *pool = call->pool;
 	struct pinpool_segment *segment;
+	struct pinpool_payment *payment;
 	struct pinpool_race race;
+	int ret = -ENOMEM;
 	bool again;
-	int ret;
 
 	segment = kzalloc(sizeof(*segment), PINPOOL_GFP);
-	if (!segment)
-		return -ENOMEM;
+	payment = kzalloc(sizeof(*payment), PINPOOL_GFP);
+	if (!segment || !payment)
+		goto err_free;
 
 	pinpool_race_enter(&race);
 	do {
-		ret = attempt(call, growth, segment);
+		ret = attempt(call, growth, payment);
 		pinpool_race_leave();
 		if (!growth->shortage.cause || growth->hopeless)
 			break;
@@ -250,7 +230,13 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 	} while (again);
 
 	if (ret)
-		kfree(segment);
+		goto err_free;
+	publish(pool, segment, payment, growth->target);
+	return 0;
+
+err_free:
+	kfree(payment);
+	kfree(segment);
 	return ret;
 }
 
@@ -290,7 +276,7 @@ static int start_growth(struct pinpool_call *call, struct grower *leader)
 	growth->error = lead(call, growth);
 	growth->done = true;
 	pool->growth = NULL;
-	end_resize(pool);
+	pinpool_resize_end(pool);
 
 	trace_pinpool_grow(pool, start, growth->target, growth->error,
 			   growth->shortage.cause);
@@ -304,7 +290,7 @@ static int help_growth(struct pinpool_call *call, struct pinpool_growth *growth)
 	growth->threads++;
 	while (!ret && !growth->done) {
 		take_chunks(call, growth);
-		ret = wait_for_change(call);
+		ret = pinpool_resize_wait(call);
 	}
 	return leave_growth(call, growth, ret ?: growth->error);
 }
@@ -324,7 +310,7 @@ static int grow(struct pinpool_call *call, struct grower *grower)
 		if (growth && growth->member == call->member &&
 		    growth->target == grower->target)
 			return help_growth(call, growth);
-		ret = wait_for_change(call);
+		ret = pinpool_resize_wait(call);
 		if (ret)
 			return ret;
 	}
@@ -424,105 +410,4 @@ void pinpool_growth_progress(const struct pinpool_pool *pool,
 		rec->growth_done = pool->space.size;
 	else
 		rec->growth_done = lowest ? lowest->start : growth->cursor;
-}
-
-/* Takes the space past @size away from the allocator. */
-static void trim_space(struct pinpool_pool *pool, u64 size)
-{
-	struct pinpool_segment *segment;
-
-	segment = pinpool_last(&pool->segments, struct pinpool_segment);
-	while (pool->space.size > size) {
-		pinpool_space_trim(&pool->space, &segment->span,
-				   max(size, segment->node.id));
-		segment = pinpool_entry(rb_prev(&segment->node.rb),
-					struct pinpool_segment);
-	}
-}
-
-/*
- * Refunds the bytes that trim_space() removed, and frees the segments that are
- * now empty. @end is the pool's size before the trim.
- */
-static void refund_segments(struct pinpool_pool *pool, u64 end)
-{
-	struct pinpool_segment *segment;
-	u64 start;
-
-	for (; end > pool->space.size; end = start) {
-		segment = pinpool_last(&pool->segments, struct pinpool_segment);
-		start = segment->span.end;
-		pinpool_refund(pool, segment->account, end - start);
-		if (start == segment->node.id) {
-			pinpool_index_del(&pool->segments, &segment->node);
-			kfree(segment);
-		}
-	}
-	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
-	pinpool_race_note_free();
-}
-
-int pinpool_ioctl_shrink(struct pinpool_call *call)
-{
-	struct pinpool_pool *pool = call->pool;
-	u64 target = min(call->arg.shrink.target, pool->max_size), size;
-	int ret;
-
-	target = ALIGN(target, BIT_ULL(pool->page_shift));
-	while (pool->members.count == 1 && pool->resizing) {
-		ret = wait_for_change(call);
-		if (ret)
-			return ret;
-	}
-
-	size = pool->space.size;
-	if (target >= size)
-		return 0;
-	/* Another member's GPU would go on using the freed pages. */
-	if (pool->members.count > 1 || pinpool_space_top(&pool->space) > target)
-		return -EBUSY;
-
-	pool->resizing = true;
-	trim_space(pool, target);
-	give_back(pool, target);
-	refund_segments(pool, size);
-	end_resize(pool);
-	return 0;
-}
-
-/*
- * Unpins and releases the memory of a pool that nothing holds any more. Any
- * mappings that remain keep the file alive, as ordinary evictable memory.
- * Called from a worker, without pool->lock.
- */
-void pinpool_memory_free(struct pinpool_pool *pool)
-{
-	u64 size = pool->space.size;
-
-	mapping_clear_unevictable(pool->file->f_mapping);
-	/*
-	 * Restore the normal GFP mask. A page fault whose allocation is allowed
-	 * to fail would be retried for ever.
-	 */
-	if (pool->backing != PINPOOL_BACKING_HUGETLB)
-		mapping_set_gfp_mask(pool->file->f_mapping,
-				     GFP_HIGHUSER_MOVABLE);
-	pinpool_unpin(pool, 0);
-	/* Release the file synchronously, so the refund follows the freeing. */
-	compat_fput_sync(pool->file);
-
-	mutex_lock(&pool->lock);
-	pool->file = NULL;
-	trim_space(pool, 0);
-	refund_segments(pool, size);
-	mutex_unlock(&pool->lock);
-}
-
-void pinpool_describe_segment(struct pinpool_node *node, void *record)
-{
-	struct pinpool_segment *segment;
-	struct pinpool_bytes_rec *rec = record;
-
-	segment = container_of(node, struct pinpool_segment, node);
-	rec->bytes = segment->span.end - node->id;
 }

@@ -38,21 +38,23 @@ static int pinpool_ioctl_batch(struct pinpool_call *call);
 		.traits = op_traits,                                      \
 	}
 
-#define JOIN_FLAGS (PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST)
+#define CREATE_FLAGS (PINPOOL_CREATE_REQUIRE_PAGES | PINPOOL_CREATE_FOLLOW)
+#define JOIN_FLAGS \
+	(PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW)
 #define SEND_FLAGS (PINPOOL_SEND_MOVE | PINPOOL_SEND_NO_GRACE)
 
 static const struct pinpool_op ops[] = {
 	OP(INFO, info, info, max_segments, 0, OP_QUERY),
 	OP(LIST, list, list, stride, 0, OP_QUERY),
-	OP(CREATE, create, create, name, PINPOOL_CREATE_REQUIRE_PAGES,
-	   OP_JOINS),
+	OP(CREATE, create, create, name, CREATE_FLAGS, OP_JOINS),
 	OP(JOIN, join, join, secret, JOIN_FLAGS, OP_JOINS),
 	OP(REJOIN, rejoin, plain, flags, JOIN_FLAGS, 0),
 	OP(SELF, self, self, secret_rw, 0, OP_MEMBER),
 	OP(OPEN, open, plain, flags, PINPOOL_OPEN_WRITE, OP_MEMBER),
 	OP(GROW, grow, grow, restarts, PINPOOL_GROW_CANCEL, OP_WRITER),
 	OP(SHRINK, shrink, shrink, target, 0, OP_WRITER),
-	OP(ALLOC, alloc, alloc, extent, 0, OP_WRITER | OP_BATCH),
+	OP(ALLOC, alloc, alloc, extent, PINPOOL_ALLOC_AT_MAX,
+	   OP_WRITER | OP_BATCH),
 	OP(HOLD, hold, hold, extent, 0, OP_MEMBER | OP_BATCH),
 	OP(RELEASE, release, release, buffer, 0, OP_MEMBER | OP_BATCH),
 	OP(RESIZE, resize, resize, extent, 0, OP_WRITER),
@@ -69,6 +71,8 @@ static const struct pinpool_op ops[] = {
 	OP(HEARTBEAT, heartbeat, plain, flags, 0, OP_MEMBER),
 	OP(SUBSCRIBE, subscribe, plain, flags, 0, OP_MEMBER),
 	OP(EVENT, event, event, lost, 0, OP_MEMBER),
+	OP(REGISTER, register, plain, flags, 0, OP_MEMBER),
+	OP(TRIM, trim, trim, freed, 0, 0),
 };
 
 static const struct pinpool_op *find_op(unsigned int command)

@@ -117,6 +117,7 @@ int pinpool_ioctl_lookup(struct pinpool_call *call)
 	label = label_find(call->pool, arg->name, &slot);
 	if (!label)
 		return -ENOENT;
+	arg->layout = call->pool->layout;
 	return pinpool_hold_and_reply(call, label->buffer, &arg->extent);
 }
 

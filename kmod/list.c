@@ -44,7 +44,7 @@ static const struct list_kind kinds[] = {
 	KIND(LABELS, label, labels, label),
 	KIND(LOCKS, lock, locks, lock),
 	KIND(WAITERS, waiter, waiters, waiter),
-	KIND(SEGMENTS, bytes, segments, segment),
+	KIND(SEGMENTS, segment, segments, segment),
 	[PINPOOL_LIST_PAGE_SIZES] = { sizeof(struct pinpool_bytes_rec) },
 	[PINPOOL_LIST_NODES] = { sizeof(struct pinpool_bytes_rec) },
 };
@@ -202,7 +202,7 @@ int pinpool_ioctl_info(struct pinpool_call *call)
 		.features = PINPOOL_FEATURE_PINNED | PINPOOL_FEATURE_LIMITS |
 			    PINPOOL_FEATURE_PERSIST | PINPOOL_FEATURE_LOCKS |
 			    PINPOOL_FEATURE_EVENTS | PINPOOL_FEATURE_LIST_ALL |
-			    PINPOOL_FEATURE_ROOM,
+			    PINPOOL_FEATURE_ROOM | PINPOOL_FEATURE_TRIM,
 	};
 	pinpool_pools_info(info);
 	pinpool_backing_info(info);

@@ -110,6 +110,7 @@ int pinpool_member_attach(struct pinpool_member *member,
 	member->uid = current_euid();
 	member->read_only = flags & PINPOOL_JOIN_READ_ONLY;
 	member->guest = flags & PINPOOL_JOIN_GUEST;
+	member->follows = flags & PINPOOL_JOIN_FOLLOW;
 	member->joined = get_jiffies_64();
 	member->heartbeat = member->joined;
 	member->live = true;
@@ -120,6 +121,7 @@ int pinpool_member_attach(struct pinpool_member *member,
 	kref_get(&pool->ref);
 	pool->files++;
 	pool->guests += member->guest;
+	pool->followers += member->follows;
 	pinpool_index_add(&pool->members, &member->node, ++pool->last_id);
 	/* Publish the fields above. Pairs with pinpool_member_pool(). */
 	smp_store_release(&member->pool, pool);
@@ -149,6 +151,8 @@ static void member_detach(struct pinpool_member *member, bool died)
 	member->live = false;
 	pinpool_index_del(&pool->members, &member->node);
 	pool->guests -= member->guest;
+	pool->followers -= member->follows;
+	pool->registered -= member->registered;
 	pool->idle_since = get_jiffies_64();
 
 	pinpool_events_drop(member);
@@ -311,6 +315,8 @@ static u32 member_state(const struct pinpool_member *member)
 {
 	return (member->read_only ? PINPOOL_MEMBER_READ_ONLY : 0) |
 	       (member->guest ? PINPOOL_MEMBER_GUEST : 0) |
+	       (member->follows ? PINPOOL_MEMBER_FOLLOWS : 0) |
+	       (member->registered ? PINPOOL_MEMBER_REGISTERED : 0) |
 	       (member_exiting(member) ? PINPOOL_MEMBER_EXITING : 0) |
 	       (member->has_heartbeat ? PINPOOL_MEMBER_HEARTBEAT : 0);
 }

@@ -63,6 +63,8 @@ struct pinpool_pool {
 	u32 numa_node;
 	bool require_pages;
 	u64 max_size;
+	u64 trim_ms;
+	u64 trim_keep;
 	u64 created; /* times are in jiffies */
 	u8 secret_ro[PINPOOL_SECRET_SIZE];
 	u8 secret_rw[PINPOOL_SECRET_SIZE];
@@ -73,6 +75,7 @@ struct pinpool_pool {
 	atomic_t has_dead;
 	struct work_struct reap_work;
 	struct delayed_work timer_work; /* ends grace periods and idle time */
+	struct delayed_work trim_work; /* runs every @trim_ms */
 	struct work_struct free_work;
 	wait_queue_head_t space_wait; /* woken when space becomes free */
 	/* woken when @resizing or @growth changes */
@@ -95,10 +98,14 @@ struct pinpool_pool {
 	/* tickets in their grace period, oldest first */
 	struct list_head orphans;
 	struct list_head subscribers;
+	struct list_head payments; /* who paid for the pages, by offset */
 	struct pinpool_growth *growth;
 	struct pinpool_spares spares;
 	unsigned int files;
 	unsigned int guests;
+	unsigned int followers; /* members with PINPOOL_JOIN_FOLLOW */
+	unsigned int registered; /* members that have called REGISTER */
+	u64 layout;
 	/*
 	 * A growth or shrink is in progress. Only the operation that set this
 	 * may change the file's size and the pins.
@@ -136,6 +143,7 @@ struct pinpool_member {
 	kuid_t uid;
 	bool read_only;
 	bool guest;
+	bool follows;
 	u64 joined;
 	char comm[TASK_COMM_LEN];
 
@@ -151,6 +159,7 @@ struct pinpool_member {
 	bool live;
 	bool has_file;
 	bool has_heartbeat;
+	bool registered;
 	u64 heartbeat;
 	struct pinpool_index holds; /* by the buffer's id */
 	u64 bytes;
@@ -179,6 +188,13 @@ struct pinpool_hold {
 struct pinpool_segment {
 	struct pinpool_node node;
 	struct pinpool_span span;
+	u64 serial;
+};
+
+/* The pages from @start up to the next payment, or to the pool's end. */
+struct pinpool_payment {
+	struct list_head link; /* in pool->payments */
+	u64 start;
 	struct pinpool_account *account; /* who paid, and gets the refund */
 };
 
@@ -198,6 +214,7 @@ struct pinpool_call {
 		struct pinpool_ioc_self self;
 		struct pinpool_ioc_grow grow;
 		struct pinpool_ioc_shrink shrink;
+		struct pinpool_ioc_trim trim;
 		struct pinpool_ioc_alloc alloc;
 		struct pinpool_ioc_hold hold;
 		struct pinpool_ioc_release release;
@@ -245,6 +262,12 @@ static inline struct pinpool_pool *pinpool_member_pool(
 static inline bool pinpool_member_is_mine(const struct pinpool_member *member)
 {
 	return member->process == task_tgid(current);
+}
+
+/* Returns whether all members can cope with segments that change. */
+static inline bool pinpool_pool_is_flexible(const struct pinpool_pool *pool)
+{
+	return pool->followers == pool->members.count;
 }
 
 static inline u64 pinpool_ms_since(u64 then)
@@ -312,13 +335,10 @@ int pinpool_ioctl_subscribe(struct pinpool_call *call);
 int pinpool_ioctl_event(struct pinpool_call *call);
 
 /* grow.c */
-void pinpool_memory_free(struct pinpool_pool *pool);
 void pinpool_growths_stop(struct pinpool_member *member);
 void pinpool_growth_progress(const struct pinpool_pool *pool,
 			     struct pinpool_pool_rec *rec);
-pinpool_describe_fn pinpool_describe_segment;
 int pinpool_ioctl_grow(struct pinpool_call *call);
-int pinpool_ioctl_shrink(struct pinpool_call *call);
 
 /* ioctl.c */
 long pinpool_ioctl(struct file *file, unsigned int command, unsigned long arg);
@@ -382,6 +402,7 @@ void pinpool_pool_put(struct pinpool_pool *pool);
 void pinpool_pool_lock(struct pinpool_pool *pool);
 void pinpool_pool_note_death(struct pinpool_pool *pool);
 void pinpool_pool_note_reaped(void);
+void pinpool_pool_schedule_trim(struct pinpool_pool *pool);
 void pinpool_pool_settle(struct pinpool_pool *pool);
 bool pinpool_pool_is_mine(const struct pinpool_pool *pool);
 void pinpool_pools_flush(const int *stop);
@@ -404,6 +425,25 @@ void pinpool_race_leave(void);
 bool pinpool_race_again(struct pinpool_race *race, const int *stop);
 void pinpool_race_wake(void);
 void pinpool_race_note_free(void);
+
+/* segment.c */
+void pinpool_segments_add(struct pinpool_pool *pool,
+			  struct pinpool_segment *segment, u64 end);
+bool pinpool_segments_merge(struct pinpool_pool *pool, u64 size, u64 align);
+u64 pinpool_segments_in_use(const struct pinpool_pool *pool);
+void pinpool_segments_cut(struct pinpool_pool *pool, u64 size);
+pinpool_describe_fn pinpool_describe_segment;
+int pinpool_ioctl_register(struct pinpool_call *call);
+
+/* shrink.c */
+int pinpool_resize_wait(struct pinpool_call *call);
+void pinpool_resize_sleep(struct pinpool_pool *pool, int state);
+void pinpool_resize_end(struct pinpool_pool *pool);
+void pinpool_give_back(struct pinpool_pool *pool, u64 size);
+void pinpool_trim_idle(struct pinpool_pool *pool);
+void pinpool_memory_free(struct pinpool_pool *pool);
+int pinpool_ioctl_shrink(struct pinpool_call *call);
+int pinpool_ioctl_trim(struct pinpool_call *call);
 
 /* ticket.c */
 int pinpool_ticket_init(void);

@@ -185,6 +185,26 @@ static void pool_timer_work(struct work_struct *work)
 	pool_tend(container_of(work, struct pinpool_pool, timer_work.work));
 }
 
+/* Starts the timer of a pool that asked for it and has something to trim. */
+void pinpool_pool_schedule_trim(struct pinpool_pool *pool)
+{
+	lockdep_assert_held(&pool->lock);
+	if (pool->trim_ms && pool->space.size > pool->trim_keep)
+		queue_delayed_work(reap_wq, &pool->trim_work,
+				   msecs_to_jiffies(pool->trim_ms));
+}
+
+static void pool_trim_work(struct work_struct *work)
+{
+	struct pinpool_pool *pool = container_of(work, struct pinpool_pool,
+						 trim_work.work);
+
+	pinpool_pool_lock(pool);
+	pinpool_trim_idle(pool);
+	pinpool_pool_schedule_trim(pool);
+	mutex_unlock(&pool->lock);
+}
+
 static void pool_free_work(struct work_struct *work)
 {
 	struct pinpool_pool *pool = container_of(work, struct pinpool_pool,
@@ -192,6 +212,7 @@ static void pool_free_work(struct work_struct *work)
 
 	cancel_work_sync(&pool->reap_work);
 	cancel_delayed_work_sync(&pool->timer_work);
+	cancel_delayed_work_sync(&pool->trim_work);
 
 	mutex_lock(&pool->lock);
 	pinpool_labels_drop(pool);
@@ -234,7 +255,7 @@ static int check_create(const struct pinpool_ioc_create *arg)
 	if (arg->max_size > PINPOOL_SIZE_MAX)
 		return -EFBIG;
 	if (!arg->max_size || arg->grace_ms > PINPOOL_GRACE_MAX_MS ||
-	    !pinpool_name_ends(arg->name))
+	    arg->trim_ms > PINPOOL_TRIM_MAX_MS || !pinpool_name_ends(arg->name))
 		return -EINVAL;
 
 	switch (arg->numa) {
@@ -270,6 +291,10 @@ static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
 	pool->numa_node = arg->node;
 	pool->require_pages = arg->flags & PINPOOL_CREATE_REQUIRE_PAGES;
 	pool->max_size = ALIGN(arg->max_size, BIT_ULL(page_shift));
+	if (arg->trim_ms)
+		pool->trim_ms = max_t(u64, arg->trim_ms, PINPOOL_TRIM_MIN_MS);
+	pool->trim_keep = ALIGN(min(arg->trim_keep, arg->max_size),
+				BIT_ULL(page_shift));
 	pool->created = get_jiffies_64();
 	pool->idle_since = pool->created;
 	pool->grace_ms = arg->grace_ms ?: PINPOOL_GRACE_DEFAULT_MS;
@@ -280,6 +305,7 @@ static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
 
 	INIT_WORK(&pool->reap_work, pool_reap_work);
 	INIT_DELAYED_WORK(&pool->timer_work, pool_timer_work);
+	INIT_DELAYED_WORK(&pool->trim_work, pool_trim_work);
 	INIT_WORK(&pool->free_work, pool_free_work);
 	init_waitqueue_head(&pool->space_wait);
 	init_waitqueue_head(&pool->resize_wait);
@@ -287,6 +313,7 @@ static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
 	pinpool_space_init(&pool->space);
 	INIT_LIST_HEAD(&pool->orphans);
 	INIT_LIST_HEAD(&pool->subscribers);
+	INIT_LIST_HEAD(&pool->payments);
 	return pool;
 }
 
@@ -328,7 +355,10 @@ int pinpool_ioctl_create(struct pinpool_call *call)
 		goto err_account;
 
 	/* Once this succeeds, the caller's open file keeps the pool alive. */
-	ret = pinpool_member_attach(call->member, pool, 0);
+	ret = pinpool_member_attach(call->member, pool,
+				    arg->flags & PINPOOL_CREATE_FOLLOW ?
+					    PINPOOL_JOIN_FOLLOW :
+					    0);
 	if (ret)
 		goto err_file;
 
@@ -446,6 +476,9 @@ void pinpool_describe_pool(struct pinpool_node *node, void *record)
 		rec->idle_ms = pinpool_ms_since(pool->idle_since);
 	rec->idle_limit_ms = pool->idle_limit_ms;
 	rec->grace_ms = pool->grace_ms;
+	rec->layout = pool->layout;
+	rec->trim_ms = pool->trim_ms;
+	rec->trim_keep = pool->trim_keep;
 
 	rec->state = PINPOOL_POOL_PINNED;
 	if (pool->require_pages)
@@ -454,6 +487,12 @@ void pinpool_describe_pool(struct pinpool_node *node, void *record)
 		rec->state |= PINPOOL_POOL_PERSISTENT;
 	if (pool->freeing)
 		rec->state |= PINPOOL_POOL_FREEING;
+	if (pool->registered)
+		rec->state |= PINPOOL_POOL_REGISTERED;
+	if (pinpool_pool_is_flexible(pool)) {
+		rec->state |= PINPOOL_POOL_FLEXIBLE;
+		rec->free_tail = rec->size - pinpool_segments_in_use(pool);
+	}
 
 	rec->uid = from_kuid_munged(current_user_ns(), pool->owner);
 	rec->backing = pool->backing;

@@ -98,6 +98,25 @@ void pinpool_space_trim(struct pinpool_space *space, struct pinpool_span *span,
 		list_del(&span->head.link);
 }
 
+/*
+ * Extends @span to @end, at the expense of @next, which follows it and must be
+ * empty. If @end is the end of @next, that span is removed from the space.
+ */
+void pinpool_space_merge(struct pinpool_space *space, struct pinpool_span *span,
+			 struct pinpool_span *next, u64 end)
+{
+	struct pinpool_range *last = list_prev_entry(&next->head, link);
+
+	set_hole(space, &next->head, 0);
+	span->end = end;
+	next->head.start = end;
+	if (end == next->end)
+		list_del(&next->head.link);
+	else
+		update_hole(space, &next->head);
+	update_hole(space, last);
+}
+
 /* Returns the offset just past the last byte in use. */
 u64 pinpool_space_top(const struct pinpool_space *space)
 {
@@ -170,6 +189,7 @@ static void link_range(struct pinpool_space *space, struct pinpool_range *range,
 	range->start = start;
 	range->size = size;
 	space->used += size;
+	space->reach = max(space->reach, start + size);
 	list_add(&range->link, &prev->link);
 	update_hole(space, prev);
 	update_hole(space, range);
@@ -209,6 +229,7 @@ static void set_size(struct pinpool_space *space, struct pinpool_range *range,
 	struct pinpool_range *head;
 
 	space->used += size - range->size;
+	space->reach = max(space->reach, reach);
 	range->size = size;
 	for (head = next_range(space, range); head && head->start < reach;
 	     head = next_range(space, head)) {

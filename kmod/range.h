@@ -42,13 +42,21 @@ struct pinpool_space {
 	u64 size;
 	u64 used;
 	u64 nr_holes;
+	u64 reach; /* no range has ended above this since the caller set it */
 };
+
+static inline bool pinpool_span_is_empty(const struct pinpool_span *span)
+{
+	return span->head.hole == span->end - span->head.start;
+}
 
 void pinpool_space_init(struct pinpool_space *space);
 void pinpool_space_extend(struct pinpool_space *space,
 			  struct pinpool_span *span, u64 end);
 void pinpool_space_trim(struct pinpool_space *space, struct pinpool_span *span,
 			u64 end);
+void pinpool_space_merge(struct pinpool_space *space, struct pinpool_span *span,
+			 struct pinpool_span *next, u64 end);
 u64 pinpool_space_top(const struct pinpool_space *space);
 u64 pinpool_space_largest(const struct pinpool_space *space);
 

@@ -105,6 +105,7 @@ int pinpool_ioctl_claim(struct pinpool_call *call)
 	if (ticket->to && ticket->to != call->member->node.id)
 		return -EPERM;
 
+	arg->layout = call->pool->layout;
 	ret = pinpool_hold_and_reply(call, ticket->buffer, &arg->extent);
 	if (!ret)
 		ticket_free(ticket);

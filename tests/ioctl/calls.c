@@ -88,6 +88,15 @@ void make_small_pool(struct pool *pool)
 	ok(grow(pool, SMALL_POOL));
 }
 
+void follow(struct pool *pool)
+{
+	int fd = join(pool, PINPOOL_JOIN_FOLLOW);
+
+	ok(sys(dup2(fd, pool->fd)));
+	close(fd);
+	pool->self = self_of(pool->fd);
+}
+
 void drop_pool(struct pool *pool)
 {
 	ok(sys(munmap(pool->base, pool->mapped)));

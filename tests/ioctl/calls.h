@@ -22,6 +22,7 @@ enum {
 	command_self = PINPOOL_IOC_SELF,
 	command_grow = PINPOOL_IOC_GROW,
 	command_shrink = PINPOOL_IOC_SHRINK,
+	command_trim = PINPOOL_IOC_TRIM,
 	command_alloc = PINPOOL_IOC_ALLOC,
 	command_hold = PINPOOL_IOC_HOLD,
 	command_release = PINPOOL_IOC_RELEASE,
@@ -70,6 +71,8 @@ void create_pool(struct pool *pool, struct pinpool_ioc_create *arg);
 #define make_pool(pool, ...) create_pool(pool, &ARG(create, __VA_ARGS__))
 /* SMALL_POOL bytes of base pages, room for 1 MiB, and a grace of 1 ms. */
 void make_small_pool(struct pool *pool);
+/* Replaces the pool's first member by one that follows changes of segments. */
+void follow(struct pool *pool);
 /* Closes and unmaps what create_pool() opened. */
 void drop_pool(struct pool *pool);
 long grow(struct pool *pool, __u64 target);

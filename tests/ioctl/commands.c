@@ -32,6 +32,12 @@ static void prepare_shrink(struct scene *s)
 	s->arg.shrink.target = PAGE;
 }
 
+static void prepare_trim(struct scene *s)
+{
+	follow(&s->pool);
+	s->arg.trim.pool = s->pool.id;
+}
+
 /* The alignment leaves a free range on either side. */
 static void prepare_alloc(struct scene *s)
 {
@@ -129,7 +135,9 @@ static void prepare_event(struct scene *s)
 	join(&s->pool, 0);
 }
 
-#define JOIN_FLAGS (PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST)
+#define CREATE_FLAGS (PINPOOL_CREATE_REQUIRE_PAGES | PINPOOL_CREATE_FOLLOW)
+#define JOIN_FLAGS \
+	(PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW)
 #define NEEDS_WRITER (NEEDS_MEMBER | NEEDS_WRITE)
 #define OUT(type, field) offsetof(struct pinpool_ioc_##type, field)
 #define COMMAND(name, type, flags, traits, reply, prepare)                    \
@@ -141,7 +149,7 @@ static void prepare_event(struct scene *s)
 const struct command commands[] = {
 	COMMAND(INFO, info, 0, 0, OUT(info, features), NULL),
 	COMMAND(LIST, list, 0, 0, 0, prepare_list),
-	COMMAND(CREATE, create, PINPOOL_CREATE_REQUIRE_PAGES, NEEDS_UNJOINED, 0,
+	COMMAND(CREATE, create, CREATE_FLAGS, NEEDS_UNJOINED, 0,
 		prepare_create),
 	COMMAND(JOIN, join, JOIN_FLAGS, NEEDS_UNJOINED, 0, prepare_join),
 	COMMAND(REJOIN, plain, JOIN_FLAGS, GIVES_FD, 0, NULL),
@@ -151,8 +159,8 @@ const struct command commands[] = {
 	COMMAND(GROW, grow, PINPOOL_GROW_CANCEL, NEEDS_WRITER,
 		OUT(grow, shortage), prepare_grow),
 	COMMAND(SHRINK, shrink, 0, NEEDS_WRITER, 0, prepare_shrink),
-	COMMAND(ALLOC, alloc, 0, NEEDS_WRITER, OUT(alloc, extent),
-		prepare_alloc),
+	COMMAND(ALLOC, alloc, PINPOOL_ALLOC_AT_MAX, NEEDS_WRITER,
+		OUT(alloc, extent), prepare_alloc),
 	COMMAND(HOLD, hold, 0, NEEDS_MEMBER, OUT(hold, extent), prepare_hold),
 	COMMAND(RELEASE, release, 0, NEEDS_MEMBER, 0, prepare_release),
 	COMMAND(RESIZE, resize, 0, NEEDS_WRITER, OUT(resize, extent),
@@ -176,6 +184,8 @@ const struct command commands[] = {
 	COMMAND(SUBSCRIBE, plain, 0, NEEDS_MEMBER, 0, NULL),
 	COMMAND(EVENT, event, 0, NEEDS_MEMBER, OUT(event, member),
 		prepare_event),
+	COMMAND(REGISTER, plain, 0, NEEDS_MEMBER, 0, NULL),
+	COMMAND(TRIM, trim, 0, NEEDS_WRITE, OUT(trim, freed), prepare_trim),
 	{ 0 },
 };
 
@@ -191,10 +201,20 @@ const struct command *find_command(unsigned long number)
 
 __u32 released_size(const struct command *command)
 {
-	if (command->number == PINPOOL_IOC_INFO)
+	switch (command->number) {
+	case PINPOOL_IOC_INFO:
 		return OUT(info, user_kernel_bytes);
-	if (command->number == PINPOOL_IOC_GROW)
+	case PINPOOL_IOC_CREATE:
+		return OUT(create, trim_ms);
+	case PINPOOL_IOC_GROW:
 		return OUT(grow, exact_cause);
+	case PINPOOL_IOC_ALLOC:
+	case PINPOOL_IOC_HOLD:
+	case PINPOOL_IOC_RESIZE:
+	case PINPOOL_IOC_CLAIM:
+	case PINPOOL_IOC_LOOKUP:
+		return command->reply + sizeof(struct pinpool_extent);
+	}
 	return command->size;
 }
 

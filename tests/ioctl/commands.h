@@ -17,6 +17,7 @@ union argument {
 	struct pinpool_ioc_self self;
 	struct pinpool_ioc_grow grow;
 	struct pinpool_ioc_shrink shrink;
+	struct pinpool_ioc_trim trim;
 	struct pinpool_ioc_alloc alloc;
 	struct pinpool_ioc_hold hold;
 	struct pinpool_ioc_release release;

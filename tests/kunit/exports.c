@@ -26,5 +26,6 @@ FOR_TESTS(pinpool_refund_persistent);
 FOR_TESTS(pinpool_space_extend);
 FOR_TESTS(pinpool_space_init);
 FOR_TESTS(pinpool_space_largest);
+FOR_TESTS(pinpool_space_merge);
 FOR_TESTS(pinpool_space_top);
 FOR_TESTS(pinpool_space_trim);

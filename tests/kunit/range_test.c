@@ -20,7 +20,8 @@ struct world {
 	struct rnd_state random;
 
 	struct pinpool_space space;
-	struct pinpool_span spans[SPANS];
+	struct pinpool_span store[SPANS];
+	struct pinpool_span *spans[SPANS]; /* those in use come first */
 	struct pinpool_range ranges[RANGES];
 
 	struct pinpool_range *owner[UNITS];
@@ -135,7 +136,7 @@ static void step_extend(struct world *w)
 		return;
 	w->size += 1 + below(w, min(UNITS - w->size, 40U));
 	w->ends[w->nr_spans] = w->size;
-	pinpool_space_extend(&w->space, &w->spans[w->nr_spans++],
+	pinpool_space_extend(&w->space, w->spans[w->nr_spans++],
 			     w->size * UNIT);
 }
 
@@ -149,9 +150,36 @@ static void step_trim(struct world *w)
 	lowest = max(start, model_top(w));
 	w->size = lowest + below(w, 2) * below(w, w->size - lowest + 1);
 	w->ends[w->nr_spans - 1] = w->size;
-	pinpool_space_trim(&w->space, &w->spans[w->nr_spans - 1],
+	pinpool_space_trim(&w->space, w->spans[w->nr_spans - 1],
 			   w->size * UNIT);
 	w->nr_spans -= w->size == start;
+}
+
+static void step_merge(struct world *w)
+{
+	u32 i, start, unit, end;
+
+	if (w->nr_spans < 2)
+		return;
+	i = 1 + below(w, w->nr_spans - 1);
+	start = w->ends[i - 1];
+	for (unit = start; unit < w->ends[i] && !w->owner[unit]; unit++)
+		;
+	KUNIT_ASSERT_EQ(w->test, pinpool_span_is_empty(w->spans[i]),
+			unit == w->ends[i]);
+	if (unit < w->ends[i])
+		return;
+
+	end = unit - below(w, 2) * below(w, unit - start);
+	pinpool_space_merge(&w->space, w->spans[i - 1], w->spans[i],
+			    end * UNIT);
+	w->ends[i - 1] = end;
+	if (end < unit)
+		return;
+	for (w->nr_spans--; i < w->nr_spans; i++) {
+		swap(w->spans[i], w->spans[i + 1]);
+		w->ends[i] = w->ends[i + 1];
+	}
 }
 
 static void compare(struct world *w)
@@ -169,6 +197,8 @@ static void compare(struct world *w)
 	KUNIT_ASSERT_EQ(w->test, space->nr_holes, holes);
 	KUNIT_ASSERT_EQ(w->test, pinpool_space_largest(space), largest * UNIT);
 	KUNIT_ASSERT_EQ(w->test, pinpool_space_top(space), model_top(w) * UNIT);
+	KUNIT_ASSERT_GE(w->test, space->reach, model_top(w) * UNIT);
+	space->reach = model_top(w) * UNIT;
 }
 
 static void step(struct world *w)
@@ -180,6 +210,8 @@ static void step(struct world *w)
 		step_extend(w);
 	} else if (choice == 1) {
 		step_trim(w);
+	} else if (choice == 2) {
+		step_merge(w);
 	} else if (choice < 7) {
 		step_resize(w, range);
 	} else if (range->size) {
@@ -203,6 +235,8 @@ static void random_operations_agree_with_the_model(struct kunit *test)
 		w->test = test;
 		prandom_seed_state(&w->random, seed);
 		pinpool_space_init(&w->space);
+		for (i = 0; i < SPANS; i++)
+			w->spans[i] = &w->store[i];
 		for (i = 0; i < STEPS; i++)
 			step(w);
 		cond_resched();

@@ -182,6 +182,61 @@ TEST(huge_pages_survive_a_fault_at_every_point)
 	sweep_variant("GROW on THP", PINPOOL_IOC_GROW, grow_thp);
 }
 
+static void grow_flexible(struct scene *s)
+{
+	follow(&s->pool);
+	find_command(PINPOOL_IOC_GROW)->prepare(s);
+}
+
+static void trim_registered(struct scene *s)
+{
+	find_command(PINPOOL_IOC_TRIM)->prepare(s);
+	ok(plain(s->fd, PINPOOL_IOC_REGISTER, 0));
+	ok(grow(&s->pool, 2 * SMALL_POOL));
+}
+
+TEST(changing_segments_survive_a_fault_at_every_point)
+{
+	allow_faults();
+	sweep_variant("GROW of the last segment", PINPOOL_IOC_GROW,
+		      grow_flexible);
+	sweep_variant("TRIM of a registered pool", PINPOOL_IOC_TRIM,
+		      trim_registered);
+}
+
+/* A failed call may have merged the segments, so it has no snapshot to match. */
+TEST(an_allocation_that_merges_survives_a_fault_at_every_point)
+{
+	struct pinpool_ioc_alloc arg = ARG(alloc, .length = SMALL_POOL + PAGE);
+	struct ledger before;
+	struct pool pool;
+	bool fired;
+	long result;
+	int nth = 0;
+
+	allow_faults();
+	read_ledger(&before);
+	do {
+		assert_true(++nth < POINTS_MAX);
+		make_small_pool(&pool);
+		follow(&pool);
+		ok(plain(pool.fd, PINPOOL_IOC_REGISTER, 0));
+		ok(grow(&pool, 2 * SMALL_POOL));
+		arm(nth);
+		result = call(pool.fd, PINPOOL_IOC_ALLOC, &arg);
+		fired = disarm();
+		if (result < 0) {
+			assert_true(fired);
+			expect(pool_rec(pool.fd).used, 0);
+			ok(call(pool.fd, PINPOOL_IOC_ALLOC, &arg));
+		}
+		expect(arg.layout, 1);
+		expect(pool_rec(pool.fd).used, arg.length);
+		drop_pool(&pool);
+		expect_no_leak(&before, "ALLOC that merges", nth);
+	} while (fired);
+}
+
 TEST(a_users_first_open_create_and_growth_survive_a_fault_at_every_point)
 {
 	struct pinpool_ioc_grow arg = ARG(grow, .target = PAGE);

@@ -138,8 +138,11 @@ static void report(const struct campaign *c)
 				 command->name);
 		successes += board->successes[command - commands];
 	}
-	printf("# %llu calls, %llu successful; %llu forks, %llu execs, %llu audits and kills\n",
-	       board->calls, successes, board->forks, board->execs, c->kills);
+	if (!board->trims)
+		fail_msg("no TRIM freed any memory");
+	printf("# %llu calls, %llu successful; %llu trims, %llu forks, %llu execs, %llu audits and kills\n",
+	       board->calls, successes, board->trims, board->forks,
+	       board->execs, c->kills);
 }
 
 TEST(random_calls_from_many_threads_and_processes_break_nothing)

@@ -28,6 +28,7 @@ struct board {
 	atomic_ullong failures[COMMANDS_MAX];
 	atomic_ullong forks;
 	atomic_ullong execs;
+	atomic_ullong trims; /* those that freed something */
 };
 
 /* One thread. */

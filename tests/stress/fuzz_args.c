@@ -24,6 +24,12 @@ static __u64 any_deadline(struct fuzzer *f)
 	return one_in(f, 8) ? FOREVER : monotonic_ns() + below(f, NS_PER_MS);
 }
 
+/* One member that does not follow keeps its pool's segments as they are. */
+static __u32 following(struct fuzzer *f, __u32 flag)
+{
+	return one_in(f, 10) ? 0 : flag;
+}
+
 static void invent_create(struct fuzzer *f, struct pinpool_ioc_create *arg)
 {
 	arg->backing = one_in(f, 4) ? below(f, 2) : PINPOOL_BACKING_BASE;
@@ -31,6 +37,9 @@ static void invent_create(struct fuzzer *f, struct pinpool_ioc_create *arg)
 	arg->max_size = 1 + below(f, WINDOW);
 	arg->numa = below(f, 4);
 	arg->grace_ms = 1 + below(f, 20);
+	arg->trim_ms = below(f, 2);
+	arg->trim_keep = below(f, 16 * PAGE);
+	arg->flags |= following(f, PINPOOL_CREATE_FOLLOW);
 }
 
 static void invent_batch(struct fuzzer *f, struct pinpool_ioc_batch *arg)
@@ -73,6 +82,9 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 		memcpy(arg->join.secret,
 		       one_in(f, 8) ? pool->secret_ro : pool->secret_rw,
 		       PINPOOL_SECRET_SIZE);
+		/* fallthrough */
+	case PINPOOL_IOC_REJOIN:
+		arg->plain.flags |= following(f, PINPOOL_JOIN_FOLLOW);
 		break;
 	case PINPOOL_IOC_GROW:
 		arg->grow.target = one_in(f, 200) ? WINDOW :
@@ -80,6 +92,11 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 		break;
 	case PINPOOL_IOC_SHRINK:
 		arg->shrink.target = below(f, 64 * PAGE);
+		break;
+	case PINPOOL_IOC_TRIM:
+		arg->trim.pool = one_in(f, 4) ? pool->pool :
+						f->rumours->self.pool;
+		arg->trim.keep = any_length(f);
 		break;
 	case PINPOOL_IOC_ALLOC:
 		arg->alloc.length = any_length(f);
@@ -190,6 +207,10 @@ void learn_from_reply(struct fuzzer *f, const struct command *command,
 	case PINPOOL_IOC_CLAIM:
 	case PINPOOL_IOC_LOOKUP:
 		learn_extent(f, (const void *)(arg->bytes + command->reply));
+		break;
+	case PINPOOL_IOC_TRIM:
+		expect(arg->trim.freed % PAGE, 0);
+		f->board->trims += !!arg->trim.freed;
 		break;
 	case PINPOOL_IOC_SEND:
 		ANY(f, f->rumours->tickets) = arg->send;

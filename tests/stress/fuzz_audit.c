@@ -58,8 +58,9 @@ static const char *audit_buffers(int fd, const struct pinpool_pool_rec *pool,
 		used += rounded(recs[i].length);
 		if (!recs[i].refs)
 			return "a buffer has no reference";
-		if (recs[i].offset + recs[i].length > pool->size)
-			return "a buffer lies past the end";
+		if (recs[i].offset + recs[i].length >
+		    pool->size - pool->free_tail)
+			return "a buffer lies in the free tail, or past the end";
 		for (j = 0; j < i; j++)
 			if (recs[i].offset < recs[j].offset + recs[j].length &&
 			    recs[j].offset < recs[i].offset + recs[i].length)
@@ -72,15 +73,34 @@ static const char *audit_buffers(int fd, const struct pinpool_pool_rec *pool,
 	return NULL;
 }
 
+static const char *audit_segments(int fd, const struct pinpool_pool_rec *pool)
+{
+	struct pinpool_segment_rec recs[RECORDS];
+	long i, count = list(fd, SEGMENTS, recs, .pool = pool->id);
+	__u64 end = 0;
+
+	for (i = 0; i < count; i++) {
+		if (recs[i].id != end || !recs[i].bytes ||
+		    recs[i].bytes % (1ULL << pool->page_shift))
+			return "the segments do not cover the pool in whole pages";
+		if (recs[i].serial > pool->layout)
+			return "a segment's serial is ahead of the layout";
+		end += recs[i].bytes;
+	}
+	if (end != pool->size || count != pool->segments)
+		return "the segments are not the pool's figures";
+	return NULL;
+}
+
 static const char *audit_pool(int fd, const struct pinpool_pool_rec *pool)
 {
 	__u64 holds = 0;
 
-	if (total_bytes(fd, pool->id, PINPOOL_LIST_SEGMENTS) != pool->size ||
-	    total_bytes(fd, pool->id, PINPOOL_LIST_PAGE_SIZES) != pool->size ||
+	if (total_bytes(fd, pool->id, PINPOOL_LIST_PAGE_SIZES) != pool->size ||
 	    total_bytes(fd, pool->id, PINPOOL_LIST_NODES) != pool->size)
-		return "segments or pages are not the pool's size";
-	return audit_members(fd, pool->id, &holds) ?:
+		return "the pages are not the pool's size";
+	return audit_segments(fd, pool)			   ?:
+		       audit_members(fd, pool->id, &holds) ?:
 		       audit_buffers(fd, pool, holds);
 }
 

@@ -14,7 +14,8 @@
  *
  * The module ignores the incoming value of a field that is marked "out". If the
  * module is too old to know such a field, the field stays zero. A call that
- * fails changes nothing, except perhaps its "out" fields.
+ * fails changes nothing, except perhaps its "out" fields and the bounds of empty
+ * segments.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds. Zero means "do
  * not wait" and PINPOOL_NO_DEADLINE means "wait for ever". With a deadline of
@@ -64,6 +65,8 @@
 #define PINPOOL_GRACE_DEFAULT_MS 10000
 #define PINPOOL_GRACE_MAX_MS 3600000
 #define PINPOOL_IDLE_MAX_MS (366ULL * 24 * 3600 * 1000)
+#define PINPOOL_TRIM_MIN_MS 100
+#define PINPOOL_TRIM_MAX_MS 86400000
 #define PINPOOL_NO_DEADLINE (~0ULL)
 
 /* The argument of the commands that take only a size and flags. */
@@ -84,6 +87,8 @@ struct pinpool_ioc_plain {
  * and a user's kernel memory has a limit.
  */
 #define PINPOOL_FEATURE_ROOM (1ULL << 6)
+/* Segments can change: PINPOOL_JOIN_FOLLOW, REGISTER and TRIM. */
+#define PINPOOL_FEATURE_TRIM (1ULL << 7)
 
 /*
  * PINPOOL_IOC_INFO: report what the module can do, its limits, and how much of
@@ -147,6 +152,8 @@ enum pinpool_numa {
 
 /* Fail a growth rather than take pages smaller than the pool's. */
 #define PINPOOL_CREATE_REQUIRE_PAGES (1U << 0)
+/* Join as with PINPOOL_JOIN_FOLLOW. */
+#define PINPOOL_CREATE_FOLLOW (1U << 1)
 
 /* PINPOOL_IOC_CREATE: make an empty pool and join it, read-write. */
 struct pinpool_ioc_create {
@@ -159,6 +166,14 @@ struct pinpool_ioc_create {
 	__u32 node; /* for PREFER and REQUIRE, otherwise 0 */
 	__u64 grace_ms; /* how long a ticket outlives its sender; 0: default */
 	char name[PINPOOL_NAME_SIZE]; /* for display only; may be empty */
+	/*
+	 * Unless @trim_ms is 0, the pool is trimmed this often, down to
+	 * @trim_keep bytes or to the highest offset that was used since the last
+	 * time. @trim_ms is raised to PINPOOL_TRIM_MIN_MS if it is less, and may
+	 * be at most PINPOOL_TRIM_MAX_MS.
+	 */
+	__u64 trim_ms;
+	__u64 trim_keep;
 };
 
 /* Join read-only, even if the read-write secret is given. */
@@ -169,6 +184,19 @@ struct pinpool_ioc_create {
  * are guests, and leave.
  */
 #define PINPOOL_JOIN_GUEST (1U << 1)
+/*
+ * This member follows changes to the pool's segments. While all of its members
+ * do, a pool is "flexible": a growth extends the last segment, ALLOC merges
+ * empty segments if it finds no room, and TRIM gives memory back. Otherwise a
+ * segment keeps its bounds and its pages until a sole member shrinks the pool.
+ *
+ * The pool's "layout" is a counter that rises whenever pages are freed or a
+ * registered segment changes. Each call that returns an extent also returns the
+ * layout. If that is higher than the member has seen, the member must list the
+ * segments before it uses the buffer, and treat those with a new serial as new
+ * memory. A mapping follows by itself, but a device's pins do not.
+ */
+#define PINPOOL_JOIN_FOLLOW (1U << 2)
 
 /*
  * PINPOOL_IOC_JOIN: become a member of a pool, with the rights that the secret
@@ -276,6 +304,27 @@ struct pinpool_ioc_shrink {
 	__u64 target; /* rounded up to whole pages */
 };
 
+/*
+ * PINPOOL_IOC_REGISTER (struct pinpool_ioc_plain): say that this member is about
+ * to register whole segments with a device. From now until it leaves, a segment
+ * keeps its bounds and its serial for as long as a buffer lies in it.
+ */
+
+/*
+ * PINPOOL_IOC_TRIM: free the unused end of a pool, but keep at least @keep
+ * bytes. A pool that is being grown or shrunk is left alone. If there is memory
+ * to free and the pool is not flexible, the call fails with EBUSY. The caller
+ * must be a read-write member, own the pool or have CAP_SYS_ADMIN, and the
+ * descriptor must not be a read-only member.
+ */
+struct pinpool_ioc_trim {
+	__u32 size;
+	__u32 flags;
+	__u64 pool;
+	__u64 keep; /* rounded up to whole pages */
+	__u64 freed; /* out: how many bytes were freed */
+};
+
 /* Where a buffer lies. An empty buffer has offset 0 and an empty segment. */
 struct pinpool_extent {
 	__u64 buffer; /* its id, never reused within the pool and never 0 */
@@ -285,6 +334,12 @@ struct pinpool_extent {
 	__u64 segment_end; /* its end; after RESIZE, that of the last segment */
 };
 
+/*
+ * Wait only while the pool has its max_size. When it is smaller, fail with
+ * ENOSPC, so that the caller can grow it.
+ */
+#define PINPOOL_ALLOC_AT_MAX (1U << 0)
+
 /* PINPOOL_IOC_ALLOC: make a buffer and hold it. Never grows the pool. */
 struct pinpool_ioc_alloc {
 	__u32 size;
@@ -293,6 +348,7 @@ struct pinpool_ioc_alloc {
 	__u64 align; /* of the offset: a power of two, or 0 */
 	__u64 deadline;
 	struct pinpool_extent extent; /* out */
+	__u64 layout; /* out */
 };
 
 /* PINPOOL_IOC_HOLD: take one more reference on a live buffer of the pool. */
@@ -301,6 +357,7 @@ struct pinpool_ioc_hold {
 	__u32 flags;
 	__u64 buffer;
 	struct pinpool_extent extent; /* out */
+	__u64 layout; /* out */
 };
 
 /* PINPOOL_IOC_RELEASE: drop one of this member's references. */
@@ -321,6 +378,7 @@ struct pinpool_ioc_resize {
 	__u64 buffer;
 	__u64 length;
 	struct pinpool_extent extent; /* out */
+	__u64 layout; /* out */
 };
 
 /*
@@ -350,6 +408,7 @@ struct pinpool_ioc_claim {
 	__u64 ticket;
 	__u64 key;
 	struct pinpool_extent extent; /* out */
+	__u64 layout; /* out */
 };
 
 /* PINPOOL_IOC_REVOKE: drop an unclaimed ticket that this member sent. */
@@ -393,6 +452,7 @@ struct pinpool_ioc_lookup {
 	__u32 flags;
 	char name[PINPOOL_NAME_SIZE];
 	struct pinpool_extent extent; /* out */
+	__u64 layout; /* out */
 };
 
 /*
@@ -486,7 +546,7 @@ enum pinpool_list_kind {
 	PINPOOL_LIST_LABELS = 4, /* struct pinpool_label_rec */
 	PINPOOL_LIST_LOCKS = 5, /* struct pinpool_lock_rec */
 	PINPOOL_LIST_WAITERS = 6, /* struct pinpool_waiter_rec */
-	PINPOOL_LIST_SEGMENTS = 7, /* struct pinpool_bytes_rec; id: offset */
+	PINPOOL_LIST_SEGMENTS = 7, /* struct pinpool_segment_rec */
 	PINPOOL_LIST_PAGE_SIZES = 8, /* struct pinpool_bytes_rec; id: shift */
 	PINPOOL_LIST_NODES = 9, /* struct pinpool_bytes_rec; id: node */
 };
@@ -517,6 +577,8 @@ struct pinpool_ioc_list {
 #define PINPOOL_POOL_PINNED (1U << 1)
 #define PINPOOL_POOL_PERSISTENT (1U << 2)
 #define PINPOOL_POOL_FREEING (1U << 3)
+#define PINPOOL_POOL_FLEXIBLE (1U << 4) /* see PINPOOL_JOIN_FOLLOW */
+#define PINPOOL_POOL_REGISTERED (1U << 5) /* a member has called REGISTER */
 
 struct pinpool_pool_rec {
 	__u64 id;
@@ -545,12 +607,22 @@ struct pinpool_pool_rec {
 	__u32 labels;
 	__u32 segments;
 	char name[PINPOOL_NAME_SIZE];
+	__u64 layout;
+	/*
+	 * The bytes at the end that TRIM could free, or that one buffer could
+	 * use together with the next growth. It is 0 unless the pool is flexible.
+	 */
+	__u64 free_tail;
+	__u64 trim_ms;
+	__u64 trim_keep;
 };
 
 #define PINPOOL_MEMBER_READ_ONLY (1U << 0)
 #define PINPOOL_MEMBER_GUEST (1U << 1)
 #define PINPOOL_MEMBER_EXITING (1U << 2) /* its process is still exiting */
 #define PINPOOL_MEMBER_HEARTBEAT (1U << 3) /* it has called HEARTBEAT */
+#define PINPOOL_MEMBER_FOLLOWS (1U << 4)
+#define PINPOOL_MEMBER_REGISTERED (1U << 5) /* it has called REGISTER */
 
 struct pinpool_member_rec {
 	__u64 id;
@@ -608,6 +680,13 @@ struct pinpool_waiter_rec {
 	__u64 waited_ms;
 };
 
+/* It starts like struct pinpool_bytes_rec, which the first release used. */
+struct pinpool_segment_rec {
+	__u64 id; /* its offset */
+	__u64 bytes;
+	__u64 serial; /* the pool's layout when it was made or last changed */
+};
+
 /* A count of bytes. enum pinpool_list_kind says what @id means. */
 struct pinpool_bytes_rec {
 	__u64 id;
@@ -642,5 +721,7 @@ struct pinpool_bytes_rec {
 #define PINPOOL_IOC_HEARTBEAT _IO(PINPOOL_IOC_TYPE, 0x57)
 #define PINPOOL_IOC_SUBSCRIBE _IO(PINPOOL_IOC_TYPE, 0x58)
 #define PINPOOL_IOC_EVENT _IO(PINPOOL_IOC_TYPE, 0x59)
+#define PINPOOL_IOC_REGISTER _IO(PINPOOL_IOC_TYPE, 0x5a)
+#define PINPOOL_IOC_TRIM _IO(PINPOOL_IOC_TYPE, 0x5b)
 
 #endif /* _UAPI_LINUX_PINPOOL_H */
