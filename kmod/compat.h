@@ -121,6 +121,11 @@ static inline void compat_fput_sync(struct file *file)
 #endif
 }
 
+#ifndef HAVE_VM_FLAGS_SET
+#define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
+#define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
+#endif
+
 #ifdef HAVE_MNT_IDMAP
 #define COMPAT_IDMAP (&nop_mnt_idmap)
 #else

@@ -73,6 +73,7 @@ static const struct pinpool_op ops[] = {
 	OP(EVENT, event, event, lost, 0, OP_MEMBER),
 	OP(REGISTER, register, plain, flags, 0, OP_MEMBER),
 	OP(TRIM, trim, trim, freed, 0, 0),
+	OP(RESUME, resume, resume, anchor, 0, 0),
 };
 
 static const struct pinpool_op *find_op(unsigned int command)

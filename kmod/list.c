@@ -202,7 +202,8 @@ int pinpool_ioctl_info(struct pinpool_call *call)
 		.features = PINPOOL_FEATURE_PINNED | PINPOOL_FEATURE_LIMITS |
 			    PINPOOL_FEATURE_PERSIST | PINPOOL_FEATURE_LOCKS |
 			    PINPOOL_FEATURE_EVENTS | PINPOOL_FEATURE_LIST_ALL |
-			    PINPOOL_FEATURE_ROOM | PINPOOL_FEATURE_TRIM,
+			    PINPOOL_FEATURE_ROOM | PINPOOL_FEATURE_TRIM |
+			    PINPOOL_FEATURE_ANCHOR,
 	};
 	pinpool_pools_info(info);
 	pinpool_backing_info(info);

@@ -16,6 +16,7 @@ static const struct file_operations pinpool_fops = {
 	.flush = pinpool_member_flush,
 	.release = pinpool_member_release,
 	.show_fdinfo = pinpool_member_fdinfo,
+	.mmap = pinpool_anchor_mmap,
 	.poll = pinpool_poll,
 	.unlocked_ioctl = pinpool_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,

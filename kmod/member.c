@@ -37,6 +37,7 @@ int pinpool_member_open(struct inode *inode, struct file *file)
 static void member_free(struct pinpool_member *member)
 {
 	if (member->pool) {
+		pinpool_anchor_free(member);
 		pinpool_account_del_member(member->account);
 		pinpool_pool_put(member->pool);
 	}
@@ -222,7 +223,8 @@ int pinpool_member_flush(struct file *file, void *files)
 	struct pinpool_pool *pool = pinpool_member_pool(member);
 
 	/* During an exit current->files is already NULL, so this returns. */
-	if (!pool || !pinpool_member_is_mine(member) || !files ||
+	if (!pool || !pinpool_member_is_mine(member) ||
+	    pinpool_anchor_note_close(member) || !files ||
 	    files != current->files || !threads_share_files() ||
 	    iterate_fd(current->files, 0, is_file, file))
 		return 0;

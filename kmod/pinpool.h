@@ -32,6 +32,7 @@
 struct file;
 struct poll_table_struct;
 struct seq_file;
+struct vm_area_struct;
 
 /* Charged to the caller's cgroup, and never worth an OOM kill. */
 #define PINPOOL_GFP (GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
@@ -155,6 +156,10 @@ struct pinpool_member {
 	int exit_status;
 	bool dead;
 
+	/* These belong to anchor.c. The page is set once, by the first anchor. */
+	atomic_t anchors;
+	struct page *anchor_page;
+
 	/* The fields below are guarded by pool->lock. */
 	bool live;
 	bool has_file;
@@ -230,6 +235,7 @@ struct pinpool_call {
 		struct pinpool_ioc_lock lock;
 		struct pinpool_ioc_unlock unlock;
 		struct pinpool_ioc_event event;
+		struct pinpool_ioc_resume resume;
 	} arg;
 };
 
@@ -300,6 +306,12 @@ int pinpool_charge_persistent(struct pinpool_pool *pool,
 			      struct pinpool_shortage *shortage);
 void pinpool_refund_persistent(struct pinpool_pool *pool);
 void pinpool_account_info(struct pinpool_ioc_info *info);
+
+/* anchor.c */
+int pinpool_anchor_mmap(struct file *file, struct vm_area_struct *vma);
+bool pinpool_anchor_note_close(struct pinpool_member *member);
+void pinpool_anchor_free(struct pinpool_member *member);
+int pinpool_ioctl_resume(struct pinpool_call *call);
 
 /* backing.c */
 int pinpool_backing_init(void);

@@ -57,6 +57,14 @@ static inline void probe(void *p)
 }
 #endif
 
+#ifdef PROBE_VM_FLAGS_SET
+#include <linux/mm.h>
+static inline void probe(void *p)
+{
+	vm_flags_set(p, 0);
+}
+#endif
+
 #ifdef PROBE_MNT_IDMAP
 #include <linux/fs.h>
 static inline void probe(void *p)

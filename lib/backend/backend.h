@@ -67,4 +67,7 @@ extern const struct pp_backend pp_memfd_backend;
  */
 const char *pp_module_trouble(int err);
 
+/* Notes the limit for which @command got ENOBUFS on @fd. Returns -ENOBUFS. */
+int pp_module_blame(int fd, unsigned int command, const void *arg);
+
 #endif /* PP_BACKEND_H */

@@ -1,16 +1,47 @@
 // SPDX-License-Identifier: MIT
-/* The back end that passes each call to /dev/pinpool. */
+/*
+ * The back end that passes each call to /dev/pinpool.
+ *
+ * Each member has an anchor, as <linux/pinpool.h> describes. So if the program
+ * closes the member's descriptor, the member stays, and the next call gets a new
+ * descriptor for it.
+ */
 #include <fcntl.h>
-#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
 #include "base/errors.h"
+#include "base/fd.h"
+#include "base/limits.h"
 #include "base/util.h"
 
 #define DEVICE "/dev/pinpool"
+
+struct module_conn {
+	struct pp_conn conn; /* its poll_fd is the descriptor of the device */
+	struct pp_fd kept;
+
+	/* These are set when it becomes a member. */
+	struct pinpool_ioc_self self;
+	unsigned int process; /* *@this_process in the member's process */
+	atomic_uint *anchor; /* NULL if the module does not offer one */
+
+	pthread_mutex_t lock; /* guards the replacing of the descriptor */
+	atomic_uint closes; /* what *@anchor was when that was last checked */
+};
+
+/*
+ * A number that tells this process from its ancestors, whose anchors it must not
+ * read. Its page is wiped in a child, even in one that clone(2) made without
+ * running the fork handlers.
+ */
+static atomic_uint *_Atomic this_process;
+static atomic_uint last_process;
 
 const char *pp_module_trouble(int err)
 {
@@ -36,123 +67,263 @@ const char *pp_module_trouble(int err)
 	}
 }
 
-static int module_open(struct pp_conn **conn)
+static int open_device(void)
 {
 	int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
-	int err = errno;
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int control(int fd, unsigned int command, void *arg)
+{
+	int result = ioctl(fd, command, arg);
+
+	if (result >= 0)
+		return result;
+	return errno == ENOBUFS ? pp_module_blame(fd, command, arg) : -errno;
+}
+
+/* Makes @fd the connection's descriptor, or closes it. */
+static int adopt(struct module_conn *m, int fd)
+{
+	m->conn.poll_fd = fd;
+	return pp_fd_keep(&m->kept, &m->conn.poll_fd);
+}
+
+static int module_open(struct pp_conn **conn)
+{
+	int fd = open_device();
+	struct module_conn *m;
 
 	if (fd < 0) {
-		const char *trouble = pp_module_trouble(err);
+		const char *trouble = pp_module_trouble(fd);
 
 		if (!trouble)
-			return pp_fail_call(err, "open " DEVICE);
-		return pp_fail(err, "cannot use the module: %s", trouble);
+			return pp_fail_call(fd, "open " DEVICE);
+		return pp_fail(fd, "cannot use the module: %s", trouble);
 	}
-	*conn = malloc(sizeof(**conn));
-	if (!*conn) {
+	m = calloc(1, sizeof(*m));
+	if (!m) {
 		close(fd);
 		return pp_fail_no_memory();
 	}
-	**conn = (struct pp_conn){ .backend = &pp_module_backend,
-				   .poll_fd = fd };
+	if (adopt(m, fd)) {
+		free(m);
+		return pp_fail_call(errno, "open " DEVICE);
+	}
+	m->conn.backend = &pp_module_backend;
+	pthread_mutex_init(&m->lock, NULL);
+	*conn = &m->conn;
 	return 0;
 }
 
-/* No object of the module is larger than this. */
-#define OBJECT_MAX (16 * PP_KIB)
-
-static int blame_table(const char *parameter, uint32_t most, const char *what,
-		       const char *remedy)
+static int ask_self(int fd, struct pinpool_ioc_self *self)
 {
-	return pp_blame(ENOBUFS,
-			"the module's %s allows %" PRIu32
-			" %s; %s, or raise " PP_PARAMETERS "/%s",
-			parameter, most, what, remedy, parameter);
+	*self = (struct pinpool_ioc_self){ .size = sizeof(*self) };
+	return control(fd, PINPOOL_IOC_SELF, self);
 }
 
-/* ENOBUFS stands for the limit on kernel memory, or the command's own table. */
-static PP_COLD int blame_limit(int fd, unsigned int command, const void *arg)
+static int map_this_process(void)
 {
-	struct pinpool_ioc_info info = { .size = sizeof(info) };
+	atomic_uint *none = NULL;
+	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int err = 0;
 
-	if (ioctl(fd, PINPOOL_IOC_INFO, &info))
-		return -ENOBUFS;
-	if (command == PINPOOL_IOC_BATCH)
-		command = ((const struct pinpool_ioc_batch *)arg)->command;
-	if (command == PINPOOL_IOC_GROW)
-		return blame_table("max_segments", info.max_segments,
-				   "growths of a pool",
-				   "grow it in larger steps");
-	if ((info.features & PINPOOL_FEATURE_ROOM) &&
-	    info.user_kernel_bytes + OBJECT_MAX > info.max_user_kernel_bytes)
-		return pp_blame(
-			ENOBUFS,
-			"this user's pools, buffers and tickets take the %s of kernel memory that the module's max_user_kernel_bytes allows; release some (see pinpool-stat), or raise " PP_PARAMETERS
-			"/max_user_kernel_bytes",
-			PP_BYTES(info.max_user_kernel_bytes));
+	if (page == MAP_FAILED)
+		return pp_blame_mapping(getpagesize());
+	if (madvise(page, 1, MADV_WIPEONFORK))
+		err = -errno;
+	if (err || !atomic_compare_exchange_strong(&this_process, &none, page))
+		munmap(page, 1);
+	return err;
+}
 
-	switch (command) {
-	case PINPOOL_IOC_CREATE:
-		return blame_table("max_pools", info.max_pools,
-				   "pools for each user",
-				   "close some (see pinpool-stat)");
-	case PINPOOL_IOC_JOIN:
-	case PINPOOL_IOC_REJOIN:
-		return blame_table("max_members", info.max_members,
-				   "members in a pool", "let some leave");
-	case PINPOOL_IOC_ALLOC:
-		return blame_table("max_buffers", info.max_buffers,
-				   "buffers in a pool", "release some");
-	case PINPOOL_IOC_SEND:
-		return blame_table("max_tickets", info.max_tickets,
-				   "unclaimed tickets in a pool",
-				   "claim or revoke some");
-	case PINPOOL_IOC_LABEL:
-		return blame_table("max_labels", info.max_labels,
-				   "labels in a pool", "remove some");
-	default:
-		return pp_blame(
-			ENOBUFS,
-			"the module allows a process %d references to one buffer; release some",
-			INT32_MAX);
-	}
+static int note_process(struct module_conn *m)
+{
+	int err = this_process ? 0 : map_this_process();
+	unsigned int wiped = 0;
+
+	if (err)
+		return err;
+	atomic_compare_exchange_strong(this_process, &wiped, ++last_process);
+	m->process = *this_process;
+	return 0;
+}
+
+/*
+ * Follows each call that makes a member. The first release of the module has no
+ * anchors, and a security module may forbid the mapping. The member works
+ * without one, for as long as its descriptor is open.
+ */
+static int map_anchor(struct module_conn *m)
+{
+	int err = ask_self(m->conn.poll_fd, &m->self) ?: note_process(m);
+	void *page;
+
+	if (err)
+		return err;
+	m->closes = 0;
+	page = mmap(NULL, 1, PROT_READ, MAP_SHARED, m->conn.poll_fd, 0);
+	m->anchor = page == MAP_FAILED ? NULL : page;
+	if (m->anchor || errno == ENODEV || errno == EACCES)
+		return 0;
+	return errno == ENOBUFS ? pp_module_blame(m->conn.poll_fd,
+						  PINPOOL_IOC_JOIN, NULL) :
+				  pp_blame_mapping(getpagesize());
+}
+
+static bool is_member(const struct module_conn *m)
+{
+	return m->process && m->process == *this_process;
+}
+
+static bool is_anchored(const struct module_conn *m)
+{
+	return m->anchor && is_member(m);
+}
+
+/* A second copy of the library in this process may have reused the number. */
+static bool has_descriptor(const struct module_conn *m)
+{
+	struct pinpool_ioc_self self;
+
+	return pp_fd_is_ours(&m->kept) && !ask_self(m->conn.poll_fd, &self) &&
+	       self.pool == m->self.pool && self.member == m->self.member;
+}
+
+static int resume(struct module_conn *m)
+{
+	struct pinpool_ioc_resume arg = { .size = sizeof(arg),
+					  .anchor = (uintptr_t)m->anchor };
+	int device, fd;
+
+	pp_fd_forget(&m->kept);
+	if (!m->anchor)
+		return -ENOTCONN;
+	device = open_device();
+	if (device < 0)
+		return pp_module_trouble(device) ? -ENOTCONN : device;
+	fd = control(device, PINPOOL_IOC_RESUME, &arg);
+	close(device);
+	return fd < 0 ? fd : adopt(m, fd);
+}
+
+/* Gets the member a new descriptor if the program has closed its own. */
+static PP_COLD int check_descriptor(struct module_conn *m)
+{
+	unsigned int closes;
+	int ret;
+
+	pthread_mutex_lock(&m->lock);
+	closes = m->anchor ? *m->anchor : 0;
+	ret = has_descriptor(m) ? 0 : resume(m);
+	if (!ret)
+		m->closes = closes;
+	pthread_mutex_unlock(&m->lock);
+	return ret;
 }
 
 static int module_call(struct pp_conn *conn, unsigned int command, void *arg)
 {
-	int result = ioctl(conn->poll_fd, command, arg);
+	struct module_conn *m = (struct module_conn *)conn;
+	int result;
 
-	if (result >= 0)
-		return result;
-	return errno == ENOBUFS ? blame_limit(conn->poll_fd, command, arg) :
-				  -errno;
+	if (pp_unlikely(is_anchored(m) && *m->anchor != m->closes)) {
+		result = check_descriptor(m);
+		if (result)
+			return result;
+	}
+	result = control(conn->poll_fd, command, arg);
+	if (pp_unlikely(command == PINPOOL_IOC_CREATE))
+		return result ?: map_anchor(m);
+
+	/* A close goes uncounted without an anchor, or if it unshares the table. */
+	if (pp_unlikely(result == -EBADF || result == -ENOTTY) && is_member(m))
+		return check_descriptor(m) ?:
+					     control(conn->poll_fd, command, arg);
+	return result;
 }
 
 static int module_join(struct pp_conn *conn, struct pinpool_ioc_join *arg,
 		       uint64_t hint)
 {
-	int err = module_call(conn, PINPOOL_IOC_JOIN, arg);
+	int err = control(conn->poll_fd, PINPOOL_IOC_JOIN, arg) ?:
+			  map_anchor((struct module_conn *)conn);
 
 	(void)hint;
 	return err ? pp_fail_join(err, arg->pool) : 0;
 }
 
-static int module_rejoin(struct pp_conn *conn, unsigned int flags)
+/* Returns a new member's descriptor, or -ENOTCONN if the old one is not ours. */
+static int rejoin_by_descriptor(struct module_conn *m, unsigned int flags)
 {
 	struct pinpool_ioc_plain arg = { .size = sizeof(arg), .flags = flags };
-	int fd = module_call(conn, PINPOOL_IOC_REJOIN, &arg);
+	struct pinpool_ioc_self self;
+	int fd;
 
-	if (fd < 0)
+	if (!pp_fd_is_ours(&m->kept))
+		return -ENOTCONN;
+	fd = control(m->conn.poll_fd, PINPOOL_IOC_REJOIN, &arg);
+	if (fd < 0 || (!ask_self(fd, &self) && self.pool == m->self.pool))
 		return fd;
-	close(conn->poll_fd);
-	conn->poll_fd = fd;
-	return 0;
+	close(fd);
+	return -ENOTCONN;
 }
 
+static int rejoin_by_secret(struct module_conn *m, unsigned int flags)
+{
+	bool read_only = m->self.state & PINPOOL_MEMBER_READ_ONLY;
+	struct pinpool_ioc_join arg = { .size = sizeof(arg),
+					.flags = flags,
+					.pool = m->self.pool };
+	int err, fd = open_device();
+
+	if (fd < 0)
+		return pp_module_trouble(fd) ? -ENOTCONN : fd;
+	memcpy(arg.secret, read_only ? m->self.secret_ro : m->self.secret_rw,
+	       sizeof(arg.secret));
+	err = control(fd, PINPOOL_IOC_JOIN, &arg);
+	if (err)
+		close(fd);
+	return err ?: fd;
+}
+
+static int module_rejoin(struct pp_conn *conn, unsigned int flags)
+{
+	struct module_conn *m = (struct module_conn *)conn;
+	int fd = rejoin_by_descriptor(m, flags);
+
+	if (fd == -ENOTCONN) {
+		pp_fd_forget(&m->kept);
+		fd = rejoin_by_secret(m, flags);
+	}
+	if (fd < 0)
+		return fd;
+	/* An earlier attempt may have joined, and then failed further on. */
+	if (is_anchored(m))
+		munmap(m->anchor, 1);
+	m->anchor = NULL;
+	pp_fd_close(&m->kept);
+	pthread_mutex_init(&m->lock, NULL);
+	return adopt(m, fd) ?: map_anchor(m);
+}
+
+/*
+ * Closing a descriptor makes the member leave at once, even if a child has a
+ * copy of it. So one that the program has closed is got back first.
+ */
 static void module_close(struct pp_conn *conn)
 {
-	close(conn->poll_fd);
-	free(conn);
+	struct module_conn *m = (struct module_conn *)conn;
+
+	if (is_anchored(m)) {
+		if (*m->anchor != m->closes)
+			check_descriptor(m);
+		munmap(m->anchor, 1);
+	}
+	pp_fd_close(&m->kept);
+	free(m);
 }
 
 const struct pp_backend pp_module_backend = {

@@ -99,7 +99,7 @@ static const char *meaning(int err)
 	case ENOMEM:
 		return "out of memory";
 	case ENOTCONN:
-		return "this process is not a member of the pool; it was not made by fork(), or the pool's descriptor was closed";
+		return "this process is not a member of the pool; it was not made by fork(), or it has closed the pool's descriptors and cannot get them back";
 	case EOPNOTSUPP:
 		return "that needs the pinpool module, and this pool is on the memfd back end; install the module with \"sudo make install\" in pinpool's source, join the group pinpool, and leave PINPOOL_BACKEND unset";
 	case EROFS:

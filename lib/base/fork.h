@@ -5,6 +5,8 @@
 
 #include <sys/queue.h>
 
+#include "base/fd.h"
+
 /*
  * Goes up by one in each forked child. An object that records an older value
  * was inherited from the parent.
@@ -17,6 +19,7 @@ extern unsigned int pp_generation;
  */
 struct pp_clofork {
 	LIST_ENTRY(pp_clofork) link;
+	struct pp_fd kept;
 	int fd; /* -1 in a forked child */
 };
 
@@ -34,6 +37,13 @@ struct pp_clofork *pp_clofork_end(int fd);
  * failure.
  */
 #define pp_clofork(call) (pp_clofork_begin(), pp_clofork_end(call))
+
+/*
+ * Returns the descriptor, or -1 if @file is NULL, if this is a forked child, or
+ * if the program has closed it. Use this wherever the program's own code may have
+ * run since the descriptor was opened.
+ */
+int pp_clofork_fd(const struct pp_clofork *file);
 
 /* Closes and frees @file, preserving errno. It is a no-op for NULL. */
 void pp_clofork_close(struct pp_clofork *file);

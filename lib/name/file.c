@@ -117,7 +117,7 @@ int pp_name_relock(struct pp_name *name, unsigned int how)
 {
 	struct stat linked;
 
-	if (flock(name->file->fd,
+	if (flock(pp_clofork_fd(name->file),
 		  LOCK_EX | (how & PP_NAME_NOWAIT ? LOCK_NB : 0))) {
 		if (errno == EINTR)
 			return pp_fail(
@@ -237,14 +237,14 @@ int pp_name_acquire(struct pp_name *name, unsigned int how, mode_t mode)
 
 void pp_name_unlock(struct pp_name *name)
 {
-	flock(name->file->fd, LOCK_UN);
+	flock(pp_clofork_fd(name->file), LOCK_UN);
 }
 
 int pp_name_write(struct pp_name *name)
 {
 	char text[PP_NAME_FILE_MAX];
 	size_t len = pp_name_format(&name->record, text);
-	ssize_t written = pwrite(name->file->fd, text, len, 0);
+	ssize_t written = pwrite(pp_clofork_fd(name->file), text, len, 0);
 
 	if (written == (ssize_t)len)
 		return 0;
@@ -267,8 +267,8 @@ bool pp_name_is_linked(const struct pp_name *name)
 {
 	struct stat linked;
 
-	return name->file && name->file->fd >= 0 &&
-	       !lstat(name->path, &linked) && is_own_file(name, &linked);
+	return pp_clofork_fd(name->file) >= 0 && !lstat(name->path, &linked) &&
+	       is_own_file(name, &linked);
 }
 
 void pp_name_discard(struct pp_name *name)

@@ -33,6 +33,7 @@ struct pinpool_server {
 	struct pp_name claim; /* an empty file, locked while the daemon lives */
 	struct pp_clofork *listener;
 	struct pp_clofork *epoll; /* watches the listener and @silent */
+	unsigned int generation; /* of the process that serves */
 	bool published;
 
 	pthread_mutex_t lock; /* guards the rest; never held while waiting */
@@ -184,6 +185,7 @@ struct pinpool_server *pinpool_serve(const char *name, unsigned int mode)
 		pp_fail_no_memory();
 		return NULL;
 	}
+	server->generation = pp_generation;
 	pthread_mutex_init(&server->lock, NULL);
 	TAILQ_INIT(&server->silent);
 	err = start(server, name, mode ?: PP_NAME_DEFAULT_MODE);
@@ -195,14 +197,26 @@ struct pinpool_server *pinpool_serve(const char *name, unsigned int mode)
 	return server;
 }
 
+static bool has_files(const struct pinpool_server *server)
+{
+	return pp_clofork_fd(server->listener) >= 0 &&
+	       pp_clofork_fd(server->epoll) >= 0 &&
+	       pp_clofork_fd(server->claim.file) >= 0;
+}
+
 static int check_server(const struct pinpool_server *server)
 {
 	if (!server)
 		return pp_fail(EINVAL, "the server is NULL");
-	if (server->epoll->fd < 0)
+	if (server->generation != pp_generation)
 		return pp_fail(
 			EBADF,
 			"cannot serve at %s: that is the parent's name; call pinpool_serve() after fork()",
+			server->socket.shown);
+	if (!has_files(server))
+		return pp_fail(
+			EBADF,
+			"cannot serve at %s: this process has closed the server's descriptors; close the server, and call pinpool_serve() again",
 			server->socket.shown);
 	return 0;
 }
@@ -221,7 +235,8 @@ static void free_request(struct pinpool_request *request)
 static void unwatch(struct pinpool_server *server,
 		    struct pinpool_request *request)
 {
-	epoll_ctl(server->epoll->fd, EPOLL_CTL_DEL, request->link->fd, NULL);
+	epoll_ctl(pp_clofork_fd(server->epoll), EPOLL_CTL_DEL,
+		  pp_clofork_fd(request->link), NULL);
 	TAILQ_REMOVE(&server->silent, request, silent);
 	server->silent_count--;
 }
@@ -243,7 +258,7 @@ void pinpool_server_close(struct pinpool_server *server)
 	 * A forked child must leave the parent's files alone, and its copy of
 	 * @silent may be half updated.
 	 */
-	if (server->claim.file && server->claim.file->fd >= 0) {
+	if (server->generation == pp_generation) {
 		if (server->published && pp_name_is_linked(&server->claim))
 			unlink(server->socket.path);
 		pp_name_discard(&server->claim);
@@ -303,12 +318,14 @@ static int step(struct pinpool_server *server, struct pinpool_message *message,
 	unwatch(server, request);
 	/* Discard the request of a client that has died or given up. */
 	if (!(event.events & EPOLLHUP)) {
-		err = pp_rpc_receive(request->link->fd, message, MSG_DONTWAIT);
+		int fd = pp_clofork_fd(request->link);
+
+		err = pp_rpc_receive(fd, message, MSG_DONTWAIT);
 		if (!err) {
 			*found = request;
 			return 0;
 		}
-		pp_rpc_send(request->link->fd, NULL, -err);
+		pp_rpc_send(fd, NULL, -err);
 	}
 	free_request(request);
 	return 0;
@@ -353,7 +370,7 @@ int pinpool_reply(struct pinpool_request *request,
 		return pp_fail(EINVAL, "cannot reply: the request is NULL");
 	err = pp_rpc_load(&out, reply, true, __func__);
 	if (!err) {
-		err = pp_rpc_send(request->link->fd, &out, 0);
+		err = pp_rpc_send(pp_clofork_fd(request->link), &out, 0);
 		if (err == -EPIPE || err == -ECONNRESET)
 			err = pp_fail(
 				EPIPE,
@@ -362,7 +379,7 @@ int pinpool_reply(struct pinpool_request *request,
 			pp_fail_call(err, "reply");
 	}
 	if (err == -EMSGSIZE)
-		pp_rpc_send(request->link->fd, NULL, EMSGSIZE);
+		pp_rpc_send(pp_clofork_fd(request->link), NULL, EMSGSIZE);
 	free_request(request);
 	if (err)
 		errno = -err;

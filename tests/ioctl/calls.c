@@ -37,6 +37,12 @@ struct pinpool_ioc_self self_of(int fd)
 	return self;
 }
 
+__u32 *map_anchor(int fd)
+{
+	return (__u32 *)ok(
+		sys((long)mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0)));
+}
+
 void remove_all_pools(void)
 {
 	int fd = open_device();

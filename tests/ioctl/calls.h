@@ -38,6 +38,7 @@ enum {
 	command_lock = PINPOOL_IOC_LOCK,
 	command_unlock = PINPOOL_IOC_UNLOCK,
 	command_event = PINPOOL_IOC_EVENT,
+	command_resume = PINPOOL_IOC_RESUME,
 };
 
 #define ARG(type, ...)                \
@@ -63,6 +64,7 @@ struct pool {
 int open_device(void);
 struct pinpool_ioc_info module_info(void);
 struct pinpool_ioc_self self_of(int fd);
+__u32 *map_anchor(int fd);
 void remove_all_pools(void);
 
 /* Maps a backing file as the contract says. */

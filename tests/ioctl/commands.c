@@ -135,6 +135,12 @@ static void prepare_event(struct scene *s)
 	join(&s->pool, 0);
 }
 
+static void prepare_resume(struct scene *s)
+{
+	s->anchor = map_anchor(s->fd);
+	s->arg.resume.anchor = (uintptr_t)s->anchor;
+}
+
 #define CREATE_FLAGS (PINPOOL_CREATE_REQUIRE_PAGES | PINPOOL_CREATE_FOLLOW)
 #define JOIN_FLAGS \
 	(PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW)
@@ -186,6 +192,7 @@ const struct command commands[] = {
 		prepare_event),
 	COMMAND(REGISTER, plain, 0, NEEDS_MEMBER, 0, NULL),
 	COMMAND(TRIM, trim, 0, NEEDS_WRITE, OUT(trim, freed), prepare_trim),
+	COMMAND(RESUME, resume, 0, GIVES_FD, 0, prepare_resume),
 	{ 0 },
 };
 
@@ -244,6 +251,8 @@ void close_scene(struct scene *s)
 {
 	int fd;
 
+	if (s->anchor)
+		munmap(s->anchor, PAGE);
 	for (fd = s->pool.file + 1; fd < s->pool.file + 8; fd++)
 		close(fd);
 	drop_pool(&s->pool);

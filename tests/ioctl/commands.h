@@ -33,6 +33,7 @@ union argument {
 	struct pinpool_ioc_lock lock;
 	struct pinpool_ioc_unlock unlock;
 	struct pinpool_ioc_event event;
+	struct pinpool_ioc_resume resume;
 	unsigned char bytes[512];
 };
 
@@ -41,6 +42,7 @@ struct scene {
 	struct pool pool;
 	int fd; /* to call on */
 	__u64 buffer; /* labelled "old", and held by nobody */
+	__u32 *anchor; /* if the command needs one */
 	union argument arg;
 	union argument memory; /* what @arg points to */
 };

@@ -193,7 +193,8 @@ TEST_EACH_COMMAND(a_descriptor_is_refused_what_its_joining_rules_out)
 {
 	int unjoined = open_device();
 
-	if (t->command->traits & (NEEDS_MEMBER | GIVES_FD))
+	if ((t->command->traits & NEEDS_MEMBER) ||
+	    t->command->number == PINPOOL_IOC_REJOIN)
 		expect_result(t, unjoined, &t->scene.arg, -ENOTCONN);
 	if (t->command->traits & NEEDS_UNJOINED)
 		expect_result(t, t->scene.pool.fd, &t->scene.arg, -EISCONN);

@@ -41,7 +41,7 @@ TEST(info_describes_the_machine_and_counts_what_exists)
 
 	make_busy_pool(&busy);
 	info = module_info();
-	expect(info.features, 2 * PINPOOL_FEATURE_TRIM - 1);
+	expect(info.features, 2 * PINPOOL_FEATURE_ANCHOR - 1);
 	expect(info.hugetlb_shifts, 1 << 21 | !access(GIGANTIC_PAGES, F_OK)
 						      << 30);
 	expect(1L << info.base_shift, sysconf(_SC_PAGESIZE));

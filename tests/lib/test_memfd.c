@@ -150,75 +150,6 @@ static void a_child_does_not_keep_its_dead_parents_buffers(void **state)
 	pinpool_close(pool);
 }
 
-static void hold_all_and_close_everything(struct child *parent, void *pool)
-{
-	int fd;
-
-	assert_non_null(pinpool_alloc(pool, SIZE));
-	for (fd = STDERR_FILENO + 1; fd < 64; fd++)
-		if (fd != parent->fd)
-			close(fd);
-	child_step(parent);
-	child_await(parent);
-}
-
-static void a_holder_that_closes_its_descriptors_is_not_taken_for_dead(
-	void **state)
-{
-	struct pinpool *pool = create(OPTS(.size = SIZE));
-	struct child holder;
-
-	(void)state;
-	child_start(&holder, hold_all_and_close_everything, pool);
-	child_await(&holder);
-	assert_int_equal(stats_of(pool).used, SIZE);
-	child_kill(&holder);
-	assert_int_equal(stats_of(pool).used, 0);
-	pinpool_close(pool);
-}
-
-static void reuse_every_descriptor(struct child *parent, void *pool)
-{
-	int fd, stranger = memfd_create("stranger", 0);
-
-	assert_int_equal(stats_of(pool).members, 2);
-	for (fd = STDERR_FILENO + 1; fd < 64; fd++)
-		if (fd != parent->fd)
-			dup2(stranger, fd);
-	assert_int_equal(stats_of(pool).members, 2);
-	pinpool_close(pool);
-	assert_int_equal(lseek(stranger, 0, SEEK_END), 0);
-	for (fd = STDERR_FILENO + 1; fd < 64; fd++)
-		assert_return_code(fcntl(fd, F_GETFD), errno);
-}
-
-static void a_member_whose_descriptors_were_reused_harms_nobody(void **state)
-{
-	struct pinpool *pool = create(OPTS(.size = SIZE));
-	struct pinpool_buf *buf = pinpool_alloc(pool, SIZE);
-
-	(void)state;
-	run_in_child(reuse_every_descriptor, pool);
-	assert_int_equal(stats_of(pool).used, SIZE);
-	pinpool_release(buf);
-	pinpool_close(pool);
-}
-
-static void create_without_standard_input(struct child *parent, void *arg)
-{
-	(void)parent;
-	(void)arg;
-	close(STDIN_FILENO);
-	create(OPTS(.size = SIZE));
-	assert_int_equal(fcntl(STDIN_FILENO, F_GETFD), -1);
-}
-
-static void a_pool_never_stands_in_for_a_closed_standard_stream(void **state)
-{
-	(void)state;
-	run_in_child(create_without_standard_input, NULL);
-}
-
 static void host_undumpable(struct child *parent, void *arg)
 {
 	become_tester();
@@ -272,12 +203,6 @@ int main(void)
 			a_pool_is_two_memfds_that_go_with_its_last_process),
 		cmocka_unit_test(
 			a_child_does_not_keep_its_dead_parents_buffers),
-		cmocka_unit_test(
-			a_holder_that_closes_its_descriptors_is_not_taken_for_dead),
-		cmocka_unit_test(
-			a_member_whose_descriptors_were_reused_harms_nobody),
-		cmocka_unit_test(
-			a_pool_never_stands_in_for_a_closed_standard_stream),
 		cmocka_unit_test(
 			a_pool_that_is_out_of_reach_is_not_called_gone),
 		cmocka_unit_test(

@@ -37,6 +37,7 @@ struct fuzzer {
 	struct board *board;
 	struct rumours *rumours; /* of the pool of the present call */
 	char *window; /* of its slot */
+	char *anchor; /* of any slot, which may have none */
 	char *scratch; /* the only memory that a call's pointers may write */
 };
 

@@ -147,6 +147,9 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 	case PINPOOL_IOC_UNLOCK:
 		arg->unlock.lock = below(f, 2);
 		break;
+	case PINPOOL_IOC_RESUME:
+		arg->resume.anchor = (uintptr_t)f->anchor;
+		break;
 	case PINPOOL_IOC_EVENT:
 		arg->event.deadline = any_deadline(f);
 		break;

@@ -15,7 +15,7 @@
 #define FIRST_FD 40
 #define TICK_MS 50
 
-static char *windows;
+static char *windows, *anchors;
 static __u64 pool_in_slot[SLOTS];
 
 /* The list at the top of the contract. */
@@ -61,6 +61,18 @@ static void unmap_window(int slot)
 			  MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
 }
 
+/* Replaces the slot's anchor with one of its present member, or with none. */
+static void replace_anchor(struct fuzzer *f, int slot)
+{
+	char *at = anchors + slot * PAGE;
+
+	if (one_in(f, 2) || mmap(at, PAGE, PROT_READ, MAP_FIXED | MAP_SHARED,
+				 FIRST_FD + slot, 0) == MAP_FAILED)
+		ok(sys((long)mmap(at, PAGE, PROT_NONE,
+				  MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+				  0)));
+}
+
 /* Closes what was in the slot, whoever is using it. */
 static void fill_slot(struct fuzzer *f, int slot, int fd)
 {
@@ -98,6 +110,7 @@ static void make_call(struct fuzzer *f, int slot, const struct command *command)
 
 	f->rumours = &f->board->pools[pool_in_slot[slot] % RECENT];
 	f->window = windows + slot * WINDOW;
+	f->anchor = anchors + below(f, SLOTS) * PAGE;
 	invent_argument(f, command, &arg);
 	result = call(FIRST_FD + slot, command->number, &arg);
 	f->board->calls++;
@@ -195,6 +208,8 @@ static void step(struct fuzzer *f)
 		fill_slot(f, slot, ok(sys(dup(FIRST_FD + below(f, SLOTS)))));
 	else if (one_in(f, 1000))
 		unmap_window(slot);
+	else if (one_in(f, 100))
+		replace_anchor(f, slot);
 	else if (one_in(f, 300))
 		peek(slot);
 	else if (one_in(f, 1500))
@@ -227,6 +242,7 @@ void run_worker(struct board *board, __u64 seed)
 	pthread_t thread;
 	int i;
 
+	anchors = reserve(SLOTS * PAGE);
 	windows = reserve((SLOTS + 1) * WINDOW);
 	windows += -(uintptr_t)windows % HUGE_PAGE;
 	for (i = 0; i < THREADS; i++) {

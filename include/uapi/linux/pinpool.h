@@ -89,6 +89,7 @@ struct pinpool_ioc_plain {
 #define PINPOOL_FEATURE_ROOM (1ULL << 6)
 /* Segments can change: PINPOOL_JOIN_FOLLOW, REGISTER and TRIM. */
 #define PINPOOL_FEATURE_TRIM (1ULL << 7)
+#define PINPOOL_FEATURE_ANCHOR (1ULL << 8) /* see PINPOOL_IOC_RESUME */
 
 /*
  * PINPOOL_IOC_INFO: report what the module can do, its limits, and how much of
@@ -214,6 +215,26 @@ struct pinpool_ioc_join {
 	__u32 flags;
 	__u64 pool;
 	__u8 secret[PINPOOL_SECRET_SIZE];
+};
+
+/*
+ * A member's process may map one page of the member's descriptor, at offset 0
+ * and with PROT_READ. That mapping is an "anchor". While it exists, closing the
+ * descriptors does not make the member leave, so its buffers are safe from code
+ * that closes every descriptor. To leave, unmap the anchor first, and then close
+ * the descriptor. A forked child does not inherit an anchor.
+ *
+ * The page starts with a __u32 that goes up whenever the process closes one of
+ * the member's descriptors, or replaces one with dup2(2).
+ *
+ * PINPOOL_IOC_RESUME: return a new descriptor of the member whose anchor the
+ * caller has mapped at @anchor. It works on any descriptor of the device, and
+ * fails with ENOTCONN if the calling process has no anchor at that address.
+ */
+struct pinpool_ioc_resume {
+	__u32 size;
+	__u32 flags;
+	__u64 anchor;
 };
 
 /*
@@ -723,5 +744,6 @@ struct pinpool_bytes_rec {
 #define PINPOOL_IOC_EVENT _IO(PINPOOL_IOC_TYPE, 0x59)
 #define PINPOOL_IOC_REGISTER _IO(PINPOOL_IOC_TYPE, 0x5a)
 #define PINPOOL_IOC_TRIM _IO(PINPOOL_IOC_TYPE, 0x5b)
+#define PINPOOL_IOC_RESUME _IO(PINPOOL_IOC_TYPE, 0x5c)
 
 #endif /* _UAPI_LINUX_PINPOOL_H */

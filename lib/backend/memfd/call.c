@@ -45,7 +45,7 @@ static const struct op ops[] = {
 	OP(LOOKUP, pp_memfd_lookup, MEMBER | LOCKED | CELLS),
 };
 
-static int check(const struct pp_memfd *m, const struct op *op)
+static int check(struct pp_memfd *m, const struct op *op)
 {
 	if ((op->traits & MEMBER) && !m->self->member)
 		return -ENOTCONN;

@@ -1,62 +1,77 @@
 // SPDX-License-Identifier: MIT
 /* A connection's two descriptors, the control file's mapping and its undo log. */
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "backend/memfd/control.h"
 #include "backend/memfd/pages.h"
+#include "backend/memfd/proc.h"
 
-static struct pp_inode inode_of(int fd)
+/* Guards both descriptors. If that fails, both are closed. */
+static int keep_files(struct pp_memfd *m)
 {
-	struct stat st;
+	int err = pp_fd_keep(&m->control, &m->control_fd);
 
-	if (fstat(fd, &st))
-		return (struct pp_inode){ 0 };
-	return (struct pp_inode){ st.st_dev, st.st_ino };
+	if (err) {
+		close(m->data_fd);
+		m->data_fd = -1;
+		return err;
+	}
+	err = pp_fd_keep(&m->data, &m->data_fd);
+	if (err)
+		pp_fd_close(&m->control);
+	return err;
 }
 
-static bool is_open_on(int fd, const struct pp_inode *inode)
+static bool has_both(const struct pp_memfd *m)
 {
-	struct pp_inode now = inode_of(fd);
+	return pp_fd_is_ours(&m->control) && pp_fd_is_ours(&m->data);
+}
 
-	return now.device == inode->device && now.number == inode->number;
+/* Returns whether another process that has the files gave them back. */
+static bool reopen_files(struct pp_memfd *m)
+{
+	struct pp_memfd found = { .control_fd = -1, .data_fd = -1 };
+	int err = pp_proc_find(&found, m->ctl->id, m->conn.hint);
+	char comm[16];
+
+	/* Nobody can open a file that nobody has open, so do not look again. */
+	m->self->files_lost = err == -ESTALE;
+	if (err)
+		return false;
+	pp_fd_close(&m->control);
+	pp_fd_close(&m->data);
+	m->control_fd = found.control_fd;
+	m->data_fd = found.data_fd;
+	if (keep_files(m))
+		return false;
+	m->conn.hint = pp_proc_describe(m->control_fd, comm);
+	return true;
 }
 
 /*
- * A program may close every descriptor, as a daemon does, and then reuse the
- * numbers. Whatever could do harm to or through a stranger's file asks first.
+ * Must be called before anything that could harm a file of the program's, if
+ * that now has the number of one of ours. If the program has closed them, this
+ * opens the files again, provided that some other process still has them open.
  */
-bool pp_memfd_has_files(const struct pp_memfd *m)
+bool pp_memfd_has_files(struct pp_memfd *m)
 {
-	return is_open_on(m->control_fd, &m->control) &&
-	       is_open_on(m->data_fd, &m->data);
-}
+	bool has = has_both(m);
 
-/* On a closed standard stream's number, a printf() would write to the pool. */
-static int keep_file(int *fd, struct pp_inode *inode)
-{
-	int moved;
-
-	if (*fd <= STDERR_FILENO) {
-		moved = fcntl(*fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-		if (moved < 0)
-			return -errno;
-		close(*fd);
-		*fd = moved;
-	}
-	*inode = inode_of(*fd);
-	return 0;
+	if (has)
+		return true;
+	pthread_mutex_lock(&m->self->files_mutex);
+	has = has_both(m) || (!m->self->files_lost && reopen_files(m));
+	pthread_mutex_unlock(&m->self->files_mutex);
+	return has;
 }
 
 /* The control file starts short and grows into its mapping, which never moves. */
 int pp_memfd_take_files(struct pp_memfd *m)
 {
-	int err = keep_file(&m->control_fd, &m->control);
+	int err = keep_files(m);
 	void *map;
 
-	if (!err)
-		err = keep_file(&m->data_fd, &m->data);
 	if (err)
 		return err;
 	map = mmap(NULL, PP_CONTROL_MAX, PROT_READ | PROT_WRITE,
@@ -71,10 +86,12 @@ int pp_memfd_take_files(struct pp_memfd *m)
 
 void pp_memfd_detach(struct pp_memfd *m)
 {
-	if (m->ctl ? is_open_on(m->control_fd, &m->control) :
-		     m->control_fd >= 0)
+	pp_fd_close(&m->control);
+	pp_fd_close(&m->data);
+	/* A create or a join may have failed before it came to guard them. */
+	if (m->control_fd >= 0)
 		close(m->control_fd);
-	if (m->ctl ? is_open_on(m->data_fd, &m->data) : m->data_fd >= 0)
+	if (m->data_fd >= 0)
 		close(m->data_fd);
 	if (m->ctl)
 		munmap(m->ctl, PP_CONTROL_MAX);

@@ -64,11 +64,17 @@ void pp_lifeline_close(void *lifeline)
 	munmap(lifeline, 1);
 }
 
-bool pp_member_is_alive(struct pp_memfd *m, const struct pp_member *member)
+/* Returns F_UNLCK if nobody has @member's byte locked, or -1 after an error. */
+static int lock_on(const struct pp_memfd *m, const struct pp_member *member)
 {
 	struct flock lock = byte_of(member->id, F_WRLCK);
 
-	return member == m->self->member ||
-	       fcntl(m->control_fd, F_OFD_GETLK, &lock) ||
-	       lock.l_type != F_UNLCK || !pp_memfd_has_files(m);
+	return fcntl(m->control_fd, F_OFD_GETLK, &lock) ? -1 : lock.l_type;
+}
+
+/* The first answer may have come from a file of the program's own. */
+bool pp_member_is_alive(struct pp_memfd *m, const struct pp_member *member)
+{
+	return member == m->self->member || lock_on(m, member) == F_RDLCK ||
+	       !pp_memfd_has_files(m) || lock_on(m, member) != F_UNLCK;
 }

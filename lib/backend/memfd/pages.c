@@ -21,10 +21,14 @@ int pp_file_resize(int fd, uint64_t length)
 	return ftruncate(fd, (off_t)length) ? -errno : 0;
 }
 
-/* A memfd that has no seals can always be shortened. */
+/*
+ * A memfd that has no seals can always be shortened. A growth can run in the
+ * background, so the program may have closed the file since that began.
+ */
 void pp_pages_cut(struct pp_memfd *m, uint64_t size)
 {
-	while (ftruncate(m->data_fd, (off_t)size) && errno == EINTR)
+	while (pp_memfd_has_files(m) && ftruncate(m->data_fd, (off_t)size) &&
+	       errno == EINTR)
 		continue;
 }
 
@@ -199,6 +203,8 @@ int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
 
 	if (err)
 		return err;
+	if (!pp_memfd_has_files(m))
+		return -ENOTCONN;
 	if (m->ctl->made.backing == PINPOOL_BACKING_THP)
 		return commit_thp(m, grant, base, start, end, shortage);
 	if (!populate(m, base, start, end - start))

@@ -10,6 +10,7 @@
 
 #include "backend/memfd/control.h"
 #include "backend/memfd/memfd.h"
+#include "base/fd.h"
 #include "base/limits.h"
 #include "base/util.h"
 
@@ -27,15 +28,13 @@ struct pp_self {
 	struct pp_member *member;
 	void *lifeline; /* see pp_lifeline_open() */
 
+	pthread_mutex_t files_mutex; /* see pp_memfd_has_files(); taken last */
+	bool files_lost;
+
 	pthread_mutex_t mutex; /* guards the rest; taken before the pool's */
 	pthread_cond_t progress; /* of the growth */
 	struct pp_growth *growth;
 	char *locked_base; /* where it maps the segments that it has locked */
-};
-
-struct pp_inode {
-	dev_t device;
-	ino_t number;
 };
 
 struct pp_memfd {
@@ -43,7 +42,7 @@ struct pp_memfd {
 	struct pp_control *ctl; /* NULL until it has a pool */
 	int control_fd;
 	int data_fd;
-	struct pp_inode control, data; /* what those two were opened on */
+	struct pp_fd control, data; /* these guard those two */
 	bool read_only; /* and so is a child that rejoins */
 	bool observer;
 	struct pp_self *self;
@@ -61,7 +60,7 @@ static inline uint64_t pp_page_size(const struct pp_control *ctl)
 
 /* control.c */
 int pp_memfd_take_files(struct pp_memfd *m);
-bool pp_memfd_has_files(const struct pp_memfd *m);
+bool pp_memfd_has_files(struct pp_memfd *m);
 void pp_memfd_detach(struct pp_memfd *m);
 int pp_control_init(struct pp_control *ctl, int fd);
 void pp_rollback(struct pp_control *ctl);
