@@ -244,7 +244,9 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  *
  * All processes of one user that load the same file get the same copy. The
  * first one reads the file while the others wait. If the file has changed since
- * it was read, a new copy is made, and those who hold the old copy keep it.
+ * it was read, a new copy is made, and those who hold the old copy keep it. If
+ * the file system cannot show that it is still the same file, as FUSE cannot, the
+ * call reads the file and compares it with the copy before it shares that.
  *
  * The copy is mapped read-only, so writing to it raises SIGSEGV. For a view
  * that can be changed privately, use pinpool_map_private(). Since such views

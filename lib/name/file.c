@@ -78,7 +78,7 @@ static int fail_to_open(const struct pp_name *name, bool creating)
 static int open_file(struct pp_name *name, unsigned int how, mode_t mode)
 {
 	bool create = how & PP_NAME_CREATE;
-	int err, flags = O_RDONLY;
+	int err, flags = how & PP_NAME_WRITABLE ? O_RDWR : O_RDONLY;
 
 	if (!lstat(name->path, &name->st)) {
 		err = pp_name_check_file(name, &name->st, S_IFREG, how);

@@ -11,6 +11,7 @@
 #define VERSION "1"
 #define TICKET_KEY "ticket "
 #define FILE_KEY "file "
+#define ORIGIN_KEY "origin "
 #define FIELD " %016" PRIx64
 #define FIELD_DIGITS 16
 
@@ -56,6 +57,15 @@ static int parse_file(const char *text, struct pp_name_record *record)
 	return 0;
 }
 
+/* The first release skips this line, so a bad one does not damage the file. */
+static uint64_t parse_origin(const char *text)
+{
+	if (strspn(text, "0123456789abcdef") != FIELD_DIGITS ||
+	    text[FIELD_DIGITS])
+		return 0;
+	return strtoull(text, NULL, 16);
+}
+
 static int parse_lines(char *rest, struct pp_name_record *record)
 {
 	bool has_ticket = false;
@@ -73,6 +83,9 @@ static int parse_lines(char *rest, struct pp_name_record *record)
 		value = after(FILE_KEY, line);
 		if (value && (record->is_copy || parse_file(value, record)))
 			return -EBADMSG;
+		value = after(ORIGIN_KEY, line);
+		if (value && record->is_copy)
+			record->origin = parse_origin(value);
 	}
 	return has_ticket && !*rest ? 0 : -EBADMSG;
 }
@@ -116,5 +129,8 @@ size_t pp_name_format(const struct pp_name_record *record,
 				version->device, version->inode, version->size,
 				version->mtime_ns, version->ctime_ns,
 				record->paths.given, record->paths.resolved);
+	if (record->origin)
+		len += snprintf(text + len, PP_NAME_FILE_MAX - len,
+				"origin" FIELD "\n", record->origin);
 	return len;
 }

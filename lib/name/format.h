@@ -24,6 +24,7 @@ struct pp_name_record {
 	bool is_copy; /* if false, the fields below are zero */
 	struct pp_file_version version;
 	struct pp_file_paths paths;
+	uint64_t origin; /* see pp_source_origin(); 0 if there is none */
 };
 
 /*

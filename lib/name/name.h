@@ -67,6 +67,7 @@ int pp_name_sibling(struct pp_name *name, const struct pp_name *of,
 #define PP_NAME_NOWAIT (1U << 3) /* fail with EWOULDBLOCK if it is locked */
 #define PP_NAME_UNLOCKED (1U << 4) /* do not lock; it may be half written */
 #define PP_NAME_DAMAGED_OK (1U << 5) /* treat a damaged file as empty */
+#define PP_NAME_WRITABLE (1U << 6) /* for pp_name_write() on a written file */
 
 /*
  * Returns -EPERM unless the owner @uid is trusted. By default the caller and

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* One shared copy of a file: a named pool with one labelled buffer. */
+#include <string.h>
 #include <unistd.h>
 
 #include "handle/options.h"
@@ -19,6 +20,10 @@ struct load {
 	struct pp_source source;
 	bool reading; /* the pool is committed, and reading has begun */
 	bool changed; /* the file changed while it was being read */
+	bool made; /* this call has read the file into a new copy */
+	int tries; /* how many attempts have failed */
+	uint64_t origin;
+	struct pinpool_ticket wrong; /* of a copy with other contents */
 };
 
 /*
@@ -37,11 +42,22 @@ static int report(uint64_t done, uint64_t total, void *arg)
 	return opts->progress(done / 2, size, opts->progress_arg);
 }
 
+/* Returns whether the named copy is known to be of this file, without reading. */
+static bool is_vouched_for(const struct load *load)
+{
+	return load->origin && load->origin == load->opener.name.record.origin;
+}
+
 static int is_current(struct pp_opener *opener)
 {
+	const struct pp_name_record *record = &opener->name.record;
 	struct load *load = (struct load *)opener;
 
-	return pp_source_is(&load->source, &opener->name.record.version);
+	/* The last attempt must not be spent on a comparison. */
+	if (!memcmp(&record->ticket, &load->wrong, sizeof(load->wrong)) ||
+	    (load->tries == READ_TRIES - 1 && !is_vouched_for(load)))
+		return 0;
+	return pp_source_is(&load->source, &record->version);
 }
 
 static struct pinpool *create_pool(struct load *load, const char *resolved)
@@ -127,6 +143,8 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 		return NULL;
 	record->is_copy = true;
 	record->version = load->source.version;
+	record->origin = pp_source_origin(&load->source);
+	load->made = true;
 
 	pool = create_pool(load, resolved);
 	if (!pool)
@@ -141,6 +159,34 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 	return NULL;
 }
 
+/*
+ * Compares the file with the copy in @pool, which only agrees with it in the
+ * fields of stat(2). If they differ, it sets load->changed for another attempt.
+ */
+static int compare(struct load *load, struct pinpool *pool)
+{
+	struct pp_name *name = &load->opener.name;
+	struct pinpool_buf *buf;
+	int same;
+
+	buf = pp_lookup(pool, LABEL, 0);
+	if (!buf)
+		return -errno;
+	same = pp_source_settle(&load->source) ?:
+		       pp_source_equals(&load->source, pp_buf_data(buf),
+					buf->length, &load->opener.opts);
+	pinpool_release(buf);
+	if (same > 0)
+		same = pp_source_is(&load->source, &name->record.version);
+	if (same > 0 && load->origin)
+		pp_copy_vouch(name, load->origin);
+	if (same)
+		return same < 0 ? same : 0;
+	load->wrong = name->record.ticket;
+	load->changed = true;
+	return -EAGAIN;
+}
+
 static struct pinpool *open_copy(struct load *load, const char *path,
 				 enum pinpool_backend backend)
 {
@@ -149,10 +195,17 @@ static struct pinpool *open_copy(struct load *load, const char *path,
 
 	/* Opening the file proves that the caller may read the shared copy. */
 	load->changed = false;
+	load->made = false;
 	if (pp_source_open(&load->source, path))
 		return NULL;
+	load->origin = pp_source_origin(&load->source);
 	if (!pp_copy_locate(&load->opener.name, backend, &load->source.version))
 		pool = pp_open_named(&load->opener);
+	if (pool && !load->made && !is_vouched_for(load) &&
+	    compare(load, pool)) {
+		pinpool_close(pool);
+		pool = NULL;
+	}
 	saved = errno;
 	close(load->source.fd);
 	errno = saved;
@@ -188,9 +241,9 @@ struct pinpool_buf *pinpool_load(const char *path,
 	};
 	struct pinpool_opts *opts = &load.opener.opts;
 	struct pinpool_buf *buf = NULL;
-	int backend, tries = 0;
 	struct pinpool *pool;
 	unsigned int flags;
+	int backend;
 
 	if (pp_opts_load(opts, from, LOAD_FLAGS, __func__) ||
 	    check_load(path, opts))
@@ -209,7 +262,7 @@ struct pinpool_buf *pinpool_load(const char *path,
 		opts->flags |= PP_PROTECTED;
 	do {
 		pool = open_copy(&load, path, backend);
-	} while (!pool && load.changed && ++tries < READ_TRIES);
+	} while (!pool && load.changed && ++load.tries < READ_TRIES);
 	if (!pool)
 		return NULL;
 

@@ -34,6 +34,32 @@ int pp_source_is(struct pp_source *source,
  */
 int pp_source_settle(struct pp_source *source);
 
+/*
+ * Reads the file to its end. Returns 1 if it holds exactly the @size bytes at
+ * @data, 0 if not, or a negative errno. Heeds the progress callback and
+ * PINPOOL_DROP_CACHE in @opts.
+ */
+int pp_source_equals(const struct pp_source *source, const char *data,
+		     uint64_t size, const struct pinpool_opts *opts);
+
+/* load_origin.c */
+
+/*
+ * Returns a number that, together with its version, identifies the file's
+ * contents. Returns 0 if its file system offers none.
+ */
+uint64_t pp_source_origin(const struct pp_source *source);
+
+/* Returns the 64-bit FNV-1a hash of @text. */
+static inline uint64_t pp_hash_text(const char *text)
+{
+	uint64_t value = 0xcbf29ce484222325;
+
+	for (; *text; text++)
+		value = (value ^ (unsigned char)*text) * 0x100000001b3;
+	return value;
+}
+
 /* load_names.c */
 
 /*
@@ -45,6 +71,12 @@ void pp_hash_paths(const char *path, struct pp_file_paths *paths,
 
 int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
 		   const struct pp_file_version *version);
+
+/*
+ * Records in @name, which is not acquired, that its copy has been compared with
+ * a file of this @origin. It does nothing if the name is locked or has changed.
+ */
+void pp_copy_vouch(struct pp_name *name, uint64_t origin);
 
 /*
  * Removes this user's outdated copies from the folder of @name: those that were

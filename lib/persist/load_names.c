@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "backend/memfd/memfd.h"
 #include "persist/load.h"
 
 #define PREFIX ".copy-%u-"
@@ -40,10 +41,8 @@ struct sweep {
  */
 static uint64_t hash(const char *path)
 {
-	uint64_t value = 0xcbf29ce484222325;
 	char text[PATH_MAX + 64], *slash;
 	struct statx root = { 0 };
-	const char *at;
 
 	snprintf(text, sizeof(text), "%s", path);
 	while ((statx(AT_FDCWD, *text ? text : "/", AT_SYMLINK_NOFOLLOW,
@@ -53,9 +52,7 @@ static uint64_t hash(const char *path)
 		*slash = '\0';
 	snprintf(text, sizeof(text), "%u:%u %llu %s", root.stx_dev_major,
 		 root.stx_dev_minor, (unsigned long long)root.stx_ino, path);
-	for (at = text; *at; at++)
-		value = (value ^ (unsigned char)*at) * 0x100000001b3;
-	return value;
+	return pp_hash_text(text);
 }
 
 /*
@@ -99,16 +96,38 @@ void pp_hash_paths(const char *path, struct pp_file_paths *paths,
 		paths->given = paths->resolved;
 }
 
+/*
+ * Libraries whose memfd tables differ cannot share a copy. With the layout in the
+ * name, each has its own, and neither fails on the other's.
+ */
 int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
 		   const struct pp_file_version *version)
 {
-	char base[NAME_SIZE];
+	char base[NAME_SIZE], kind[16] = "module";
 
+	if (backend == PINPOOL_BACKEND_MEMFD)
+		snprintf(kind, sizeof(kind), "memfd.%06x", pp_memfd_layout);
 	snprintf(base, sizeof(base), PREFIX "%s-%" PRIx64 "-%" PRIx64,
-		 geteuid(),
-		 backend == PINPOOL_BACKEND_MODULE ? "module" : "memfd",
-		 version->device, version->inode);
+		 geteuid(), kind, version->device, version->inode);
 	return pp_name_locate_hidden(name, base);
+}
+
+void pp_copy_vouch(struct pp_name *name, uint64_t origin)
+{
+	struct pinpool_ticket compared = name->record.ticket;
+	char text[PP_NAME_FILE_MAX];
+
+	if (pp_name_acquire(name,
+			    PP_NAME_MINE | PP_NAME_NOWAIT | PP_NAME_WRITABLE,
+			    0))
+		return;
+	/* A longer file has lines of a later version, which would be damaged. */
+	if (!memcmp(&name->record.ticket, &compared, sizeof(compared)) &&
+	    pp_name_format(&name->record, text) == (size_t)name->st.st_size) {
+		name->record.origin = origin;
+		pp_name_write(name);
+	}
+	pp_name_release(name);
 }
 
 static bool is_wanted(const struct pp_name_record *record,
@@ -162,6 +181,9 @@ static int visit(struct pp_name *name, const struct sweep *sweep)
 		ret = pp_name_relock(name, 0);
 		if (ret > 0)
 			ret = pp_remove_locked(name, sweep->removal) ?: 1;
+		/* A memfd pool of another layout has only its name to lose. */
+		if (ret == -EPROTO)
+			ret = pp_name_unlink(name) ?: 1;
 	} else {
 		tidy(name);
 	}

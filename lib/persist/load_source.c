@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Telling whether a file has changed. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -13,6 +14,8 @@
  */
 #define FINE_TICK_NS (10 * PP_NS_PER_MS)
 #define COARSE_TICK_NS (2 * PP_NS_PER_S)
+
+#define COMPARE_CHUNK PP_MIB
 
 static uint64_t to_ns(const struct timespec *time)
 {
@@ -114,4 +117,36 @@ int pp_source_settle(struct pp_source *source)
 	if (!err)
 		lseek(source->fd, 0, SEEK_DATA);
 	return err;
+}
+
+int pp_source_equals(const struct pp_source *source, const char *data,
+		     uint64_t size, const struct pinpool_opts *opts)
+{
+	char *chunk = malloc(COMPARE_CHUNK);
+	uint64_t done = 0;
+	ssize_t got;
+	int ret = 1;
+
+	if (!chunk)
+		return pp_fail_no_memory();
+	do {
+		got = TEMP_FAILURE_RETRY(
+			pread(source->fd, chunk, COMPARE_CHUNK, (off_t)done));
+		if (got <= 0) {
+			ret = got ? fail_source(source) : done == size;
+			break;
+		}
+		if ((uint64_t)got > size - done ||
+		    memcmp(chunk, data + done, got) != 0)
+			ret = 0;
+		done += got;
+		if (ret && opts->progress &&
+		    opts->progress(done, size, opts->progress_arg))
+			ret = pp_fail_call(ECANCELED, "load %s",
+					   PP_QUOTE(source->path));
+	} while (ret > 0);
+	free(chunk);
+	if (opts->flags & PINPOOL_DROP_CACHE)
+		posix_fadvise(source->fd, 0, 0, POSIX_FADV_DONTNEED);
+	return ret;
 }

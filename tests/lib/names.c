@@ -17,7 +17,9 @@ static char folder[32];
 
 int names_setup(void **state UNUSED)
 {
-	snprintf(folder, sizeof(folder), "/tmp/names-XXXXXX");
+	/* The guest's /tmp is an overlay, whose files have no origin on 5.10. */
+	snprintf(folder, sizeof(folder), "%s/names-XXXXXX",
+		 in_vm() ? "/dev/shm" : "/tmp");
 	if (!mkdtemp(folder) || chmod(folder, 03777))
 		return -1;
 	return setenv("PINPOOL_DIR", folder, 1);

@@ -513,6 +513,60 @@ static void a_change_during_the_read_is_noticed(void **state UNUSED)
 	assert_int_equal(names_count(".copy"), 0);
 }
 
+/* Leaves the only copy's name as the first release would have written it. */
+static void forget_origin(void)
+{
+	char name[PATH_MAX], text[4 * KIB] = "";
+	FILE *stream;
+
+	find_copy_name(name);
+	stream = must(fopen(name, "re"));
+	assert_true(fread(text, 1, sizeof(text) - 1, stream));
+	fclose(stream);
+	assert_return_code(truncate(name, must(strstr(text, "origin ")) - text),
+			   errno);
+}
+
+static void a_copy_of_unknown_origin_is_compared_once_and_then_shared(
+	void **state UNUSED)
+{
+	struct pinpool_buf *bufs[3];
+	uint64_t before;
+	int i;
+
+	write_pattern(file(), LARGE, 1);
+	bufs[0] = must(load_with(file(), 0));
+	forget_origin();
+	for (i = 1; i < 3; i++) {
+		before = bytes_read();
+		bufs[i] = must(load_with(file(), 0));
+		assert_int_equal(copy_id(bufs[i]), copy_id(bufs[0]));
+		assert_int_equal((bytes_read() - before) / LARGE, i == 1);
+	}
+	pinpool_release_many(bufs, 3);
+}
+
+static void a_copy_of_unknown_origin_that_differs_is_replaced(
+	void **state UNUSED)
+{
+	static const size_t places[] = { 0, MIB, LARGE - 1 };
+	struct pinpool_buf *old, *new;
+	size_t i;
+
+	write_pattern(file(), LARGE, 1);
+	for (i = 0; i < ARRAY_SIZE(places); i++) {
+		old = must(load_with(file(),
+				     PINPOOL_WRITABLE | keep_if_possible()));
+		((char *)pinpool_data(old))[places[i]] ^= 1;
+		forget_origin();
+		new = must(load_with(file(), 0));
+		assert_pattern(new, LARGE, 1);
+		pinpool_release(old);
+		pinpool_release(new);
+		eventually(!kept_bytes());
+	}
+}
+
 static void what_is_not_a_readable_file_is_refused(void **state UNUSED)
 {
 	const struct pinpool_opts opts = { .sz = sizeof(opts), .mode = 0660 };
@@ -609,6 +663,9 @@ int main(void)
 		names_test(a_file_is_not_read_in_the_tick_that_it_changed_in),
 		names_test(a_write_that_is_under_way_is_waited_for),
 		names_test(a_change_during_the_read_is_noticed),
+		names_test(
+			a_copy_of_unknown_origin_is_compared_once_and_then_shared),
+		names_test(a_copy_of_unknown_origin_that_differs_is_replaced),
 		names_test(what_is_not_a_readable_file_is_refused),
 		names_test(a_copy_serves_only_its_user_who_may_read_the_file),
 		names_test(old_names_of_copies_that_are_gone_are_tidied),

@@ -61,6 +61,9 @@ static void the_fixtures_are_read_and_written_as_they_are(void **state UNUSED)
 	assert_memory_equal(&record.version, &version, sizeof(version));
 	assert_int_equal(record.paths.given, 0x0123456789abcdef);
 	assert_int_equal(record.paths.resolved, 0xfedcba9876543210);
+	assert_int_equal(record.origin, 0);
+	assert_round_trip(read_fixture("name-copy-origin"));
+	assert_int_equal(record.origin, 0x0011223344556677);
 }
 
 static void a_name_holds_a_ticket_that_joins_its_pool(void **state UNUSED)

@@ -53,7 +53,7 @@ static bool leaves_no_trace(const struct __ptrace_syscall_info *call)
 		SYS_madvise, SYS_mmap,	     SYS_mprotect,
 		SYS_munmap,  SYS_newfstatat, SYS_pread64,
 		SYS_read,    SYS_readlinkat, SYS_rt_sigprocmask,
-		SYS_statx,
+		SYS_statx,   SYS_fstatfs,
 #ifdef SYS_readlink
 		SYS_access,  SYS_readlink,
 #endif
@@ -62,6 +62,9 @@ static bool leaves_no_trace(const struct __ptrace_syscall_info *call)
 
 	if (call->entry.nr == SYS_openat)
 		return !(call->entry.args[2] & O_CREAT);
+	if (call->entry.nr == SYS_fcntl)
+		return call->entry.args[1] == F_GETSIG ||
+		       call->entry.args[1] == F_SETSIG;
 	for (i = 0; i < ARRAY_SIZE(harmless); i++)
 		if (call->entry.nr == harmless[i])
 			return true;

@@ -24,13 +24,12 @@ unpack_image() {
 	rm "$out.packed"
 }
 
-# copy_boot_modules ROOT RELEASE OUT
-copy_boot_modules() {
+# copy_modules ROOT RELEASE OUT MODULE...
+copy_modules() {
 	local n=10 file name files
 
 	mkdir "$3"
-	files=$(modprobe -C /dev/null -d "$1" -S "$2" --show-depends -a \
-		virtio_pci virtio_blk 9pnet_virtio 9p overlay |
+	files=$(modprobe -C /dev/null -d "$1" -S "$2" --show-depends -a "${@:4}" |
 		awk '$1 == "insmod" && !seen[$2]++ { print $2 }')
 	for file in $files; do
 		name=${file##*/}
@@ -43,6 +42,11 @@ copy_boot_modules() {
 		# Checking type information is most of the time that a load takes.
 		objcopy -R .BTF "$3/$((n - 1))-${name%%.*}.ko"
 	done
+}
+
+# copy_boot_modules ROOT RELEASE OUT
+copy_boot_modules() {
+	copy_modules "$@" virtio_pci virtio_blk 9pnet_virtio 9p overlay
 }
 
 # Takes the image and the boot modules from the packages of one release.

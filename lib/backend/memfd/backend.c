@@ -10,6 +10,8 @@
 #include "backend/memfd/proc.h"
 #include "base/errors.h"
 
+const unsigned int pp_memfd_layout = PP_LAYOUT;
+
 struct survey {
 	int (*visit)(struct pp_conn *conn, void *arg);
 	void (*unreadable)(uint64_t pool, pid_t pid, void *arg);

@@ -7,6 +7,9 @@
 
 #include "backend/backend.h"
 
+/* Two libraries can share a pool only if they agree on this number. */
+extern const unsigned int pp_memfd_layout;
+
 /*
  * Calls @visit once for each pool that a process of this user has open.
  *
