@@ -38,6 +38,7 @@ struct pinpool_growth {
 	int error;
 	struct pinpool_shortage shortage;
 	bool hopeless; /* a retry cannot cure @shortage */
+	bool uncontested; /* no other growth has a part in it */
 	/* Valid while @open is set. room.c has its locking. */
 	struct pinpool_promise promise;
 };
@@ -63,6 +64,7 @@ static void refuse_growth(struct pinpool_growth *growth, int error,
 	fail_growth(growth, error,
 		    pinpool_bound_fits(bound) ? NULL : &bound->least);
 	growth->hopeless = bound->hopeless;
+	growth->uncontested = bound->uncontested;
 }
 
 /* Call this without pool->lock. */
@@ -113,7 +115,8 @@ static void take_chunks(struct pinpool_call *call,
 	}
 }
 
-static void commit_pages(struct pinpool_call *call,
+/* Returns whether the room was promised. Any failure is in growth->error. */
+static bool commit_pages(struct pinpool_call *call,
 			 struct pinpool_growth *growth)
 {
 	struct pinpool_pool *pool = call->pool;
@@ -129,7 +132,7 @@ static void commit_pages(struct pinpool_call *call,
 	pinpool_pool_lock(pool);
 	if (ret) {
 		refuse_growth(growth, ret, &bound);
-		return;
+		return false;
 	}
 
 	growth->open = true;
@@ -145,10 +148,7 @@ static void commit_pages(struct pinpool_call *call,
 						   TASK_UNINTERRUPTIBLE :
 						   TASK_KILLABLE);
 	growth->open = false;
-
-	mutex_unlock(&pool->lock);
-	pinpool_room_release(&growth->promise);
-	pinpool_pool_lock(pool);
+	return true;
 }
 
 static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
@@ -157,8 +157,10 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 	struct pinpool_pool *pool = call->pool;
 	u64 start = pool->space.size, bytes = growth->target - start;
 	struct pinpool_bound bound = pinpool_bound(bytes);
+	bool promised;
 
 	growth->shortage = (struct pinpool_shortage){};
+	growth->uncontested = false;
 	growth->error = growth->leader->stop;
 	if (growth->error)
 		return growth->error;
@@ -171,17 +173,18 @@ static int attempt(struct pinpool_call *call, struct pinpool_growth *growth,
 		return growth->error;
 	}
 
-	commit_pages(call, growth);
+	promised = commit_pages(call, growth);
 	if (growth->error) {
 		if (growth->shortage.cause)
 			growth->shortage.available += growth->pinned;
 		growth->cursor = start;
 		pinpool_give_back(pool, start);
 		pinpool_refund(pool, payment->account, bytes);
-		return growth->error;
 	}
-
-	return 0;
+	/* After the rollback, so that a rival can tell that pages may come back. */
+	if (promised)
+		pinpool_room_release(&growth->promise);
+	return growth->error;
 }
 
 /* Hands the new pages to the allocator. Takes over @segment and @payment. */
@@ -224,7 +227,8 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 		if (!growth->shortage.cause || growth->hopeless)
 			break;
 		mutex_unlock(&pool->lock);
-		again = pinpool_race_again(&race, &growth->leader->stop);
+		again = pinpool_race_again(&race, growth->uncontested,
+					   &growth->leader->stop);
 		pinpool_pool_lock(pool);
 		growth->restarts += again;
 	} while (again);

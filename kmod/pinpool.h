@@ -8,9 +8,9 @@
  * Lock order:
  *	member->join_lock
  *	  pool->lock
- *	    account_lock, in account.c
+ *	    account_lock, in account.c, or promises_lock, in room.c
  * pools_lock, in pool.c, may be taken under join_lock, and nests with no other
- * lock. promises_lock, in room.c, nests with none of these.
+ * lock.
  */
 #ifndef PINPOOL_H
 #define PINPOOL_H
@@ -428,13 +428,15 @@ int pinpool_ioctl_remove(struct pinpool_call *call);
 /* race.c */
 struct pinpool_race {
 	unsigned long epoch;
+	unsigned long frees;
 	unsigned int attempts;
 	bool shared;
 };
 
 void pinpool_race_enter(struct pinpool_race *race);
 void pinpool_race_leave(void);
-bool pinpool_race_again(struct pinpool_race *race, const int *stop);
+bool pinpool_race_again(struct pinpool_race *race, bool uncontested,
+			const int *stop);
 void pinpool_race_wake(void);
 void pinpool_race_note_free(void);
 

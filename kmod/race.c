@@ -16,9 +16,10 @@
 #define MAX_ATTEMPTS 8
 #define PATIENCE (10 * HZ)
 
-static DEFINE_SPINLOCK(race_lock); /* guards runners and epoch */
+static DEFINE_SPINLOCK(race_lock); /* guards the next three */
 static unsigned int runners;
-static unsigned long epoch; /* counts attempts and frees */
+static unsigned long epoch; /* counts attempts */
+static unsigned long frees;
 static DECLARE_WAIT_QUEUE_HEAD(race_wait);
 
 /*
@@ -34,6 +35,7 @@ static bool try_enter(struct pinpool_race *race, bool alone)
 	if (enter) {
 		race->shared = runners++;
 		race->epoch = ++epoch;
+		race->frees = frees;
 		race->attempts++;
 	}
 	spin_unlock(&race_lock);
@@ -63,20 +65,22 @@ void pinpool_race_leave(void)
 void pinpool_race_note_free(void)
 {
 	spin_lock(&race_lock);
-	epoch++;
+	frees++;
 	spin_unlock(&race_lock);
 }
 
 /*
  * Decides whether to retry after an attempt ran out of memory and called
  * pinpool_race_leave(). A retry can help only if another attempt or a free
- * overlapped that one. Returns true with the new attempt entered.
+ * overlapped that one. If the limit that it met was @uncontested, other attempts
+ * do not matter. Returns true with the new attempt entered.
  *
  * Call this with no lock held. To end its waits early, set *@stop and call
  * pinpool_race_wake(). It may still return true then, so the new attempt must
  * check *@stop itself.
  */
-bool pinpool_race_again(struct pinpool_race *race, const int *stop)
+bool pinpool_race_again(struct pinpool_race *race, bool uncontested,
+			const int *stop)
 {
 	bool disturbed;
 	long ret;
@@ -86,14 +90,15 @@ bool pinpool_race_again(struct pinpool_race *race, const int *stop)
 
 	pinpool_pools_flush(stop);
 	spin_lock(&race_lock);
-	disturbed = race->shared || race->epoch != epoch;
+	disturbed = race->frees != frees ||
+		    (!uncontested && (race->shared || race->epoch != epoch));
 	spin_unlock(&race_lock);
 	if (!disturbed)
 		return false;
 
-	ret = wait_event_killable_timeout(race_wait,
-					  try_enter(race, !READ_ONCE(*stop)),
-					  PATIENCE);
+	ret = wait_event_killable_timeout(
+		race_wait, try_enter(race, !uncontested && !READ_ONCE(*stop)),
+		PATIENCE);
 	if (!ret) {
 		try_enter(race, false);
 		race->attempts = MAX_ATTEMPTS;

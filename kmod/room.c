@@ -231,15 +231,42 @@ static s64 nodes_free(const struct survey *survey, bool thorough, u64 *total)
 	return (s64)pages * PAGE_SIZE;
 }
 
-static u64 nodes_room(const struct survey *survey, u64 *total)
+/* What the older growths that draw on one limit have yet to take. */
+struct rivals {
+	unsigned int count;
+	s64 bytes;
+};
+
+static void add_rival(struct rivals *rivals,
+		      const struct pinpool_promise *promise)
+{
+	rivals->count++;
+	rivals->bytes += atomic64_read(&promise->bytes);
+}
+
+static void bound_by(struct survey *survey, struct rivals rivals, u64 cause,
+		     u64 room, u64 limit, u64 at_best)
+{
+	if (pinpool_bound_by(&survey->bound, cause, room, limit, at_best))
+		survey->bound.uncontested = !rivals.count;
+}
+
+static struct rivals rivals_on_nodes(const struct survey *survey,
+				     unsigned int hugetlb_shift)
 {
 	const struct pinpool_promise *promise;
-	s64 promised = 0;
-	u64 room;
+	struct rivals rivals = {};
 
 	for_each_older_promise(promise, survey)
-		if (nodes_intersects(promise->nodes, survey->nodes))
-			promised += atomic64_read(&promise->bytes);
+		if (promise->hugetlb_shift == hugetlb_shift &&
+		    nodes_intersects(promise->nodes, survey->nodes))
+			add_rival(&rivals, promise);
+	return rivals;
+}
+
+static u64 nodes_room(const struct survey *survey, s64 promised, u64 *total)
+{
+	u64 room;
 
 	room = room_from(survey, nodes_free(survey, false, total) - promised,
 			 NODE_MARGIN);
@@ -251,10 +278,11 @@ static u64 nodes_room(const struct survey *survey, u64 *total)
 
 static void survey_nodes(struct survey *survey)
 {
-	u64 total, room = nodes_room(survey, &total);
+	struct rivals rivals = rivals_on_nodes(survey, 0);
+	u64 total, room = nodes_room(survey, rivals.bytes, &total);
 
-	pinpool_bound_by(&survey->bound, survey->nodes_cause, room, total,
-			 less_margin(survey, total, NODE_MARGIN));
+	bound_by(survey, rivals, survey->nodes_cause, room, total,
+		 less_margin(survey, total, NODE_MARGIN));
 }
 
 #ifdef CONFIG_HUGETLBFS
@@ -267,8 +295,9 @@ static void survey_hugetlb(struct survey *survey)
 {
 	const struct hstate *h = hstate_file(survey->pool->file);
 	u64 most = READ_ONCE(h->nr_overcommit_huge_pages), surplus = 0;
-	u64 free = 0, reserved = 0, anywhere, ordinary;
+	u64 free = 0, reserved = 0, anywhere, ordinary, room;
 	u32 shift = survey->pool->page_shift;
+	struct rivals rivals = rivals_on_nodes(survey, shift);
 	u64 cause = PINPOOL_CAUSE_HUGE_PAGES;
 	int nid;
 
@@ -279,15 +308,18 @@ static void survey_hugetlb(struct survey *survey)
 	if (most) {
 		surplus = most -
 			  min_t(u64, most, READ_ONCE(h->surplus_huge_pages));
-		surplus = min(surplus, nodes_room(survey, &ordinary) >> shift);
+		room = nodes_room(survey, rivals_on_nodes(survey, 0).bytes,
+				  &ordinary);
+		surplus = min(surplus, room >> shift);
 		reserved += min(most, ordinary >> shift);
 	}
 	anywhere = READ_ONCE(h->free_huge_pages) + surplus;
-	if (anywhere << shift >= survey->bound.wanted &&
+	if (anywhere << shift >= survey->bound.wanted + rivals.bytes &&
 	    survey->nodes_cause != PINPOOL_CAUSE_MEMORY)
 		cause = survey->nodes_cause;
-	pinpool_bound_by(&survey->bound, cause, (free + surplus) << shift,
-			 reserved << shift, reserved << shift);
+	room = max_t(s64, ((free + surplus) << shift) - rivals.bytes, 0);
+	bound_by(survey, rivals, cause, room, reserved << shift,
+		 reserved << shift);
 }
 #else
 static void survey_hugetlb(struct survey *survey)
@@ -353,21 +385,22 @@ static void survey_cgroup(struct survey *survey, struct mem_cgroup *memcg)
 	unsigned long max = READ_ONCE(memcg->memory.max);
 	u64 limit = (u64)min(high, max) << PAGE_SHIFT;
 	const struct pinpool_promise *promise;
-	s64 free = limit;
+	struct rivals rivals = {};
+	s64 free;
 
 	if (min(high, max) == PAGE_COUNTER_MAX)
 		return;
 	for_each_older_promise(promise, survey)
 		if (promise->memcg &&
 		    mem_cgroup_is_descendant(promise->memcg, memcg))
-			free -= atomic64_read(&promise->bytes);
-	free -= page_counter_read(&memcg->memory) << PAGE_SHIFT;
+			add_rival(&rivals, promise);
+	free = limit - rivals.bytes -
+	       (page_counter_read(&memcg->memory) << PAGE_SHIFT);
 
-	pinpool_bound_by(&survey->bound,
-			 high < max ? PINPOOL_CAUSE_CGROUP_HIGH :
-				      PINPOOL_CAUSE_CGROUP,
-			 room_with_cache(survey, memcg, free), limit,
-			 less_margin(survey, limit, CGROUP_MARGIN));
+	bound_by(survey, rivals,
+		 high < max ? PINPOOL_CAUSE_CGROUP_HIGH : PINPOOL_CAUSE_CGROUP,
+		 room_with_cache(survey, memcg, free), limit,
+		 less_margin(survey, limit, CGROUP_MARGIN));
 }
 
 static bool charges_cgroup(const struct survey *survey)
@@ -441,8 +474,9 @@ int pinpool_room_promise(struct pinpool_promise *promise,
 	if (!ret) {
 		atomic64_set(&promise->bytes, bound->wanted);
 		promise->nodes = survey.nodes;
-		if (on_hugetlb(&survey))
-			nodes_clear(promise->nodes);
+		promise->hugetlb_shift = on_hugetlb(&survey) ?
+						 pool->page_shift :
+						 0;
 		promise->memcg = NULL;
 		if (charges_cgroup(&survey))
 			swap(promise->memcg, survey.memcg);

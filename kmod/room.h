@@ -15,6 +15,7 @@ struct pinpool_bound {
 	u64 wanted;
 	struct pinpool_shortage least;
 	bool hopeless; /* it would not fit even if all else were freed */
+	bool uncontested; /* no growth in progress draws on this limit */
 };
 
 static inline struct pinpool_bound pinpool_bound(u64 wanted)
@@ -26,9 +27,9 @@ static inline struct pinpool_bound pinpool_bound(u64 wanted)
  * Checks @bound against one more @limit, which leaves @available bytes now and
  * could never leave more than @at_best. The limit that leaves least is kept.
  * But a limit that the request can never fit always wins over one that it
- * could, because it is more useful to report.
+ * could, because it is more useful to report. Returns whether it is kept.
  */
-static inline void pinpool_bound_by(struct pinpool_bound *bound, u64 cause,
+static inline bool pinpool_bound_by(struct pinpool_bound *bound, u64 cause,
 				    u64 available, u64 limit, u64 at_best)
 {
 	bool hopeless = bound->wanted > at_best;
@@ -36,9 +37,10 @@ static inline void pinpool_bound_by(struct pinpool_bound *bound, u64 cause,
 	available = min(available, at_best);
 	if (hopeless == bound->hopeless ? available >= bound->least.available :
 					  !hopeless)
-		return;
+		return false;
 	bound->least = (struct pinpool_shortage){ cause, available, limit };
 	bound->hopeless = hopeless;
+	return true;
 }
 
 static inline bool pinpool_bound_fits(const struct pinpool_bound *bound)
@@ -53,6 +55,7 @@ static inline bool pinpool_bound_fits(const struct pinpool_bound *bound)
 struct pinpool_promise {
 	struct list_head link;
 	atomic64_t bytes;
+	unsigned int hugetlb_shift; /* 0 for ordinary memory */
 	nodemask_t nodes;
 	struct mem_cgroup *memcg; /* NULL if no memory cgroup pays */
 };

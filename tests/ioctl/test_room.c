@@ -261,6 +261,29 @@ TEST(what_can_never_fit_is_not_tried_again_after_another_growth)
 	ok(finish_call(&s.call));
 }
 
+TEST(a_refusal_does_not_wait_for_a_growth_in_another_cgroup)
+{
+	struct child job;
+	struct stalled s;
+	struct pool pool;
+
+	stall(&s);
+	if (in_child(&job)) {
+		enter_test_cgroup();
+		put(TEST_CGROUP "/memory.max", "32M");
+		make_pool(&pool, .max_size = 32 * MIB);
+		ok(grow(&pool, 16 * MIB));
+		tell_and_stay(&job,
+			      refused(&pool, 32 * MIB, PINPOOL_CAUSE_CGROUP,
+				      PINPOOL_CAUSE_CGROUP)
+				      .restarts);
+	}
+	expect(hear(&job), 0);
+	child_kill(&job);
+	close(s.faults);
+	ok(finish_call(&s.call));
+}
+
 TEST(an_argument_of_the_first_release_gets_a_cause_that_it_knows)
 {
 	struct pinpool_ioc_grow arg;
