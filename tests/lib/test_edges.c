@@ -172,7 +172,8 @@ static void a_memfd_pool_takes_up_to_65536_labels(void **state UNUSED)
 		snprintf(label, sizeof(label), "%d", i);
 		assert_ok(pinpool_label(buf, label, 0));
 	}
-	assert_fails(pinpool_label(buf, "one more", 0), ENOBUFS, "is full");
+	assert_fails(pinpool_label(buf, "one more", 0), ENOBUFS,
+		     "allows 65536 labels");
 	assert_ok(pinpool_label(buf, "0", 0));
 	pinpool_release(buf);
 }
