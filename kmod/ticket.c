@@ -22,6 +22,7 @@ struct pinpool_ticket {
 	u64 key; /* a keyed hash of the id, which a claim must present */
 	u64 sender; /* a member id */
 	u64 to; /* the addressee's member id, or 0 if anyone may claim */
+	u64 sent; /* when it was made, in jiffies */
 	u64 orphaned; /* when the grace period started, in jiffies */
 	bool has_grace;
 };
@@ -78,6 +79,7 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 	ticket->key = arg->key;
 	ticket->sender = call->member->node.id;
 	ticket->to = arg->to;
+	ticket->sent = get_jiffies_64();
 	ticket->has_grace = !arg->to && !(arg->flags & PINPOOL_SEND_NO_GRACE);
 	ticket->buffer->refs++;
 	list_add_tail(&ticket->link, &keeper->tickets);
@@ -104,6 +106,9 @@ int pinpool_ioctl_claim(struct pinpool_call *call)
 		return -EKEYREJECTED;
 	if (ticket->to && ticket->to != call->member->node.id)
 		return -EPERM;
+	if (arg->limit &&
+	    ticket->buffer->range.start + ticket->buffer->length >= arg->limit)
+		return -ENXIO;
 
 	arg->layout = call->pool->layout;
 	ret = pinpool_hold_and_reply(call, ticket->buffer, &arg->extent);
@@ -187,6 +192,7 @@ void pinpool_describe_ticket(struct pinpool_node *node, void *record)
 	rec->length = ticket->buffer->length;
 	rec->sender = ticket->sender;
 	rec->to = ticket->to;
+	rec->age_ms = pinpool_ms_since(ticket->sent);
 	if (!ticket->keeper)
 		rec->expires_ms = max_t(u64, grace_left(ticket), 1);
 }

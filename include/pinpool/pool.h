@@ -163,6 +163,7 @@ struct pinpool_opts {
  * @buffers: How many buffers are live.
  * @tickets: How many sent tickets are unclaimed.
  * @labels: How many labels are set.
+ * @grace_ms: How long an unclaimed ticket outlives its sender.
  *
  * pinpool_get_stats() fills it.
  */
@@ -179,6 +180,7 @@ struct pinpool_stats {
 	uint32_t flags;
 	uint32_t pinned;
 	uint32_t members, buffers, tickets, labels;
+	uint64_t grace_ms;
 };
 
 /**
@@ -265,9 +267,17 @@ PINPOOL_API struct pinpool *pinpool_create(const struct pinpool_opts *opts);
  * a read-only member that joins with a read-write ticket, which gets a second,
  * writable handle.
  *
+ * So a read-write member gets its writable handle back even if it passes
+ * PINPOOL_READ_ONLY or a read-only ticket. A second, read-only mapping would
+ * take no right away from a process that has a writable one, and would have to
+ * be registered with CUDA again. pinpool_get_stats() tells which rights a handle
+ * has. To hand out fewer rights, pass PINPOOL_READ_ONLY to the call that makes
+ * the ticket.
+ *
  * The flags in @opts may include:
  * * %PINPOOL_CUDA - Register the pool with CUDA, now and whenever it grows.
- * * %PINPOOL_READ_ONLY - Join read-only even if the ticket allows writing.
+ * * %PINPOOL_READ_ONLY - Join read-only even if the ticket allows writing. It
+ *   has no effect in a process that is already a read-write member.
  *
  * Context: Blocks while the pool is mapped, faulted in and registered. A forked
  * child may call it.

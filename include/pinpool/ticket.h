@@ -154,6 +154,25 @@ PINPOOL_API int pinpool_send_many(struct pinpool_buf *const *bufs, size_t count,
 PINPOOL_API int pinpool_revoke(const struct pinpool_ticket *ticket);
 
 /**
+ * pinpool_is_unclaimed() - find out whether a sent ticket still holds its buffer
+ * @ticket: A ticket from pinpool_send() or pinpool_send_many(). It is not used
+ *     up.
+ *
+ * A sender that remembers its tickets, so that it can revoke them if their
+ * receiver dies, can use this call to learn which of them it may forget.
+ *
+ * Context: Does not block. A forked child may call it.
+ * Return: 1 if the ticket can still be claimed, 0 if it has been claimed or
+ * revoked or has expired, or a negative errno.
+ * Errors:
+ * * %EPERM - This process is not a member of the ticket's pool.
+ * * %EINVAL - @ticket is NULL or damaged, or came from pinpool_invite() or
+ *   pinpool_share().
+ * * %EPROTONOSUPPORT - The ticket has a format that is newer than this library.
+ */
+PINPOOL_API int pinpool_is_unclaimed(const struct pinpool_ticket *ticket);
+
+/**
  * pinpool_claim() - turn a ticket into a buffer
  * @ticket: A ticket from pinpool_send(), which is used up, or from
  *     pinpool_share(), which is not.
@@ -168,9 +187,8 @@ PINPOOL_API int pinpool_revoke(const struct pinpool_ticket *ticket);
  * memory is also mapped read-only, unless this process is already a read-write
  * member of the pool.
  *
- * A failed claim leaves the ticket valid, with one exception. If the pool has
- * grown since this process mapped it, the buffer is in the new part, and
- * mapping that part fails, then a ticket from pinpool_send() is used up.
+ * A failed claim leaves the ticket valid, so this or another process can try
+ * again.
  *
  * The flags are:
  * * %PINPOOL_CUDA - Register the pool with CUDA. If there is no driver or GPU,
@@ -192,6 +210,7 @@ PINPOOL_API int pinpool_revoke(const struct pinpool_ticket *ticket);
  * * %EPERM - The ticket is addressed to another member.
  * * %EKEYREJECTED - The secret or the key in the ticket is wrong.
  * * %ENOBUFS - The pool cannot record another reference.
+ * * %ENOMEM - The pool has grown, and this process cannot map the new part.
  * * %EINVAL - @ticket is NULL, damaged or from pinpool_invite(), or a flag is
  *   not accepted.
  * * %EPROTONOSUPPORT - The ticket has a format that is newer than this library.
@@ -207,8 +226,8 @@ PINPOOL_API struct pinpool_buf *pinpool_claim(
  * @bufs: An array with room for @count handles.
  *
  * Claims the tickets in order, and stops at the first one that fails.
- * Neighbouring sent tickets of one pool share a system call. If mapping a
- * buffer fails, the later tickets of that system call are used up too.
+ * Neighbouring sent tickets of one pool share a system call. The ticket that
+ * failed, and all after it, stay valid.
  *
  * Context: Blocks only where pinpool_claim() would. A forked child may call it.
  * Return: How many tickets were claimed, or a negative errno if the first one

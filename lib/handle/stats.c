@@ -67,6 +67,7 @@ int pinpool_get_stats(struct pinpool *pool, struct pinpool_stats *stats)
 		.buffers = rec.buffers,
 		.tickets = rec.tickets,
 		.labels = rec.labels,
+		.grace_ms = rec.grace_ms,
 	};
 	if (pool->read_only || pool->write_protected)
 		found.flags |= PINPOOL_READ_ONLY;

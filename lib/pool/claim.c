@@ -6,6 +6,7 @@
 
 #include "handle/buffer.h"
 #include "handle/registry.h"
+#include "handle/stats.h"
 
 #define CLAIM_FLAGS (PINPOOL_CUDA | PINPOOL_INHERIT)
 #define CLAIMS_AT_ONCE 64
@@ -77,6 +78,16 @@ static PP_COLD int fail_claim(const struct pp_ticket *ticket, int err)
 		"cannot claim the ticket: it has been claimed or revoked already, or it expired after its sender had gone");
 }
 
+static uint64_t mapped_bytes(struct pinpool *pool)
+{
+	uint64_t mapped;
+
+	pthread_mutex_lock(&pool->lock);
+	mapped = pool->mapped;
+	pthread_mutex_unlock(&pool->lock);
+	return mapped;
+}
+
 /*
  * Maps the claimed buffer and initialises @buf. On failure, drops the reference
  * in @extent.
@@ -87,17 +98,13 @@ static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 {
 	int err = pp_pool_reach(pool, extent->segment_end);
 
-	if (pp_unlikely(err)) {
-		/*
-		 * If the buffer is mapped and only its CUDA registration
-		 * failed, succeed. The ticket is spent, so failing would lose
-		 * the data.
-		 */
-		pthread_mutex_lock(&pool->lock);
-		if (extent->offset + extent->length <= pool->mapped)
-			err = 0;
-		pthread_mutex_unlock(&pool->lock);
-	}
+	/*
+	 * If the buffer is mapped and only its CUDA registration failed,
+	 * succeed. It is still usable, with copies that are staged.
+	 */
+	if (pp_unlikely(err) &&
+	    extent->offset + extent->length <= mapped_bytes(pool))
+		err = 0;
 	if (err) {
 		pp_release_id(pool, extent->buffer);
 		return err;
@@ -110,14 +117,41 @@ static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 	return 0;
 }
 
-static void prepare(struct pinpool_ioc_claim *arg,
+/* Sets up a claim that succeeds only if the buffer is ready for use. */
+static void prepare(struct pinpool_ioc_claim *arg, struct pinpool *pool,
 		    const struct pp_ticket *ticket)
 {
 	*arg = (struct pinpool_ioc_claim){
 		.size = sizeof(*arg),
 		.ticket = ticket->id,
 		.key = ticket->key,
+		.limit = pool->ready + 1,
 	};
+}
+
+/*
+ * Maps all that the pool has grown by, and only then claims @ticket, so that a
+ * failure to map leaves the ticket valid.
+ */
+static PP_COLD int map_and_claim(struct pinpool *pool,
+				 const struct pp_ticket *ticket,
+				 struct pinpool_ioc_claim *arg)
+{
+	struct pinpool_pool_rec rec;
+	int failure = pp_pool_query(pool, &rec);
+	int err;
+
+	if (failure)
+		return failure;
+	failure = pp_pool_map(pool, rec.size);
+	/* What failed may have been only the registration with CUDA. */
+	arg->limit = failure ? mapped_bytes(pool) + 1 : 0;
+	err = pp_call(pool, PINPOOL_IOC_CLAIM, arg);
+	if (failure && (err == -ENXIO || err == -E2BIG)) {
+		errno = -failure;
+		return failure;
+	}
+	return err ? fail_claim(ticket, err) : 0;
 }
 
 static int claim_in(struct pinpool *pool, const struct pp_ticket *ticket,
@@ -126,14 +160,17 @@ static int claim_in(struct pinpool *pool, const struct pp_ticket *ticket,
 	struct pinpool_ioc_claim arg;
 	int err;
 
-	prepare(&arg, ticket);
+	prepare(&arg, pool, ticket);
 	if (ticket->kind == PP_TICKET_SEND)
 		err = pp_call(pool, PINPOOL_IOC_CLAIM, &arg);
 	else
 		err = pp_hold_id(pool, ticket->id, &arg.extent);
-	if (err)
-		return fail_claim(ticket, err);
-	return adopt(buf, pool, ticket, &arg.extent, flags);
+	/* The module of version 0.1 refuses any limit, with E2BIG. */
+	if (err == -ENXIO || err == -E2BIG)
+		err = map_and_claim(pool, ticket, &arg);
+	else if (err)
+		err = fail_claim(ticket, err);
+	return err ?: adopt(buf, pool, ticket, &arg.extent, flags);
 }
 
 PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
@@ -192,7 +229,8 @@ static size_t gather(const struct pinpool_ticket *tickets, size_t count,
 /*
  * Claims the first of @tickets in one batch, and returns how many it claimed.
  * It does not report errors: the caller passes the next ticket to
- * pinpool_claim(), which meets the same error and sets the message.
+ * pinpool_claim(), which meets the same error and sets the message. That is also
+ * how a buffer in a part of the pool that is not yet mapped gets claimed.
  */
 static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
 			unsigned int flags, struct pinpool_buf **bufs)
@@ -212,7 +250,7 @@ static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
 		handles[ready] = malloc(sizeof(*handles[0]));
 		if (!handles[ready])
 			break;
-		prepare(&args[ready], &fields[ready]);
+		prepare(&args[ready], pool, &fields[ready]);
 	}
 	claimed = pp_batch(pool, PINPOOL_IOC_CLAIM, args, sizeof(args[0]),
 			   ready, &err);

@@ -7,6 +7,7 @@
 #include "pool/full.h"
 
 #define HOLDERS_NAMED 4
+#define TICKETS_LISTED_MAX 4096
 
 /*
  * Returns whether the segments, if they were empty, could hold one slot of
@@ -67,6 +68,29 @@ static int by_bytes_falling(const void *left, const void *right)
 	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
+/* Says how much the tickets carry and how old they are, to expose lost ones. */
+static void describe_tickets(struct pinpool *pool, FILE *text)
+{
+	struct pinpool_ticket_rec *tickets = NULL;
+	int count = pp_pool_list(pool, PINPOOL_LIST_TICKETS, sizeof(*tickets),
+				 (void **)&tickets);
+	uint64_t bytes = 0, age_ms = 0;
+	int i;
+
+	for (i = 0; i < count; i++) {
+		bytes += tickets[i].length;
+		age_ms = pp_max(age_ms, tickets[i].age_ms);
+	}
+	free(tickets);
+	if (count <= 0)
+		return;
+	fprintf(text, " (%s", PP_BYTES(bytes));
+	if (age_ms >= 1000)
+		fprintf(text, ", the oldest sent %" PRIu64 " s ago",
+			age_ms / 1000);
+	fputc(')', text);
+}
+
 static void name_holders(struct pinpool *pool, FILE *text,
 			 const struct pinpool_pool_rec *rec)
 {
@@ -95,6 +119,8 @@ static void name_holders(struct pinpool *pool, FILE *text,
 	if (rec->tickets) {
 		fprintf(text, "%s %u unclaimed ticket%s", lead, rec->tickets,
 			rec->tickets == 1 ? "" : "s");
+		if (rec->tickets <= TICKETS_LISTED_MAX)
+			describe_tickets(pool, text);
 		lead = ",";
 	}
 	if (rec->labels)

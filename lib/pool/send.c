@@ -207,3 +207,35 @@ int pinpool_revoke(const struct pinpool_ticket *ticket)
 			"cannot revoke the ticket: it has been claimed or revoked already");
 	return err ? pp_fail_call(err, "revoke the ticket") : 0;
 }
+
+int pinpool_is_unclaimed(const struct pinpool_ticket *ticket)
+{
+	struct pinpool_ioc_claim arg = { .size = sizeof(arg) };
+	struct pp_ticket fields;
+	struct pinpool *pool;
+	int err = pp_ticket_decode(ticket, &fields);
+
+	if (err)
+		return err;
+	if (fields.kind != PP_TICKET_SEND)
+		return pp_fail(
+			EINVAL,
+			"cannot look the ticket up: the pool records only those that were sent");
+	pool = pp_registry_find(&fields, false, NULL) ?:
+		       pp_registry_find(&fields, true, NULL);
+	if (!pool)
+		return pp_fail(
+			EPERM,
+			"cannot look the ticket up: this process is not a member of its pool");
+	/*
+	 * A claim with a wrong key changes nothing, and its error tells whether
+	 * the ticket exists. Unlike a listing, it takes constant time.
+	 */
+	arg.ticket = fields.id;
+	arg.key = ~fields.key;
+	err = pp_call(pool, PINPOOL_IOC_CLAIM, &arg);
+	pp_pool_put(pool);
+	if (err == -EKEYREJECTED || err == -ESTALE)
+		return err == -EKEYREJECTED;
+	return pp_fail_call(err, "look the ticket up");
+}

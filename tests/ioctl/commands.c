@@ -288,6 +288,8 @@ void take_snapshot(struct scene *s, struct snapshot *shot)
 		shot->members[i].age_ms = 0;
 		shot->members[i].heartbeat_ms = 0;
 	}
+	for (i = 0; i < ARRAY_SIZE(shot->tickets); i++)
+		shot->tickets[i].age_ms = 0;
 }
 
 bool scene_matches(struct scene *s, const struct snapshot *snapshot)

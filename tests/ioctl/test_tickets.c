@@ -28,6 +28,41 @@ TEST(a_ticket_carries_a_reference_and_is_claimed_once)
 	expect(refs_of(pool.fd, extent.buffer), 0);
 }
 
+TEST(a_claim_past_its_limit_leaves_the_ticket)
+{
+	struct pinpool_ioc_claim arg = ARG(claim);
+	struct pinpool_ioc_send ticket;
+	struct pinpool_extent extent;
+	struct pool pool;
+
+	make_small_pool(&pool);
+	alloc(pool.fd, 1);
+	extent = alloc(pool.fd, 100);
+	ticket = send_buffer(pool.fd, extent.buffer, 0, PINPOOL_SEND_MOVE);
+	arg.ticket = ticket.ticket;
+	arg.key = ticket.key;
+	arg.limit = extent.offset + extent.length;
+	expect(call(pool.fd, PINPOOL_IOC_CLAIM, &arg), -ENXIO);
+	expect(release(pool.fd, extent.buffer), -EPERM);
+	arg.limit++;
+	ok(call(pool.fd, PINPOOL_IOC_CLAIM, &arg));
+	ok(release(pool.fd, extent.buffer));
+}
+
+TEST(a_ticket_is_listed_with_its_age)
+{
+	struct pinpool_ticket_rec recs[3];
+	struct pool pool;
+
+	make_small_pool(&pool);
+	send_new(pool.fd, 0);
+	usleep(100 * 1000);
+	send_new(pool.fd, 0);
+	expect(list(pool.fd, TICKETS, recs), 2);
+	assert_in_range(recs[0].age_ms - recs[1].age_ms, 80, PATIENCE_MS);
+	assert_in_range(recs[1].age_ms, 0, PATIENCE_MS);
+}
+
 TEST(a_move_gives_up_exactly_one_reference)
 {
 	struct pool pool;

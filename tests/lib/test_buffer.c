@@ -180,7 +180,10 @@ static void a_full_pool_names_its_holders(void **state UNUSED)
 	snprintf(holder, sizeof(holder), "\"test_buffer\" (pid %d, 768 KiB)",
 		 getpid());
 	assert_said(holder);
-	assert_said("1 unclaimed ticket");
+	assert_said("1 unclaimed ticket (256 KiB");
+	usleep(1050 * 1000);
+	assert_refused(pinpool_alloc(pool, 1), ENOSPC,
+		       "(256 KiB, the oldest sent ");
 	assert_said("larger max_size");
 	assert_ok(pinpool_revoke(&ticket));
 	pinpool_release(buf);

@@ -161,7 +161,8 @@ static void grow_and_send(struct child *parent, void *pool)
 	size_t i;
 
 	for (i = 0; i < COUNT; i++)
-		send_to(parent, alloc(pool, MIB), 0, PINPOOL_NO_GRACE);
+		send_to(parent, filled(pool, MIB, (int)i + 1), 0,
+			PINPOOL_NO_GRACE);
 	child_await(parent);
 }
 
@@ -172,19 +173,28 @@ static void claim_several(void)
 	struct pinpool_ticket tickets[COUNT];
 	struct pinpool_buf *bufs[COUNT];
 	struct child sender;
-	int claimed;
+	int claimed, rest, i;
 
 	child_start(&sender, grow_and_send, pool);
 	child_read(&sender, tickets, sizeof(tickets));
 	claimed = disturbed(pinpool_claim_many(tickets, COUNT, 0, bufs));
+	if (claimed < COUNT)
+		assert_int_equal(errno, ENOMEM);
 	claimed = claimed < 0 ? 0 : claimed;
+	rest = COUNT - claimed;
+	assert_int_equal(stats_of(pool).tickets, rest);
+	assert_int_equal(pinpool_claim_many(tickets + claimed, rest, 0,
+					    bufs + claimed),
+			 rest);
 	child_kill(&sender);
-	assert_int_equal(stats_of(pool).buffers, claimed);
-	pinpool_release_many(bufs, claimed);
+	for (i = 0; i < COUNT; i++)
+		assert_true(is_all(bufs[i], i + 1));
+	pinpool_release_many(bufs, COUNT);
+	assert_int_equal(stats_of(pool).buffers, 0);
 	pinpool_close(pool);
 }
 
-static void a_failed_claim_holds_only_what_it_returns(void **state UNUSED)
+static void a_failed_claim_gives_its_cause_and_loses_nothing(void **state UNUSED)
 {
 	sweep(claim_several);
 }
@@ -372,7 +382,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		test(a_failed_allocation_holds_nothing),
 		test(a_failed_send_leaves_no_ticket),
-		test(a_failed_claim_holds_only_what_it_returns),
+		test(a_failed_claim_gives_its_cause_and_loses_nothing),
 		test(a_growable_buffer_takes_its_pool_with_it),
 		test(a_cancelled_growth_keeps_no_buffer_or_access),
 		test(a_wrong_secret_does_not_keep_the_pool),

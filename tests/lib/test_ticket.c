@@ -226,6 +226,45 @@ static void a_member_can_ask_for_fewer_rights(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+static void a_writer_keeps_its_handle_when_it_joins_again(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = 1));
+	struct pinpool_ticket ticket;
+
+	assert_ok(pinpool_invite(pool, 0, &ticket));
+	assert_ptr_equal(pinpool_join(&ticket,
+				      OPTS(.flags = PINPOOL_READ_ONLY)),
+			 pool);
+	assert_ok(pinpool_invite(pool, PINPOOL_READ_ONLY, &ticket));
+	assert_ptr_equal(join(&ticket), pool);
+	assert_false(stats_of(pool).flags & PINPOOL_READ_ONLY);
+	assert_int_equal(stats_of(pool).members, 1);
+	pinpool_close(pool);
+	pinpool_close(pool);
+	pinpool_close(pool);
+}
+
+static void a_sender_can_ask_whether_a_ticket_arrived(void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = MIB, .grace_ms = 7));
+	struct pinpool_ticket claimed, revoked, invitation;
+
+	assert_int_equal(stats_of(pool).grace_ms, 7);
+	assert_ok(pinpool_send(alloc(pool, 0), &claimed));
+	assert_ok(pinpool_send(alloc(pool, 1), &revoked));
+	assert_int_equal(pinpool_is_unclaimed(&claimed), 1);
+	pinpool_release(claim(&claimed));
+	assert_int_equal(pinpool_is_unclaimed(&claimed), 0);
+	assert_int_equal(pinpool_is_unclaimed(&revoked), 1);
+	assert_ok(pinpool_revoke(&revoked));
+	assert_int_equal(pinpool_is_unclaimed(&revoked), 0);
+	assert_ok(pinpool_invite(pool, 0, &invitation));
+	assert_fails(pinpool_is_unclaimed(&invitation), EINVAL, "were sent");
+	assert_fails(pinpool_is_unclaimed(NULL), EINVAL, "NULL");
+	pinpool_close(pool);
+	assert_fails(pinpool_is_unclaimed(&claimed), EPERM, "not a member");
+}
+
 static void produce(struct child *parent, void *arg UNUSED)
 {
 	struct pinpool *pool = create(OPTS(.size = MIB));
@@ -426,6 +465,10 @@ int main(void)
 			a_read_only_ticket_gives_and_passes_on_no_more, flush),
 		cmocka_unit_test_teardown(a_member_can_ask_for_fewer_rights,
 					  flush),
+		cmocka_unit_test_teardown(
+			a_writer_keeps_its_handle_when_it_joins_again, flush),
+		cmocka_unit_test_teardown(
+			a_sender_can_ask_whether_a_ticket_arrived, flush),
 		cmocka_unit_test_teardown(
 			the_mapping_is_kept_between_claims_until_a_flush,
 			flush),

@@ -120,6 +120,7 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 	case PINPOOL_IOC_CLAIM:
 		arg->claim.ticket = ticket->ticket;
 		arg->claim.key = ticket->key;
+		arg->claim.limit = one_in(f, 4) ? below(f, 1 << 20) : 0;
 		break;
 	case PINPOOL_IOC_REVOKE:
 		arg->revoke.ticket = ticket->ticket;

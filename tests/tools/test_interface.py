@@ -29,7 +29,7 @@ KEYS = {
         read_only tickets locks age_ms""",
     "buffers": "pool title id offset size refs tickets pids label",
     "labels": "pool title buffer size label",
-    "tickets": "pool title id buffer size sender_pid to_pid expires_ms sender to",
+    "tickets": "pool title id buffer size sender_pid to_pid expires_ms sender to age_ms",
     "locks": """pool title id pid command held_ms waiters waited_ms holder_died queue holder
         previous sequence""",
     "fragmentation": "pool title size free largest_free free_ranges segments fragmented_percent",
@@ -45,7 +45,7 @@ HEADINGS = {
         TICKETS LOCKS AGE""",
     "buffers": "POOL TITLE ID OFFSET SIZE REFS TICKETS PIDS LABEL",
     "labels": "POOL TITLE BUFFER SIZE LABEL",
-    "tickets": "POOL TITLE ID BUFFER SIZE SENDER-PID TO-PID EXPIRES SENDER TO",
+    "tickets": "POOL TITLE ID BUFFER SIZE SENDER-PID TO-PID EXPIRES SENDER TO AGE",
     "locks": "POOL TITLE LOCK PID COMMAND HELD WAITERS WAITED DIED QUEUE HOLDER PREVIOUS SEQUENCE",
     "fragmentation": "POOL TITLE SIZE FREE LARGEST RANGES SEGMENTS FRAG%",
 }

@@ -6,6 +6,7 @@ import base64
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 from harness import (
@@ -73,6 +74,18 @@ def test_buffers_labels_and_tickets_name_what_holds_them():
     has(only(report["labels"]), label="model", buffer=shared, size=1000)
     has(only(report["tickets"]), buffer=sent, size=2000, sender_pid=owner.pid, to_pid=other.pid)
     has(only(report["tickets"]), expires_ms=None)
+
+
+def test_a_ticket_shows_how_long_ago_it_was_sent():
+    owner = new_pool()
+    owner.do("alloc", 1)
+    owner.do("send", 0)
+    time.sleep(0.3)
+    owner.do("alloc", 2)
+    owner.do("send", 0)
+    tickets = stat("--tickets", "--pool", owner.pool)["tickets"]
+    ages = {ticket["size"]: ticket["age_ms"] for ticket in tickets}
+    assert 250 <= ages[1] - ages[2] <= ages[1] < 600000, ages
 
 
 def test_fragmentation_counts_the_holes():

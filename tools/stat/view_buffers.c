@@ -159,6 +159,7 @@ static const struct column ticket_columns[] = {
 	  "time left to claim it, once its sender has gone", NULL },
 	{ "SENDER", "sender", COLUMN_EXTRA, "member that sent it", NULL },
 	{ "TO", "to", COLUMN_EXTRA, "member that it is addressed to", NULL },
+	{ "AGE", "age_ms", 0, "time since it was sent", NULL },
 };
 
 static void visit_tickets(struct table *table, const struct pool *pool)
@@ -176,7 +177,8 @@ static void visit_tickets(struct table *table, const struct pool *pool)
 			  unless_zero(member_pid(pool, rec->sender)),
 			  unless_zero(member_pid(pool, rec->to)),
 			  cell_if(rec->expires_ms, MS(rec->expires_ms)),
-			  unless_zero(rec->sender), unless_zero(rec->to));
+			  unless_zero(rec->sender), unless_zero(rec->to),
+			  MS(rec->age_ms));
 	}
 	free(tickets.items);
 }

@@ -41,6 +41,7 @@
  *   ENOSPC        no free range of the pool is large enough
  *   ENOTCONN      the descriptor is not a member that the calling process owns
  *   ENOTTY        no such command
+ *   ENXIO         the ticket's buffer does not end below the claim's @limit
  *   EOPNOTSUPP    this kernel lacks that kind of pages
  *   EPERM         not the owner, the sender, the addressee, or a holder of the
  *                 buffer or the lock; or the device is not open for writing
@@ -422,7 +423,14 @@ struct pinpool_ioc_send {
 	__u64 key; /* out: needed to claim the ticket, and not guessable */
 };
 
-/* PINPOOL_IOC_CLAIM: use a ticket up, and move its reference to the caller. */
+/*
+ * PINPOOL_IOC_CLAIM: use a ticket up, and move its reference to the caller.
+ *
+ * A claim cannot be undone, and the caller may fail to map a part of the pool
+ * that is new to it. So it can set @limit to one more than the bytes that it
+ * has mapped. If the buffer needs more, the call fails with ENXIO and the ticket
+ * stays valid.
+ */
 struct pinpool_ioc_claim {
 	__u32 size;
 	__u32 flags;
@@ -430,6 +438,7 @@ struct pinpool_ioc_claim {
 	__u64 key;
 	struct pinpool_extent extent; /* out */
 	__u64 layout; /* out */
+	__u64 limit; /* the buffer's offset plus length must be less; 0: any */
 };
 
 /* PINPOOL_IOC_REVOKE: drop an unclaimed ticket that this member sent. */
@@ -674,6 +683,7 @@ struct pinpool_ticket_rec {
 	__u64 sender;
 	__u64 to;
 	__u64 expires_ms; /* what is left of its grace; 0 before that begins */
+	__u64 age_ms; /* since it was sent */
 };
 
 struct pinpool_label_rec {

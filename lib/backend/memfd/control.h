@@ -27,7 +27,7 @@
  * headers only for pthread_mutex_t, whose size follows the word size in the
  * magic number, and for the two lengths that are asserted below.
  */
-#define PP_LAYOUT 0xe6b569
+#define PP_LAYOUT 0x7f9316
 #define PP_CONTROL_MAGIC \
 	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
@@ -164,6 +164,7 @@ struct pp_ticket_cell {
 	struct pp_cell cell;
 	uint64_t sender;
 	uint64_t to;
+	uint64_t sent_ns;
 	uint64_t expires_ns;
 	uint32_t keeper;
 	uint32_t buffer;

@@ -194,6 +194,7 @@ static void list_tickets(struct listing *l)
 			.length = buffer->length,
 			.sender = ticket->sender,
 			.to = ticket->to,
+			.age_ms = ms_between(ticket->sent_ns, l->now),
 		};
 
 		if (!ticket->keeper)

@@ -119,6 +119,7 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 	ticket = pp_cell_new(ctl, PP_CELL_TICKET);
 	pp_set(ctl, ticket->sender, sender->id);
 	pp_set(ctl, ticket->to, send->to);
+	pp_set(ctl, ticket->sent_ns, pp_now());
 	pp_set(ctl, ticket->keeper, pp_index(ctl, keeper));
 	pp_set(ctl, ticket->buffer, hold->buffer);
 	pp_set(ctl, ticket->has_grace,
@@ -140,6 +141,7 @@ int pp_memfd_claim(struct pp_memfd *m, void *arg)
 	struct pinpool_ioc_claim *claim = arg;
 	struct pp_control *ctl = m->ctl;
 	struct pp_ticket_cell *ticket = find(m, claim->ticket);
+	struct pp_block *buffer;
 	int err;
 
 	if (!ticket)
@@ -148,7 +150,10 @@ int pp_memfd_claim(struct pp_memfd *m, void *arg)
 		return -EKEYREJECTED;
 	if (ticket->to && ticket->to != m->self->member->id)
 		return -EPERM;
-	err = pp_buffer_hold(m, pp_cell(ctl, ticket->buffer), &claim->extent);
+	buffer = pp_cell(ctl, ticket->buffer);
+	if (claim->limit && buffer->offset + buffer->length >= claim->limit)
+		return -ENXIO;
+	err = pp_buffer_hold(m, buffer, &claim->extent);
 	if (!err)
 		drop(ctl, ticket);
 	return err;
