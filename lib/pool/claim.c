@@ -193,7 +193,7 @@ PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
 	 * A process can be both a read-write and a read-only member of a pool.
 	 * The ticket may be addressed to the other one.
 	 */
-	other = err == -EPERM ? pool_of(&fields, pool, flags) : NULL;
+	other = buf && err == -EPERM ? pool_of(&fields, pool, flags) : NULL;
 	if (other) {
 		err = claim_in(other, &fields, flags, buf);
 		pp_pool_put(other);

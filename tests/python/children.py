@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: MIT
 """What spawned processes run. Kept apart so that they need not import pytest."""
 
+import os
+import signal
+
 import pinpool
 
 
@@ -17,3 +20,26 @@ def make_and_queue(queue, what):
     buffer[:] = b"mine"
     buffer.label("x")
     queue.put(pool if what == "pool" else buffer)
+
+
+class OnLoad:
+    """Calls function(*args) in the process that unpickles it."""
+
+    def __init__(self, function, *args):
+        self.call = function, args
+
+    def __reduce__(self):
+        return self.call
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def read_all(pipe, *items):
+    pipe.send([bytes(item) for item in items if item is not None])
+
+
+def send_and_stay(pipe, pool):
+    pipe.send(pool.alloc(1))
+    pipe.recv()

@@ -167,6 +167,36 @@ static PyObject *revoke_ticket(PyObject *Py_UNUSED(module), PyObject *bytes)
 	return py_none();
 }
 
+/*
+ * Takes tickets that are laid end to end, and returns a byte for each, which is
+ * 1 if it may still be unclaimed. It releases the GIL only once for all of them.
+ */
+static PyObject *unclaimed(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	const struct pinpool_ticket *tickets;
+	PyThreadState *outer;
+	Py_ssize_t size, i;
+	PyObject *result;
+	char *answers;
+	int ret;
+
+	if (!PyArg_ParseTuple(args, "y#", &tickets, &size))
+		return NULL;
+	size /= (Py_ssize_t)sizeof(*tickets);
+	result = PyBytes_FromStringAndSize(NULL, size);
+	if (!result)
+		return NULL;
+	answers = PyBytes_AS_STRING(result);
+	outer = py_leave();
+	for (i = 0; i < size; i++) {
+		ret = pinpool_is_unclaimed(&tickets[i]);
+		/* A process that has left the pool can no longer revoke it. */
+		answers[i] = (char)(ret && ret != -EPERM);
+	}
+	py_return(outer, false);
+	return result;
+}
+
 static PyObject *ticket_format(PyObject *Py_UNUSED(module), PyObject *bytes)
 {
 	char text[PINPOOL_TICKET_TEXT_SIZE];
@@ -247,6 +277,7 @@ PyMethodDef py_buffer_calls[] = {
 	{ "share", share, METH_VARARGS, NULL },
 	{ "send", send_copy, METH_VARARGS, NULL },
 	{ "revoke", revoke_ticket, METH_O, NULL },
+	{ "unclaimed", unclaimed, METH_VARARGS, NULL },
 	{ "ticket_format", ticket_format, METH_O, NULL },
 	{ "ticket_parse", ticket_parse, METH_VARARGS, NULL },
 	{ "extend", extend, METH_VARARGS, NULL },

@@ -18,23 +18,15 @@ static const struct py_field system_fields[] = {
 };
 
 static const struct py_field stats_fields[] = {
-	FIELD(pinpool_stats, id),
-	FIELD(pinpool_stats, member),
-	FIELD(pinpool_stats, size),
-	FIELD(pinpool_stats, max_size),
-	FIELD(pinpool_stats, used),
-	FIELD(pinpool_stats, largest_free),
-	FIELD(pinpool_stats, page_size),
-	FIELD(pinpool_stats, huge_bytes),
-	FIELD(pinpool_stats, backend),
-	FIELD(pinpool_stats, pages),
-	FIELD(pinpool_stats, flags),
-	FIELD(pinpool_stats, pinned),
-	FIELD(pinpool_stats, members),
-	FIELD(pinpool_stats, buffers),
-	FIELD(pinpool_stats, tickets),
-	FIELD(pinpool_stats, labels),
-	{},
+	FIELD(pinpool_stats, id),	 FIELD(pinpool_stats, member),
+	FIELD(pinpool_stats, size),	 FIELD(pinpool_stats, max_size),
+	FIELD(pinpool_stats, used),	 FIELD(pinpool_stats, largest_free),
+	FIELD(pinpool_stats, page_size), FIELD(pinpool_stats, huge_bytes),
+	FIELD(pinpool_stats, backend),	 FIELD(pinpool_stats, pages),
+	FIELD(pinpool_stats, flags),	 FIELD(pinpool_stats, pinned),
+	FIELD(pinpool_stats, members),	 FIELD(pinpool_stats, buffers),
+	FIELD(pinpool_stats, tickets),	 FIELD(pinpool_stats, labels),
+	FIELD(pinpool_stats, grace_ms),	 {},
 };
 
 static const struct py_field member_fields[] = {

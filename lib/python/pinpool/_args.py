@@ -107,10 +107,17 @@ def milliseconds(seconds: float, what: str, limit: int = INT_MAX) -> int:
     return math.ceil(seconds * 1000)
 
 
-def timeout(seconds: float | None) -> int:
+def timeout(seconds: float | None, what: str = "the timeout") -> int:
     if seconds is None or seconds == math.inf:
         return _core.FOREVER
-    return milliseconds(seconds, "the timeout")
+    return milliseconds(seconds, what)
+
+
+def claim_timeout(seconds: float | None) -> float | None:
+    limit = timeout(seconds, "claim_timeout")
+    if not limit:
+        raise invalid("claim_timeout must be more than 0 seconds, or None for no limit")
+    return None if limit == _core.FOREVER else limit / 1000
 
 
 def address(value: int) -> int:

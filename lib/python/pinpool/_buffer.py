@@ -261,7 +261,7 @@ def range_of(span: _core.Span) -> tuple[_core.Handle, int, int]:
 
 def reduce_for_queue(buffer: Buffer) -> tuple[Any, ...]:
     """What multiprocessing pickles is loaded once, so it can carry a reference."""
-    return claim, (buffer.send(keep=True),)
+    return claim, (Ticket(_sender.send_in_message(buffer._live().handle)),)
 
 
 ForkingPickler.register(Buffer, reduce_for_queue)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, cast
 
-from . import _args, _coord, _core, _sender
+from . import _args, _coord, _core, _messages, _sender
 from ._args import CudaOptions, Options, Path, Size, flag
 from ._buffer import Buffer
 from ._ticket import Ticket
@@ -41,6 +41,7 @@ class Stats:
     buffers: int
     tickets: int
     labels: int
+    grace: float = 0
 
 
 class Pool:
@@ -49,6 +50,9 @@ class Pool:
     `size` bytes are committed at once, and more on demand up to `max_size`. With
     `name`, the pool of that name is joined; if it is absent and a size is given, it
     is made. If `persistent`, it outlives its members, until remove() or `idle` seconds.
+
+    With `claim_timeout`, a buffer that is sent and not claimed within that many seconds
+    is taken back. The setting goes along when this object is passed to another process.
     """
 
     _membership: _sender.Membership | None = None
@@ -67,8 +71,10 @@ class Pool:
         exclusive: bool = False,
         read_only: bool = False,
         any_owner: bool = False,
+        claim_timeout: float | None = None,
         **options: Unpack[Options],
     ) -> None:
+        lifetime = _args.claim_timeout(claim_timeout)
         sized = size is not None or max_size is not None
         flags = (
             flag(persistent, _core.PERSISTENT)
@@ -91,10 +97,12 @@ class Pool:
             )
         else:
             handle = _core.create(opts)
-        self._enter(handle, opts)
+        self._enter(handle, opts, lifetime)
 
-    def _enter(self, handle: _core.Handle, opts: _args.Opts) -> None:
+    def _enter(self, handle: _core.Handle, opts: _args.Opts, claim_timeout: float | None) -> None:
         self._membership = _sender.membership(handle)
+        if claim_timeout:
+            self._membership.claim_timeout = claim_timeout
         given = {name: opts[name] for name in CudaOptions.__optional_keys__ if opts[name]}
         self._membership.cuda_options.update(cast(CudaOptions, given))
 
@@ -140,6 +148,7 @@ class Pool:
         record.update(
             backend=_args.name_of(_args.BACKENDS, record["backend"]),
             pages=_args.name_of(_args.PAGES, record["pages"]),
+            grace=record.pop("grace_ms") / 1000,
             pinned=bool(record["pinned"]),
             cuda=bool(flags & _core.CUDA),
             read_only=bool(flags & _core.READ_ONLY),
@@ -181,7 +190,7 @@ class Pool:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(join, **_sender.cuda_options(self._live())), (self.invite(),)
+        return functools.partial(join, **_sender.join_options(self._live())), (self.invite(),)
 
     def __repr__(self) -> str:
         if self.closed:
@@ -195,13 +204,15 @@ def join(
     *,
     read_only: bool = False,
     cuda: bool = False,
+    claim_timeout: float | None = None,
     **options: Unpack[CudaOptions],
 ) -> Pool:
     """The pool of any ticket, which is not claimed."""
     flags = flag(read_only, _core.READ_ONLY) | flag(cuda, _core.CUDA)
     opts = _args.cuda_opts(options) | {"flags": flags}
+    lifetime = _args.claim_timeout(claim_timeout)
     pool = Pool.__new__(Pool)
-    pool._enter(_core.join(bytes(Ticket(ticket)), opts), opts)
+    pool._enter(_core.join(bytes(Ticket(ticket)), opts), opts, lifetime)
     return pool
 
 
@@ -215,7 +226,7 @@ def flush() -> None:
     _core.flush()
 
 
-def _join_and_claim(anchor: Ticket, options: CudaOptions) -> Pool:
+def _join_and_claim(anchor: Ticket, options: dict[str, Any]) -> Pool:
     pool = join(anchor, **options)
     # It has served its purpose, even if its grace ran out first.
     with contextlib.suppress(OSError):
@@ -226,11 +237,15 @@ def _join_and_claim(anchor: Ticket, options: CudaOptions) -> Pool:
 def _reduce_for_queue(pool: Pool) -> tuple[Any, ...]:
     """An invitation holds nothing, so an empty buffer's ticket holds the pool on its way."""
     try:
-        return _join_and_claim, (pool.alloc(0).send(), _sender.cuda_options(pool._live()))
+        anchor = pool.alloc(0).send()
     except OSError as error:
         if error.errno != errno.EROFS:
             raise
-    return pool.__reduce__()
+        return pool.__reduce__()
+    args = anchor, _sender.join_options(pool._live())
+    if _messages.carry(bytes(anchor), _join_and_claim, *args):
+        return pool.__reduce__()
+    return _join_and_claim, args
 
 
 ForkingPickler.register(Pool, _reduce_for_queue)

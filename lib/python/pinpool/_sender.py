@@ -14,8 +14,9 @@ import sys
 import time
 import weakref
 from collections.abc import Callable
+from typing import Any
 
-from . import _args, _core
+from . import _args, _core, _messages, _watch
 
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 10
@@ -29,6 +30,7 @@ class Membership:
     def __init__(self, pool: _core.Handle) -> None:
         self.pool = pool
         self.has_sent = False
+        self.claim_timeout: float | None = None
         # The library has these too, but no call that tells them.
         self.cuda_options: _args.CudaOptions = {}
         _memberships[_core.base(pool)] = self
@@ -61,12 +63,30 @@ def cuda_options(pool: _core.Handle) -> _args.CudaOptions:
     return held.cuda_options if held else {}
 
 
+def join_options(pool: _core.Handle) -> dict[str, Any]:
+    """The arguments of join() that give another process the same settings."""
+    held = _memberships.get(_core.base(pool))
+    timeout = {"claim_timeout": held.claim_timeout} if held and held.claim_timeout else {}
+    return {**cuda_options(pool), **timeout}
+
+
 def send(buffer: _core.Handle, to: int = 0, flags: int = 0) -> bytes:
     """A ticket with a reference of its own on the buffer."""
     flags |= _core.flags(buffer) & _core.READ_ONLY
     ticket = _core.send(buffer, to, flags)
+    held = membership(_core.pool_of(buffer))
     if not to and not flags & _core.NO_GRACE:
-        membership(_core.pool_of(buffer)).has_sent = True
+        held.has_sent = True
+    if held.claim_timeout:
+        _watch.expire(ticket, held.claim_timeout)
+    return ticket
+
+
+def send_in_message(buffer: _core.Handle, flags: int = 0) -> bytes:
+    """The ticket that a reducer for multiprocessing pickles, for its receiver to claim."""
+    ticket = send(buffer, 0, flags)
+    if _messages.carry(ticket, _core.claim, ticket, 0):
+        return _core.share(buffer, 0)
     return ticket
 
 

@@ -3,10 +3,13 @@ import gc
 import multiprocessing
 import os
 import signal
+import threading
+import time
 
 import pytest
 import samples
 import torch
+from children import OnLoad, die
 from support import PATIENCE, Child, scribble, wait_for
 from tensors import describe, tensors_of
 from torch.utils.data import DataLoader, default_collate
@@ -155,6 +158,47 @@ def test_a_killed_worker_is_an_error_and_its_batches_come_back(pool):
         for _ in epoch:
             pass
     del epoch
+
+
+def test_a_batch_that_cannot_be_pickled_comes_back_while_its_worker_lives(pool):
+    def collate(rows):
+        batch = pinpool.torch.empty(8, pool=pool).fill_(rows[0])
+        return [batch, threading.Lock()] if rows == [1] else [batch]
+
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "persistent_workers": True}
+    epoch = iter(DataLoader(range(3), collate_fn=collate, in_order=False, **options))
+    assert [int(next(epoch)[0][0]) for _ in range(2)] == [0, 2]
+    wait_for(lambda: is_empty(pool))
+    assert all(worker.is_alive() for worker in epoch._workers)
+
+
+def test_a_batch_that_cannot_be_unpickled_comes_back_while_its_worker_lives(pool):
+    def collate(_):
+        return [OnLoad(int, "x"), pinpool.torch.empty(8, pool=pool)]
+
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "persistent_workers": True}
+    epoch = iter(DataLoader(range(1), collate_fn=collate, **options))
+    with pytest.raises(ValueError, match="invalid literal"):
+        next(epoch)
+    wait_for(lambda: is_empty(pool))
+    assert all(worker.is_alive() for worker in epoch._workers)
+
+
+@pytest.mark.parametrize("when", ["before", "while", "after"])
+def test_a_tensor_for_a_consumer_that_is_killed_as_it_reads_comes_back(when):
+    pool = pinpool.Pool("64K", grace=0.05)
+    consumer = Child(lambda pipe: (pipe.poll(None), when != "before" and pipe.recv(), die()))
+    consumer.send([OnLoad(die) if when == "while" else None, pinpool.torch.empty(8, pool=pool)])
+    wait_for(lambda: is_empty(pool))
+
+
+def test_a_slow_trainer_loses_no_batch():
+    pool = pinpool.Pool("2M", grace=0.001)
+    epoch = iter(loader(samples.Numbered(), pool))
+    wait_for(lambda: pool.stats().tickets == 4)
+    time.sleep(0.5)
+    firsts = [int(batch[0, 0]) for batch in epoch]
+    assert firsts == list(range(0, len(samples.Numbered()), 4))
 
 
 def test_keeping_every_batch_is_an_error_that_names_the_trainer(pool):

@@ -186,10 +186,10 @@ class _SavedPool:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.pool.closed:
             return _load_pool, (None, {})
-        return _load_pool, (str(self.pool.invite()), _sender.cuda_options(self.pool._live()))
+        return _load_pool, (str(self.pool.invite()), _sender.join_options(self.pool._live()))
 
 
-def _load_pool(ticket: str | None, options: _args.CudaOptions) -> Pool:
+def _load_pool(ticket: str | None, options: dict[str, Any]) -> Pool:
     """The same pool if it still exists. A checkpoint outlives it, and gets a new one.
 
     Users' pickles name this function, so its name and its parameters must stay.

@@ -34,7 +34,7 @@ def _reduce(storage: torch.UntypedStorage) -> Any:
     # A DataLoader stops its workers only when it wants nothing more from them, so
     # a batch that it never read can go with its worker.
     from_worker = backing.batch and get_worker_info() is not None
-    ticket = _sender.send(span.handle, flags=_core.NO_GRACE if from_worker else 0)
+    ticket = _sender.send_in_message(span.handle, _core.NO_GRACE if from_worker else 0)
     return _rebuild, (ticket, span.offset, span.size, backing.private, backing.batch)
 
 
