@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pinpool.o
-pinpool-y := $(addprefix kmod/,account.o anchor.o backing.o buffer.o event.o \
-	grow.o ioctl.o label.o list.o lock.o main.o member.o object.o pin.o \
-	pool.o race.o range.o room.o segment.o shrink.o ticket.o)
+pinpool-y := $(addprefix kmod/,account.o alloc.o anchor.o backing.o buffer.o \
+	event.o grow.o ioctl.o label.o list.o lock.o main.o member.o object.o \
+	pin.o pool.o queue.o race.o range.o room.o segment.o shrink.o ticket.o)
 
 ccflags-y := -I$(src)/include/uapi -I$(src)/kmod -I$(obj)/kmod
 CFLAGS_kmod/main.o := -DPINPOOL_VERSION='"$(shell cat $(src)/VERSION)"'

@@ -8,13 +8,6 @@
 
 static struct kmem_cache *buffer_cache, *hold_cache;
 
-static void space_freed(struct pinpool_pool *pool)
-{
-	/* waitqueue_active() is safe: waiters queue under pool->lock. */
-	if (waitqueue_active(&pool->space_wait))
-		wake_up_all(&pool->space_wait);
-}
-
 void pinpool_buffer_put(struct pinpool_pool *pool,
 			struct pinpool_buffer *buffer)
 {
@@ -23,9 +16,13 @@ void pinpool_buffer_put(struct pinpool_pool *pool,
 		return;
 	trace_pinpool_free(pool, buffer);
 	pinpool_index_del(&pool->buffers, &buffer->node);
+	/* A resize is not counted, so this can be more than was added. */
+	if (buffer->node.id > pool->queue.epoch)
+		pool->queue.overtaken -= min(pool->queue.overtaken,
+					     buffer->range.size);
 	pinpool_range_free(&pool->space, &buffer->range);
 	pinpool_cache_free(&pool->spares.buffer, buffer);
-	space_freed(pool);
+	pinpool_queue_wake(pool);
 }
 
 struct pinpool_hold *pinpool_hold_find(struct pinpool_member *member, u64 id)
@@ -100,48 +97,15 @@ void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold)
 		hold_free(member, hold);
 }
 
-void pinpool_holds_drop(struct pinpool_member *member)
+/* Frees one hold of a departed member. Returns false if it has none. */
+bool pinpool_holds_drop_one(struct pinpool_member *member)
 {
 	struct pinpool_hold *hold;
 
-	while ((hold = pinpool_first(&member->holds, struct pinpool_hold))) {
+	hold = pinpool_first(&member->holds, struct pinpool_hold);
+	if (hold)
 		hold_free(member, hold);
-		cond_resched();
-	}
-}
-
-static bool may_wait(const struct pinpool_call *call)
-{
-	const struct pinpool_ioc_alloc *arg = &call->arg.alloc;
-
-	if (arg->flags & PINPOOL_ALLOC_AT_MAX)
-		return arg->deadline &&
-		       call->pool->space.size == call->pool->max_size;
-	return arg->deadline;
-}
-
-static int place(struct pinpool_call *call, struct pinpool_buffer *buffer)
-{
-	const struct pinpool_ioc_alloc *arg = &call->arg.alloc;
-	u64 align = clamp_t(u64, arg->align, PINPOOL_MIN_ALIGN,
-			    PINPOOL_SIZE_MAX);
-	u64 size = ALIGN(arg->length, PINPOOL_MIN_ALIGN);
-	struct pinpool_pool *pool = call->pool;
-	int ret;
-
-	do {
-		if (pinpool_table_full(pool, buffers))
-			return -ENOBUFS;
-		ret = pinpool_range_alloc(&pool->space, &buffer->range, size,
-					  align);
-		if (ret && pinpool_segments_merge(pool, size, align))
-			ret = pinpool_range_alloc(&pool->space, &buffer->range,
-						  size, align);
-		if (!ret || !may_wait(call))
-			break;
-		ret = pinpool_wait(call, &pool->space_wait, arg->deadline);
-	} while (!ret);
-	return ret;
+	return hold;
 }
 
 int pinpool_ioctl_alloc(struct pinpool_call *call)
@@ -160,7 +124,7 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 				     buffer_cache);
 	if (IS_ERR(buffer))
 		return PTR_ERR(buffer);
-	ret = place(call, buffer);
+	ret = pinpool_place(call, &buffer->range);
 	if (ret)
 		goto err_free;
 
@@ -172,11 +136,13 @@ int pinpool_ioctl_alloc(struct pinpool_call *call)
 	if (ret)
 		goto err_range;
 	pinpool_index_add(&pool->buffers, &buffer->node, buffer->node.id);
+	pool->queue.overtaken += buffer->range.size;
 	trace_pinpool_alloc(pool, buffer);
 	return 0;
 
 err_range:
 	pinpool_range_free(&pool->space, &buffer->range);
+	pinpool_queue_wake(pool);
 err_free:
 	pinpool_cache_free(&pool->spares.buffer, buffer);
 	return ret;
@@ -185,7 +151,13 @@ err_free:
 int pinpool_ioctl_hold(struct pinpool_call *call)
 {
 	struct pinpool_ioc_hold *arg = &call->arg.hold;
+	struct pinpool_member *member;
 	struct pinpool_buffer *buffer;
+
+	/* The buffer may be as good as gone; see OP_BLAMES_DEAD. */
+	list_for_each_entry(member, &call->pool->departed, departure)
+		if (pinpool_hold_find(member, arg->buffer))
+			return -EBUSY;
 
 	buffer = pinpool_find(&call->pool->buffers, arg->buffer,
 			      struct pinpool_buffer);
@@ -262,7 +234,7 @@ int pinpool_ioctl_resize(struct pinpool_call *call)
 		if (pinpool_hold_find(member, arg->buffer))
 			member->bytes += arg->length - old;
 	if (arg->length < old)
-		space_freed(pool);
+		pinpool_queue_wake(pool);
 	return 0;
 }
 

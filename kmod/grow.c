@@ -9,6 +9,7 @@
  */
 
 #include <linux/mm.h>
+#include <linux/pid.h>
 
 #include "pinpool.h"
 #include "trace.h"
@@ -203,7 +204,7 @@ static void publish(struct pinpool_pool *pool, struct pinpool_segment *segment,
 	pinpool_segments_add(pool, segment, end);
 	pinpool_charge_overhang(pool, pinpool_pinned_overhang(pool));
 	pinpool_pool_schedule_trim(pool);
-	wake_up_all(&pool->space_wait);
+	pinpool_queue_wake(pool);
 }
 
 static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
@@ -299,6 +300,25 @@ static int help_growth(struct pinpool_call *call, struct pinpool_growth *growth)
 	return leave_growth(call, growth, ret ?: growth->error);
 }
 
+/* Returns the member whose growth the caller would have to wait for, or NULL. */
+static struct pinpool_member *rival(const struct pinpool_call *call, u64 target)
+{
+	const struct pinpool_growth *growth = call->pool->growth;
+
+	if (!growth || growth->member == call->member ||
+	    call->pool->space.size >= target)
+		return NULL;
+	return growth->member;
+}
+
+static int test_growth(struct pinpool_call *call, u64 target)
+{
+	const struct pinpool_member *member = rival(call, target);
+
+	call->arg.grow.grower = member ? pid_vnr(member->process) : 0;
+	return pinpool_reply(call) ?: member ? -EBUSY : 0;
+}
+
 static int grow(struct pinpool_call *call, struct grower *grower)
 {
 	struct pinpool_pool *pool = call->pool;
@@ -314,6 +334,9 @@ static int grow(struct pinpool_call *call, struct grower *grower)
 		if (growth && growth->member == call->member &&
 		    growth->target == grower->target)
 			return help_growth(call, growth);
+		if ((call->arg.grow.flags & PINPOOL_GROW_NOWAIT) &&
+		    rival(call, grower->target))
+			return -EBUSY;
 		ret = pinpool_resize_wait(call);
 		if (ret)
 			return ret;
@@ -378,10 +401,14 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 		return 0;
 	}
 
+	if (arg->flags & PINPOOL_GROW_TEST)
+		return test_growth(call, grower.target);
+
 	if (!PAGE_ALIGNED(arg->addr) || arg->addr > U64_MAX - grower.target)
 		return -EFAULT;
 	arg->shortage = (struct pinpool_shortage){};
 	arg->restarts = 0;
+	arg->grower = 0;
 	arg->exact_cause = PINPOOL_CAUSE_NONE;
 	ret = pinpool_reply(call);
 	if (ret)

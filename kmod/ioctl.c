@@ -18,6 +18,8 @@
 #define OP_BATCH BIT(2)
 #define OP_JOINS BIT(3) /* runs under join_lock, before there is a pool */
 #define OP_QUERY BIT(4) /* the device need not be open for writing */
+/* Its EBUSY, like any ENOSPC or ENOBUFS, may be due to a departed member. */
+#define OP_BLAMES_DEAD BIT(5)
 
 struct pinpool_op {
 	int (*run)(struct pinpool_call *call);
@@ -41,6 +43,9 @@ static int pinpool_ioctl_batch(struct pinpool_call *call);
 #define CREATE_FLAGS (PINPOOL_CREATE_REQUIRE_PAGES | PINPOOL_CREATE_FOLLOW)
 #define JOIN_FLAGS \
 	(PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW)
+#define ALLOC_FLAGS (PINPOOL_ALLOC_AT_MAX | PINPOOL_ALLOC_TURN_ONLY)
+#define GROW_FLAGS \
+	(PINPOOL_GROW_CANCEL | PINPOOL_GROW_NOWAIT | PINPOOL_GROW_TEST)
 #define SEND_FLAGS (PINPOOL_SEND_MOVE | PINPOOL_SEND_NO_GRACE)
 
 static const struct pinpool_op ops[] = {
@@ -51,13 +56,12 @@ static const struct pinpool_op ops[] = {
 	OP(REJOIN, rejoin, plain, flags, JOIN_FLAGS, 0),
 	OP(SELF, self, self, secret_rw, 0, OP_MEMBER),
 	OP(OPEN, open, plain, flags, PINPOOL_OPEN_WRITE, OP_MEMBER),
-	OP(GROW, grow, grow, restarts, PINPOOL_GROW_CANCEL, OP_WRITER),
-	OP(SHRINK, shrink, shrink, target, 0, OP_WRITER),
-	OP(ALLOC, alloc, alloc, extent, PINPOOL_ALLOC_AT_MAX,
-	   OP_WRITER | OP_BATCH),
-	OP(HOLD, hold, hold, extent, 0, OP_MEMBER | OP_BATCH),
+	OP(GROW, grow, grow, restarts, GROW_FLAGS, OP_WRITER),
+	OP(SHRINK, shrink, shrink, target, 0, OP_WRITER | OP_BLAMES_DEAD),
+	OP(ALLOC, alloc, alloc, extent, ALLOC_FLAGS, OP_WRITER | OP_BATCH),
+	OP(HOLD, hold, hold, extent, 0, OP_MEMBER | OP_BATCH | OP_BLAMES_DEAD),
 	OP(RELEASE, release, release, buffer, 0, OP_MEMBER | OP_BATCH),
-	OP(RESIZE, resize, resize, extent, 0, OP_WRITER),
+	OP(RESIZE, resize, resize, extent, 0, OP_WRITER | OP_BLAMES_DEAD),
 	OP(SEND, send, send, key, SEND_FLAGS, OP_MEMBER | OP_BATCH),
 	OP(CLAIM, claim, claim, extent, 0, OP_MEMBER | OP_BATCH),
 	OP(REVOKE, revoke, revoke, ticket, 0, OP_MEMBER | OP_BATCH),
@@ -117,7 +121,7 @@ int pinpool_reply_faulting(struct pinpool_call *call)
 }
 
 /* Returns CLOCK_MONOTONIC in nanoseconds, in the caller's time namespace. */
-static u64 caller_clock(void)
+u64 pinpool_clock(void)
 {
 	struct timespec64 now;
 
@@ -134,7 +138,7 @@ static u64 caller_clock(void)
 int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
 		 u64 deadline)
 {
-	u64 now = caller_clock();
+	u64 now = pinpool_clock();
 	DEFINE_WAIT(wait);
 	ktime_t left;
 
@@ -156,6 +160,12 @@ int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
 	return call->member->live ? 0 : -ENOTCONN;
 }
 
+static bool may_blame_the_dead(const struct pinpool_op *op, int ret)
+{
+	return ret == -ENOSPC || ret == -ENOBUFS ||
+	       (ret == -EBUSY && (op->traits & OP_BLAMES_DEAD));
+}
+
 static int run_as_member(struct pinpool_call *call, const struct pinpool_op *op)
 {
 	struct pinpool_member *member = call->member;
@@ -167,12 +177,17 @@ static int run_as_member(struct pinpool_call *call, const struct pinpool_op *op)
 	if (member->read_only && (op->traits & OP_WRITER) == OP_WRITER)
 		return -EROFS;
 
-	pinpool_pool_lock(call->pool);
+	if (pinpool_pool_lock_killable(call->pool))
+		return -EINTR;
 	do {
 		ret = member->live ? op->run(call) : -ENOTCONN;
-		if (ret != -EAGAIN)
+		if (ret == -EAGAIN)
+			ret = pinpool_reply_faulting(call);
+		else if (may_blame_the_dead(op, ret) &&
+			 pinpool_members_help(call->pool))
+			ret = 0;
+		else
 			break;
-		ret = pinpool_reply_faulting(call);
 	} while (!ret);
 	mutex_unlock(&call->pool->lock);
 	return ret;

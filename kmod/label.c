@@ -127,7 +127,7 @@ void pinpool_labels_drop(struct pinpool_pool *pool)
 
 	while ((label = pinpool_first(&pool->labels, struct pinpool_label))) {
 		label_free(pool, label);
-		cond_resched();
+		pinpool_pool_pause(pool);
 	}
 }
 

@@ -116,7 +116,10 @@ static int list_pool(struct listing *list, const struct list_kind *kind,
 
 	if (pool != joined && !pinpool_pool_is_mine(pool))
 		return -EPERM;
-	pinpool_pool_lock(pool);
+	if (pinpool_pool_lock_killable(pool))
+		return -EINTR;
+	while (pinpool_members_help(pool))
+		continue;
 	ret = list_locked(list, kind, pool);
 	mutex_unlock(&pool->lock);
 	return ret;

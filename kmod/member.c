@@ -27,6 +27,7 @@ int pinpool_member_open(struct inode *inode, struct file *file)
 		return -ENOMEM;
 	mutex_init(&member->join_lock);
 	init_waitqueue_head(&member->wait);
+	INIT_LIST_HEAD(&member->departure);
 	INIT_LIST_HEAD(&member->tickets);
 	INIT_LIST_HEAD(&member->growers);
 	member->has_file = true;
@@ -136,21 +137,20 @@ out:
 }
 
 /*
- * Drops everything that @member holds, without releasing pool->lock. This may
- * free @member, so the caller needs its own reference to the pool.
+ * Ends the membership and releases the member's locks. Its tickets and holds can
+ * be many, so they are left to drop_departed(), which the caller calls next.
  */
 static void member_detach(struct pinpool_member *member, bool died)
 {
 	struct pinpool_pool *pool = member->pool;
-	bool noted;
 
 	lockdep_assert_held(&pool->lock);
 	remove_wait_queue(&member->process->wait_pidfd, &member->exit_watch);
-	noted = member->dead;
 	trace_pinpool_member_exit(member, died);
 
 	member->live = false;
 	pinpool_index_del(&pool->members, &member->node);
+	list_add_tail(&member->departure, &pool->departed);
 	pool->guests -= member->guest;
 	pool->followers -= member->follows;
 	pool->registered -= member->registered;
@@ -158,21 +158,60 @@ static void member_detach(struct pinpool_member *member, bool died)
 
 	pinpool_events_drop(member);
 	pinpool_locks_drop(member, died);
-	pinpool_tickets_drop(member);
-	pinpool_holds_drop(member);
 	pinpool_event_post(member,
 			   died ? PINPOOL_EVENT_DIED : PINPOOL_EVENT_LEFT);
 
-	/* Wake any of the member's threads that are asleep in an ioctl. */
+	/* Its other threads may be waiting for something. */
 	wake_up_all(&member->wait);
-	wake_up_all(&pool->space_wait);
+	pinpool_queue_wake_member(member);
 	pinpool_growths_stop(member);
+}
 
-	if (!member->has_file)
-		member_free(member);
+/*
+ * Drops one slice of the departed members' tickets and holds, and leaves the
+ * rest to the worker. It may free those members, so the caller needs a reference
+ * on the pool other than theirs.
+ */
+static void drop_departed(struct pinpool_pool *pool)
+{
+	struct pinpool_member *member;
+	unsigned int steps, noted = 0;
+
+	pool->queue.muted = true;
+	for (steps = 0; steps < PINPOOL_SLICE && !list_empty(&pool->departed);
+	     steps++) {
+		member = list_first_entry(&pool->departed,
+					  struct pinpool_member, departure);
+		if (pinpool_tickets_drop_one(member) ||
+		    pinpool_holds_drop_one(member))
+			continue;
+		list_del_init(&member->departure);
+		noted += member->dead;
+		if (!member->has_file)
+			member_free(member);
+	}
+	pool->queue.muted = false;
+	pinpool_queue_wake(pool);
+
+	if (!list_empty(&pool->departed))
+		pinpool_pool_note_departed(pool);
 	pinpool_pool_settle(pool);
-	if (noted)
+	while (noted--)
 		pinpool_pool_note_reaped();
+}
+
+/*
+ * For a caller that must not see what departed members still have. Drops a slice
+ * of that, and then releases the pool's lock for a moment. Returns false, and
+ * does neither, if nothing is left or the caller has been killed.
+ */
+bool pinpool_members_help(struct pinpool_pool *pool)
+{
+	if (list_empty(&pool->departed) || fatal_signal_pending(current))
+		return false;
+	drop_departed(pool);
+	pinpool_pool_pause(pool);
+	return true;
 }
 
 /* Detaches the members whose processes have ended, or @all of them. */
@@ -186,6 +225,7 @@ void pinpool_members_reap(struct pinpool_pool *pool, bool all)
 		if (all || READ_ONCE(member->dead))
 			member_detach(member, true);
 	}
+	drop_departed(pool);
 }
 
 static int is_file(const void *wanted, struct file *file, unsigned int fd)
@@ -230,8 +270,10 @@ int pinpool_member_flush(struct file *file, void *files)
 		return 0;
 
 	pinpool_pool_lock(pool);
-	if (member->live)
+	if (member->live) {
 		member_detach(member, false);
+		drop_departed(pool);
+	}
 	mutex_unlock(&pool->lock);
 	return 0;
 }
@@ -250,11 +292,11 @@ int pinpool_member_release(struct inode *inode, struct file *file)
 	pinpool_pool_lock(pool);
 	pool->files--;
 	member->has_file = false;
-	if (!member->live)
+	if (!member->live && list_empty(&member->departure))
 		member_free(member);
-	else if (!member_exiting(member))
+	else if (member->live && !member_exiting(member))
 		member_detach(member, false);
-	pinpool_pool_settle(pool);
+	drop_departed(pool);
 	mutex_unlock(&pool->lock);
 	pinpool_pool_put(pool);
 	return 0;

@@ -26,6 +26,7 @@
 #include <linux/workqueue.h>
 
 #include "index.h"
+#include "queue.h"
 #include "range.h"
 #include "room.h"
 
@@ -78,7 +79,6 @@ struct pinpool_pool {
 	struct delayed_work timer_work; /* ends grace periods and idle time */
 	struct delayed_work trim_work; /* runs every @trim_ms */
 	struct work_struct free_work;
-	wait_queue_head_t space_wait; /* woken when space becomes free */
 	/* woken when @resizing or @growth changes */
 	wait_queue_head_t resize_wait;
 
@@ -98,6 +98,8 @@ struct pinpool_pool {
 	struct rb_root label_names;
 	/* tickets in their grace period, oldest first */
 	struct list_head orphans;
+	struct list_head departed; /* members that still have something */
+	struct pinpool_queue queue;
 	struct list_head subscribers;
 	struct list_head payments; /* who paid for the pages, by offset */
 	struct pinpool_growth *growth;
@@ -161,6 +163,7 @@ struct pinpool_member {
 	struct page *anchor_page;
 
 	/* The fields below are guarded by pool->lock. */
+	struct list_head departure; /* in pool->departed, or empty */
 	bool live;
 	bool has_file;
 	bool has_heartbeat;
@@ -307,6 +310,9 @@ int pinpool_charge_persistent(struct pinpool_pool *pool,
 void pinpool_refund_persistent(struct pinpool_pool *pool);
 void pinpool_account_info(struct pinpool_ioc_info *info);
 
+/* alloc.c */
+int pinpool_place(struct pinpool_call *call, struct pinpool_range *range);
+
 /* anchor.c */
 int pinpool_anchor_mmap(struct file *file, struct vm_area_struct *vma);
 bool pinpool_anchor_note_close(struct pinpool_member *member);
@@ -332,7 +338,7 @@ int pinpool_hold_and_reply(struct pinpool_call *call,
 			   struct pinpool_buffer *buffer,
 			   struct pinpool_extent *extent);
 void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold);
-void pinpool_holds_drop(struct pinpool_member *member);
+bool pinpool_holds_drop_one(struct pinpool_member *member);
 pinpool_describe_fn pinpool_describe_buffer, pinpool_describe_hold;
 int pinpool_ioctl_alloc(struct pinpool_call *call);
 int pinpool_ioctl_hold(struct pinpool_call *call);
@@ -356,6 +362,7 @@ int pinpool_ioctl_grow(struct pinpool_call *call);
 long pinpool_ioctl(struct file *file, unsigned int command, unsigned long arg);
 int pinpool_reply(struct pinpool_call *call);
 int pinpool_reply_faulting(struct pinpool_call *call);
+u64 pinpool_clock(void);
 int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
 		 u64 deadline);
 
@@ -384,6 +391,7 @@ void pinpool_member_fdinfo(struct seq_file *m, struct file *file);
 int pinpool_member_attach(struct pinpool_member *member,
 			  struct pinpool_pool *pool, u32 flags);
 void pinpool_members_reap(struct pinpool_pool *pool, bool all);
+bool pinpool_members_help(struct pinpool_pool *pool);
 pinpool_describe_fn pinpool_describe_member;
 int pinpool_ioctl_join(struct pinpool_call *call);
 int pinpool_ioctl_rejoin(struct pinpool_call *call);
@@ -412,7 +420,10 @@ struct pinpool_pool *pinpool_pool_get(u64 id);
 struct pinpool_pool *pinpool_pool_get_from(u64 id);
 void pinpool_pool_put(struct pinpool_pool *pool);
 void pinpool_pool_lock(struct pinpool_pool *pool);
+int pinpool_pool_lock_killable(struct pinpool_pool *pool);
+void pinpool_pool_pause(struct pinpool_pool *pool);
 void pinpool_pool_note_death(struct pinpool_pool *pool);
+void pinpool_pool_note_departed(struct pinpool_pool *pool);
 void pinpool_pool_note_reaped(void);
 void pinpool_pool_schedule_trim(struct pinpool_pool *pool);
 void pinpool_pool_settle(struct pinpool_pool *pool);
@@ -444,6 +455,7 @@ void pinpool_race_note_free(void);
 void pinpool_segments_add(struct pinpool_pool *pool,
 			  struct pinpool_segment *segment, u64 end);
 bool pinpool_segments_merge(struct pinpool_pool *pool, u64 size, u64 align);
+u64 pinpool_segments_largest(const struct pinpool_pool *pool);
 u64 pinpool_segments_in_use(const struct pinpool_pool *pool);
 void pinpool_segments_cut(struct pinpool_pool *pool, u64 size);
 pinpool_describe_fn pinpool_describe_segment;
@@ -462,7 +474,7 @@ int pinpool_ioctl_trim(struct pinpool_call *call);
 /* ticket.c */
 int pinpool_ticket_init(void);
 void pinpool_ticket_exit(void);
-void pinpool_tickets_drop(struct pinpool_member *member);
+bool pinpool_tickets_drop_one(struct pinpool_member *member);
 u64 pinpool_tickets_expire(struct pinpool_pool *pool);
 pinpool_describe_fn pinpool_describe_ticket;
 int pinpool_ioctl_send(struct pinpool_call *call);

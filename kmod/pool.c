@@ -82,6 +82,13 @@ void pinpool_pool_put(struct pinpool_pool *pool)
 	kref_put(&pool->ref, pool_release);
 }
 
+static void reap_dead(struct pinpool_pool *pool)
+{
+	if (unlikely(atomic_read(&pool->has_dead)) &&
+	    atomic_xchg(&pool->has_dead, 0))
+		pinpool_members_reap(pool, false);
+}
+
 /*
  * Takes pool->lock, and reaps any dead members. So a caller that has seen a
  * process end also sees its references gone, even if reap_work has not yet run.
@@ -89,9 +96,23 @@ void pinpool_pool_put(struct pinpool_pool *pool)
 void pinpool_pool_lock(struct pinpool_pool *pool)
 {
 	mutex_lock(&pool->lock);
-	if (unlikely(atomic_read(&pool->has_dead)) &&
-	    atomic_xchg(&pool->has_dead, 0))
-		pinpool_members_reap(pool, false);
+	reap_dead(pool);
+}
+
+int pinpool_pool_lock_killable(struct pinpool_pool *pool)
+{
+	if (mutex_lock_killable(&pool->lock))
+		return -EINTR;
+	reap_dead(pool);
+	return 0;
+}
+
+/* Lets others use the pool, between two slices of a long job. */
+void pinpool_pool_pause(struct pinpool_pool *pool)
+{
+	mutex_unlock(&pool->lock);
+	cond_resched();
+	pinpool_pool_lock(pool);
 }
 
 /*
@@ -102,6 +123,12 @@ void pinpool_pool_note_death(struct pinpool_pool *pool)
 {
 	atomic_inc(&nr_dead);
 	atomic_xchg(&pool->has_dead, 1);
+	queue_work(reap_wq, &pool->reap_work);
+}
+
+/* Has the worker finish what departed members have left. */
+void pinpool_pool_note_departed(struct pinpool_pool *pool)
+{
 	queue_work(reap_wq, &pool->reap_work);
 }
 
@@ -161,7 +188,7 @@ void pinpool_pool_settle(struct pinpool_pool *pool)
 	}
 
 	if (pool->files || pool->members.count || pool->tickets.count ||
-	    pool->persistent)
+	    pool->persistent || !list_empty(&pool->departed))
 		return;
 	pool->freeing = true;
 	atomic_inc(&nr_freeing);
@@ -171,6 +198,8 @@ void pinpool_pool_settle(struct pinpool_pool *pool)
 static void pool_tend(struct pinpool_pool *pool)
 {
 	pinpool_pool_lock(pool);
+	while (pinpool_members_help(pool))
+		continue;
 	pinpool_pool_settle(pool);
 	mutex_unlock(&pool->lock);
 }
@@ -307,11 +336,12 @@ static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
 	INIT_DELAYED_WORK(&pool->timer_work, pool_timer_work);
 	INIT_DELAYED_WORK(&pool->trim_work, pool_trim_work);
 	INIT_WORK(&pool->free_work, pool_free_work);
-	init_waitqueue_head(&pool->space_wait);
 	init_waitqueue_head(&pool->resize_wait);
 	mutex_init(&pool->lock);
 	pinpool_space_init(&pool->space);
 	INIT_LIST_HEAD(&pool->orphans);
+	INIT_LIST_HEAD(&pool->departed);
+	INIT_LIST_HEAD(&pool->queue.requests);
 	INIT_LIST_HEAD(&pool->subscribers);
 	INIT_LIST_HEAD(&pool->payments);
 	return pool;
@@ -534,7 +564,10 @@ void pinpool_pool_exit(void)
 	while ((pool = pinpool_pool_get_from(id))) {
 		mutex_lock(&pool->lock);
 		pinpool_members_reap(pool, true);
-		pool_remove(pool);
+		do {
+			pool_remove(pool);
+			pinpool_pool_pause(pool);
+		} while (!list_empty(&pool->departed) || pool->tickets.count);
 		mutex_unlock(&pool->lock);
 		id = pool->node.id + 1;
 		pinpool_pool_put(pool);

@@ -4,7 +4,6 @@
 #include <linux/errno.h>
 #include <linux/kernel.h>
 #include <linux/pinpool.h>
-#include <linux/sched.h>
 
 #include "range.h"
 
@@ -135,13 +134,17 @@ u64 pinpool_space_largest(const struct pinpool_space *space)
 	return range ? range->hole : 0;
 }
 
-static struct pinpool_range *smallest_hole(struct pinpool_space *space,
-					   u64 size)
+/* Returns the first hole in the tree's order from @size and @start on. */
+static struct pinpool_range *hole_from(struct pinpool_space *space, u64 size,
+				       u64 start)
 {
 	struct rb_node *rb = space->holes.rb_node, *best = NULL;
 
 	while (rb) {
-		if (hole_owner(rb)->hole >= size) {
+		struct pinpool_range *range = hole_owner(rb);
+
+		if (range->hole > size ||
+		    (range->hole == size && range->start >= start)) {
 			best = rb;
 			rb = rb->rb_left;
 		} else {
@@ -158,27 +161,44 @@ static bool hole_fits(const struct pinpool_range *range, u64 size, u64 align)
 	return ALIGN(start, align) + size <= start + range->hole;
 }
 
-static struct pinpool_range *find_hole(struct pinpool_space *space, u64 size,
+/* Returns the best hole if it fits, or else one that fits at any alignment. */
+static struct pinpool_range *sure_hole(struct pinpool_space *space, u64 size,
 				       u64 align)
 {
-	struct pinpool_range *range = smallest_hole(space, size), *roomy;
+	struct pinpool_range *range = hole_from(space, size, 0);
 
 	if (!range || hole_fits(range, size, align))
 		return range;
+	return hole_from(space, size + align - PINPOOL_MIN_ALIGN, 0);
+}
 
-	roomy = smallest_hole(space, size + align - PINPOOL_MIN_ALIGN);
-	if (roomy)
-		return roomy;
+/* Returns true if an allocation is sure to succeed without a long search. */
+bool pinpool_space_fits(struct pinpool_space *space, u64 size, u64 align)
+{
+	return sure_hole(space, size, align);
+}
 
-	/*
-	 * The remaining holes fit only if they happen to be aligned, so try
-	 * each. This is the only search that is not logarithmic, but without it
-	 * a request that fits would be refused.
-	 */
-	do {
-		cond_resched();
+/*
+ * Looks for a hole that happens to be aligned. This is the one search that is
+ * not logarithmic, so it stops after a slice and says in @search where.
+ */
+static struct pinpool_range *lucky_hole(struct pinpool_space *space, u64 size,
+					u64 align,
+					struct pinpool_search *search)
+{
+	struct pinpool_range *range;
+	unsigned int tries = 0;
+
+	range = hole_from(space, search->hole ?: size, search->start);
+	*search = (struct pinpool_search){};
+	while (range && !hole_fits(range, size, align)) {
+		if (++tries == PINPOOL_SLICE) {
+			search->hole = range->hole;
+			search->start = range->start;
+			return NULL;
+		}
 		range = hole_owner(rb_next(&range->by_hole));
-	} while (range && !hole_fits(range, size, align));
+	}
 	return range;
 }
 
@@ -196,10 +216,12 @@ static void link_range(struct pinpool_space *space, struct pinpool_range *range,
 }
 
 /*
- * Places @range within one span, or returns -ENOSPC. @align is a power of two.
+ * Places @range inside one span. @align is a power of two. Returns 0, -ENOSPC,
+ * or -EINPROGRESS if it is to be called again with the same @search.
  */
 int pinpool_range_alloc(struct pinpool_space *space,
-			struct pinpool_range *range, u64 size, u64 align)
+			struct pinpool_range *range, u64 size, u64 align,
+			struct pinpool_search *search)
 {
 	struct pinpool_range *prev;
 
@@ -209,9 +231,10 @@ int pinpool_range_alloc(struct pinpool_space *space,
 	if (!size)
 		return 0;
 
-	prev = find_hole(space, size, align);
+	prev = sure_hole(space, size, align) ?:
+		       lucky_hole(space, size, align, search);
 	if (!prev)
-		return -ENOSPC;
+		return search->hole ? -EINPROGRESS : -ENOSPC;
 	link_range(space, range, prev, ALIGN(prev->start + prev->size, align),
 		   size);
 	return 0;

@@ -50,6 +50,15 @@ static inline bool pinpool_span_is_empty(const struct pinpool_span *span)
 	return span->head.hole == span->end - span->head.start;
 }
 
+/* Long work releases the pool's lock after about this many steps. */
+#define PINPOOL_SLICE 512
+
+/* Where a search for a hole goes on. It starts as zero. */
+struct pinpool_search {
+	u64 hole;
+	u64 start;
+};
+
 void pinpool_space_init(struct pinpool_space *space);
 void pinpool_space_extend(struct pinpool_space *space,
 			  struct pinpool_span *span, u64 end);
@@ -59,9 +68,11 @@ void pinpool_space_merge(struct pinpool_space *space, struct pinpool_span *span,
 			 struct pinpool_span *next, u64 end);
 u64 pinpool_space_top(const struct pinpool_space *space);
 u64 pinpool_space_largest(const struct pinpool_space *space);
+bool pinpool_space_fits(struct pinpool_space *space, u64 size, u64 align);
 
 int pinpool_range_alloc(struct pinpool_space *space,
-			struct pinpool_range *range, u64 size, u64 align);
+			struct pinpool_range *range, u64 size, u64 align,
+			struct pinpool_search *search);
 int pinpool_range_resize(struct pinpool_space *space,
 			 struct pinpool_range *range, u64 size);
 void pinpool_range_free(struct pinpool_space *space,

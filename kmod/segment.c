@@ -120,6 +120,23 @@ bool pinpool_segments_merge(struct pinpool_pool *pool, u64 size, u64 align)
 				  merge_all_empty(pool);
 }
 
+/* Returns a size that no hole would exceed after pinpool_segments_merge(). */
+u64 pinpool_segments_largest(const struct pinpool_pool *pool)
+{
+	u64 largest = pinpool_space_largest(&pool->space), run = 0, longest = 0;
+	struct pinpool_segment *segment;
+
+	if (!pinpool_pool_is_flexible(pool) || pool->segments.count < 2)
+		return largest;
+	if (pool->segments.count > PINPOOL_SLICE)
+		return U64_MAX;
+	pinpool_for_each(segment, &pool->segments) {
+		run = is_empty(segment) ? run + segment->span.head.hole : 0;
+		longest = max(longest, run);
+	}
+	return pool->registered ? max(largest, longest) : largest + longest;
+}
+
 /* Returns the offset from which a flexible pool may be merged or cut. */
 u64 pinpool_segments_in_use(const struct pinpool_pool *pool)
 {

@@ -79,7 +79,7 @@ static void shrink(struct pinpool_pool *pool, u64 target)
 	pool->resizing = true;
 	pinpool_segments_cut(pool, target);
 	/* A waiter may now have to grow the pool; see PINPOOL_ALLOC_AT_MAX. */
-	wake_up_all(&pool->space_wait);
+	pinpool_queue_wake(pool);
 	pinpool_give_back(pool, target);
 	refund(pool, size);
 	pinpool_resize_end(pool);
@@ -164,6 +164,8 @@ int pinpool_ioctl_trim(struct pinpool_call *call)
 
 	call->pool = pool;
 	pinpool_pool_lock(pool);
+	while (pinpool_members_help(pool))
+		continue;
 	do {
 		ret = trim(call);
 		if (ret != -EAGAIN)

@@ -92,14 +92,24 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 }
 
 /* Gives the caller a reference to the ticket's buffer, and frees the ticket. */
+/* A ticket without a grace period is gone as soon as its keeper is. */
+static struct pinpool_ticket *ticket_find(struct pinpool_pool *pool, u64 id)
+{
+	struct pinpool_ticket *ticket;
+
+	ticket = pinpool_find(&pool->tickets, id, struct pinpool_ticket);
+	if (ticket && !ticket->has_grace && !ticket->keeper->live)
+		return NULL;
+	return ticket;
+}
+
 int pinpool_ioctl_claim(struct pinpool_call *call)
 {
 	struct pinpool_ioc_claim *arg = &call->arg.claim;
 	struct pinpool_ticket *ticket;
 	int ret;
 
-	ticket = pinpool_find(&call->pool->tickets, arg->ticket,
-			      struct pinpool_ticket);
+	ticket = ticket_find(call->pool, arg->ticket);
 	if (!ticket)
 		return -ESTALE;
 	if (ticket->key != arg->key)
@@ -122,8 +132,7 @@ int pinpool_ioctl_revoke(struct pinpool_call *call)
 {
 	struct pinpool_ticket *ticket;
 
-	ticket = pinpool_find(&call->pool->tickets, call->arg.revoke.ticket,
-			      struct pinpool_ticket);
+	ticket = ticket_find(call->pool, call->arg.revoke.ticket);
 	if (!ticket)
 		return -ESTALE;
 	if (ticket->sender != call->member->node.id)
@@ -133,24 +142,26 @@ int pinpool_ioctl_revoke(struct pinpool_call *call)
 }
 
 /*
- * Starts the grace period of each ticket whose keeper is @member, which is
- * leaving. Tickets that have no grace period are freed.
+ * Frees one ticket that a departed member keeps, or starts its grace period.
+ * Returns false if the member keeps none.
  */
-void pinpool_tickets_drop(struct pinpool_member *member)
+bool pinpool_tickets_drop_one(struct pinpool_member *member)
 {
-	struct pinpool_ticket *ticket, *next;
+	struct pinpool_ticket *ticket;
 
-	list_for_each_entry_safe(ticket, next, &member->tickets, link) {
-		if (!ticket->has_grace) {
-			ticket_free(ticket);
-		} else {
-			ticket->keeper = NULL;
-			ticket->orphaned = get_jiffies_64();
-			list_move_tail(&ticket->link, &member->pool->orphans);
-		}
-		cond_resched();
+	ticket = list_first_entry_or_null(&member->tickets,
+					  struct pinpool_ticket, link);
+	if (!ticket)
+		return false;
+	if (!ticket->has_grace) {
+		ticket_free(ticket);
+		return true;
 	}
-	member->nr_tickets = 0;
+	member->nr_tickets--;
+	ticket->keeper = NULL;
+	ticket->orphaned = get_jiffies_64();
+	list_move_tail(&ticket->link, &member->pool->orphans);
+	return true;
 }
 
 /*
@@ -164,20 +175,20 @@ static u64 grace_left(const struct pinpool_ticket *ticket)
 }
 
 /*
- * Frees the tickets whose grace period has ended. Returns the milliseconds
- * until the next one ends, or U64_MAX if there is none.
+ * Frees a slice of the tickets whose grace period has ended. Returns the
+ * milliseconds until it has more to free, which may be 0, or U64_MAX if never.
  */
 u64 pinpool_tickets_expire(struct pinpool_pool *pool)
 {
 	struct pinpool_ticket *ticket, *next;
+	unsigned int steps = 0;
 	u64 left;
 
 	list_for_each_entry_safe(ticket, next, &pool->orphans, link) {
 		left = grace_left(ticket);
-		if (left)
+		if (left || steps++ == PINPOOL_SLICE)
 			return left;
 		ticket_free(ticket);
-		cond_resched();
 	}
 	return U64_MAX;
 }

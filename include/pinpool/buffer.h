@@ -41,8 +41,9 @@ PINPOOL_API struct pinpool_buf *pinpool_alloc(struct pinpool *pool, size_t len);
  * @align: The alignment of each buffer: a power of two up to 1 GiB, or 0.
  *     Buffers are always aligned to at least 64 bytes.
  * @flags: Any of the flags below, or 0.
- * @timeout_ms: How long to wait for room. 0 does not wait, and PINPOOL_FOREVER
- *     waits without limit.
+ * @timeout_ms: How long to wait for room, or for another process that is in the
+ *     way. PINPOOL_FOREVER waits without limit. 0 does not wait for room, and
+ *     gives up on a process that has not run for half a second.
  * @bufs: An array that receives @count handles.
  *
  * Allocates all of the buffers or none of them. The pool grows if it can.
@@ -50,19 +51,25 @@ PINPOOL_API struct pinpool_buf *pinpool_alloc(struct pinpool *pool, size_t len);
  * not fit even in the empty pool.
  *
  * A call that waits for several buffers holds none of them meanwhile, so two
- * such calls cannot deadlock. It tries again at least every 16 ms.
+ * such calls cannot deadlock.
+ *
+ * Waiters sleep, and are woken oldest first. If later calls keep taking the room
+ * that a waiter needs, those with a timeout are held back for it for a while.
+ * That never makes them fail, and a call whose timeout is 0 is not held back.
  *
  * The flags are:
  * * %PINPOOL_ZERO - Fill the buffers with zeros.
  * * %PINPOOL_INHERIT - Children that this process forks hold the buffers too.
  *
- * Context: Blocks while the pool grows, and waits up to @timeout_ms for room. A
- * forked child may use a pool handle that it inherited.
+ * Context: Waits up to @timeout_ms. A growth that the call itself makes is not
+ * a wait, and runs to its end. A forked child may use a pool handle that it
+ * inherited.
  * Return: 0, or a negative errno. On success the caller owns each handle in
  * @bufs, and releases it with pinpool_release() or pinpool_release_many().
  * Errors: Those of pinpool_alloc(), where EFBIG refers to the sum of the
  * lengths. Also:
- * * %ETIMEDOUT - There was still no room when the timeout passed.
+ * * %ETIMEDOUT - There was still no room when the timeout passed, or another
+ *   process was in the way. pinpool_last_error() names it.
  * * %EINTR - A signal handler without SA_RESTART interrupted the wait.
  * * %EINVAL - An array is NULL, a flag is not accepted, @align is invalid, or
  *   the pool is mapped at an address that is not a multiple of @align.
@@ -129,6 +136,9 @@ PINPOOL_API struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
  *
  * Releasing this process's last handle of a buffer also undoes
  * pinpool_register() on it.
+ *
+ * On the memfd back end, a stopped process may hold the pool's mutex. The call
+ * then returns at once, and takes effect when that process runs or dies.
  *
  * Context: Blocks only if it has to stop a growable buffer's background work,
  * unmap the pool, or unregister memory, which waits until the GPU is idle. A

@@ -338,9 +338,9 @@ PINPOOL_API void pinpool_close(struct pinpool *pool);
  * for a large buffer even when it is empty.
  *
  * Context: Blocks while the memory is committed, and while another member grows
- * the pool. A signal does not interrupt it, but the progress callback of
- * &struct pinpool_opts can cancel it. A forked child may use a pool handle that
- * it inherited.
+ * the pool. A signal interrupts it only if that member has been stopped, but the
+ * progress callback of &struct pinpool_opts can always cancel it. A forked child
+ * may use a pool handle that it inherited.
  * Return: 0, or a negative errno.
  * Errors: If the pool is registered with CUDA, those of
  * pinpool_register_pool(), after which the pool stays grown. Also:
@@ -356,6 +356,7 @@ PINPOOL_API void pinpool_close(struct pinpool *pool);
  * * %ENOBUFS - The pool has as many segments as it may.
  * * %ENODEV - This process's cpuset excludes the pool's required NUMA node.
  * * %ECANCELED - The progress callback cancelled the growth.
+ * * %EINTR - A signal handler ended the wait for a stopped process.
  */
 PINPOOL_API int pinpool_grow(struct pinpool *pool, uint64_t size);
 

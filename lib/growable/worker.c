@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "base/wait.h"
 #include "gpu/range.h"
 #include "growable/worker.h"
 #include "pool/grow.h"
@@ -48,12 +49,15 @@ static int grow(struct pp_worker *worker, uint64_t size, unsigned int flags)
 static void warm(struct pp_worker *worker)
 {
 	uint64_t size = pp_min(worker->ahead, worker->committed + STEP);
+	int err;
 
+	/* A release waits for this thread, so it waits for no stopped process. */
 	worker->warming = true;
-	if (grow(worker, size, PP_GROW_QUIET)) {
+	err = pp_hurried(grow(worker, size, PP_GROW_QUIET));
+	if (err && !pp_is_held_up(err))
 		pp_error_save(&worker->error);
+	if (err)
 		worker->ahead = 0;
-	}
 	worker->warming = false;
 }
 

@@ -3,11 +3,13 @@
  * The fork handlers. A child joins a pool only when it first uses it, so a
  * fork() followed by exec() costs almost nothing. The exception is a buffer
  * marked PINPOOL_INHERIT. The child takes a reference to it before fork()
- * returns in the parent, which might otherwise release it first.
+ * returns in the parent, which might otherwise release it first. If a stopped
+ * process is in the way of that, the memfd back end does it later.
  */
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "handle/buffer.h"
 #include "handle/registration.h"
 #include "handle/registry.h"
@@ -83,7 +85,7 @@ static void in_child(void)
 	}
 	LIST_FOREACH(buf, &pp_registry.inherited, link)
 		if (buf->generation == pp_generation - 1 &&
-		    !pp_hold_id(buf->pool, buf->id, &extent))
+		    !pp_deferring(pp_hold_id(buf->pool, buf->id, &extent)))
 			buf->generation = pp_generation;
 	if (held[0] >= 0) {
 		TEMP_FAILURE_RETRY(write(held[1], "", 1));

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/limits.h"
+#include "base/wait.h"
 #include "handle/map.h"
 #include "handle/options.h"
 #include "handle/registration.h"
@@ -141,7 +142,7 @@ static void prefault(struct pinpool *pool, uint64_t start, uint64_t end)
 	    errno != EINVAL)
 		return;
 	/* Linux 5.13 and older lack MADV_POPULATE_READ, so touch each page. */
-	if (pp_conn_query(pool->conn, pool->id, &rec) ||
+	if (pp_hurried(pp_conn_query(pool->conn, pool->id, &rec)) ||
 	    rec.huge_bytes < rec.size)
 		step = sysconf(_SC_PAGESIZE);
 	for (; start < end; start += step)
@@ -160,6 +161,11 @@ static int rejoin(struct pinpool *pool)
 		err = pp_conn_call(conn, PINPOOL_IOC_SELF, &self);
 	if (!err)
 		err = pp_conn_query(conn, pool->id, &rec);
+	/* Inside fork(), the pool has the size that the parent knows. */
+	if (pp_is_held_up(err) && pp_patience.defers) {
+		rec.size = pool->mapped;
+		err = 0;
+	}
 	if (err)
 		return pp_fail_join(err, pool->id);
 	pool->member = self.member;
@@ -173,11 +179,25 @@ static int rejoin(struct pinpool *pool)
 	return 0;
 }
 
+/* Waits while another thread joins, and blames whoever holds that one up. */
+static int await_rejoin(struct pp_wait *wait, void *arg)
+{
+	struct pinpool *pool = arg;
+	struct pinpool_pool_rec rec;
+	int err = pp_conn_query(pool->conn, pool->id, &rec);
+
+	wait->progress++;
+	return pp_is_held_up(err) ? err : pp_wait_poll(wait);
+}
+
 int pp_pool_rejoin(struct pinpool *pool)
 {
-	int err = 0;
+	struct pp_wait wait = { .doing = "is joining it on another thread",
+				.pid = getpid() };
+	int err = pp_wait_for_mutex(&pool->lock, &wait, await_rejoin, pool);
 
-	pthread_mutex_lock(&pool->lock);
+	if (err)
+		return pp_fail_join(err, pool->id);
 	if (pool->generation != pp_generation)
 		err = rejoin(pool);
 	pthread_mutex_unlock(&pool->lock);
@@ -211,7 +231,8 @@ static int map_locked(struct pinpool *pool, uint64_t end)
 	/*
 	 * Another thread may have shrunk the pool since the caller learnt @end.
 	 */
-	if (end > pool->mapped && !pp_conn_query(pool->conn, pool->id, &rec))
+	if (end > pool->mapped &&
+	    !pp_hurried(pp_conn_query(pool->conn, pool->id, &rec)))
 		end = pp_min(end, rec.size & ~(pool->page_size - 1));
 	if (end > pool->mapped) {
 		err = protect(pool, pool->mapped, end,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wait.h"
 #include "handle/map.h"
 #include "handle/options.h"
 #include "handle/pool.h"
@@ -133,6 +134,31 @@ static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 	return pool;
 }
 
+/*
+ * Every join and fork() of this process needs the join lock. So while a stopped
+ * process blocks this pool, the wait for it is made without that lock.
+ */
+static struct pinpool *join_in_turn(const struct pp_ticket *ticket,
+				    const struct pinpool_opts *opts, bool guest)
+{
+	struct pp_wait wait = { .doing = "holds the pool's mutex" };
+	struct pinpool *pool, *refused = NULL;
+	int err;
+
+	do {
+		pthread_mutex_lock(&pp_registry.join_lock);
+		pool = pp_hurried(find_or_join(ticket, opts, guest, &refused));
+		pthread_mutex_unlock(&pp_registry.join_lock);
+		pp_pool_put(refused);
+		if (pool || errno != ETIMEDOUT)
+			return pool;
+		wait.pid = pp_patience.blocker;
+		err = pp_wait_poll(&wait);
+	} while (!err);
+	pp_fail_join(err, ticket->pool);
+	return NULL;
+}
+
 static int finish_join(struct pinpool *pool, const struct pinpool_opts *opts)
 {
 	struct pinpool_pool_rec rec;
@@ -154,7 +180,7 @@ static int finish_join(struct pinpool *pool, const struct pinpool_opts *opts)
 struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 			     const struct pinpool_opts *opts, bool guest)
 {
-	struct pinpool *pool, *refused = NULL;
+	struct pinpool *pool;
 
 	if (opts->backend && opts->backend != ticket->backend) {
 		pp_fail(EINVAL,
@@ -162,10 +188,7 @@ struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 		return NULL;
 	}
 	pp_sweep();
-	pthread_mutex_lock(&pp_registry.join_lock);
-	pool = find_or_join(ticket, opts, guest, &refused);
-	pthread_mutex_unlock(&pp_registry.join_lock);
-	pp_pool_put(refused);
+	pool = join_in_turn(ticket, opts, guest);
 	if (pool && finish_join(pool, opts)) {
 		pp_pool_put(pool);
 		return NULL;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "base/wait.h"
 #include "handle/buffer.h"
 #include "handle/registration.h"
 
@@ -91,15 +92,19 @@ void pp_cuda_close(struct pinpool *pool, int forked)
 /*
  * Returns how many references this member holds on the buffer @id, or 0 on
  * error. It asks the back end, so that the library needs no count of its own.
+ * If a stopped process is in the way, it answers that there are many. The
+ * registrations then stay until a later release.
  */
 static uint32_t handles(struct pinpool *pool, uint64_t id)
 {
 	struct pinpool_buffer_rec rec;
+	int err = pp_hurried(pp_conn_record(pool->conn, pool->id,
+					    PINPOOL_LIST_BUFFERS, pool->member,
+					    id, &rec, sizeof(rec)));
 
-	if (pp_conn_record(pool->conn, pool->id, PINPOOL_LIST_BUFFERS,
-			   pool->member, id, &rec, sizeof(rec)))
-		return 0;
-	return rec.held;
+	if (pp_is_held_up(err))
+		return UINT32_MAX;
+	return err ? 0 : rec.held;
 }
 
 /*

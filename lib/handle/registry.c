@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/wait.h"
 #include "handle/registration.h"
 #include "handle/registry.h"
 
@@ -93,8 +94,9 @@ static PP_COLD void stay_for_tickets(struct pinpool *pool)
 {
 	struct pinpool_pool_rec rec;
 	int saved = errno;
+	int err = pp_hurried(pp_conn_query(pool->conn, pool->id, &rec));
 
-	if (!pp_conn_query(pool->conn, pool->id, &rec) && rec.tickets)
+	if (err ? pp_is_held_up(err) : rec.tickets)
 		pp_pool_cache(pool);
 	errno = saved;
 }
@@ -139,10 +141,10 @@ void pinpool_close(struct pinpool *pool)
 static bool has_own_tickets(struct pinpool *pool)
 {
 	struct pinpool_member_rec rec;
+	int err = pp_conn_record(pool->conn, pool->id, PINPOOL_LIST_MEMBERS, 0,
+				 pool->member, &rec, sizeof(rec));
 
-	return !pp_conn_record(pool->conn, pool->id, PINPOOL_LIST_MEMBERS, 0,
-			       pool->member, &rec, sizeof(rec)) &&
-	       rec.tickets;
+	return err ? pp_is_held_up(err) : rec.tickets;
 }
 
 static bool should_leave(struct pinpool *pool, bool flush)
@@ -216,7 +218,8 @@ static bool sweep(bool flush)
 		 * again.
 		 */
 		pool->sent = false;
-		if (!should_leave(pool, flush) || !uncache(pool))
+		/* A pool that a stopped process blocks is left for next time. */
+		if (!pp_hurried(should_leave(pool, flush)) || !uncache(pool))
 			continue;
 		left = true;
 		if (!pool->cuda)

@@ -2,9 +2,14 @@
 /* Opening, checking, locking, writing and deleting a name file. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "name/name.h"
 
 /*
@@ -113,19 +118,68 @@ static bool is_own_file(const struct pp_name *name, const struct stat *st)
 	return st->st_dev == name->st.st_dev && st->st_ino == name->st.st_ino;
 }
 
-int pp_name_relock(struct pp_name *name, unsigned int how)
+pid_t pp_name_holder(const struct stat *st)
 {
-	struct stat linked;
+	static const char kind[] = " FLOCK  ADVISORY  WRITE ";
+	FILE *locks = fopen("/proc/locks", "re");
+	char line[256], device[32], inode[32];
+	const char *at;
+	pid_t pid = 0;
 
-	if (flock(pp_clofork_fd(name->file),
-		  LOCK_EX | (how & PP_NAME_NOWAIT ? LOCK_NB : 0))) {
+	if (!locks)
+		return 0;
+	snprintf(device, sizeof(device), " %02x:%02x:", major(st->st_dev),
+		 minor(st->st_dev));
+	snprintf(inode, sizeof(inode), ":%llu ",
+		 (unsigned long long)st->st_ino);
+	while (fgets(line, sizeof(line), locks)) {
+		at = strstr(line, kind);
+		/* An arrow marks a waiter. */
+		if (!at || !strstr(at, inode) || strstr(line, "->"))
+			continue;
+		pid = (pid_t)strtol(at + strlen(kind), NULL, 10);
+		/* On overlayfs and btrfs, stat() gives another device. */
+		if (strstr(at, device))
+			break;
+	}
+	fclose(locks);
+	return pid;
+}
+
+/* flock() has no timeout, so a caller whose patience has a limit polls. */
+static int lock_file(struct pp_name *name, unsigned int how)
+{
+	bool polls = pp_patience.stall_ns && !(how & PP_NAME_NOWAIT);
+	bool blocks = !polls && !(how & PP_NAME_NOWAIT);
+	struct pp_wait wait = { .doing = "has it locked" };
+	int err;
+
+	while (flock(pp_clofork_fd(name->file),
+		     LOCK_EX | (blocks ? 0 : LOCK_NB))) {
 		if (errno == EINTR)
 			return pp_fail(
 				EINTR,
-				"a signal ended the wait for the process that has %s locked",
+				"a signal ended the wait for %s, which has %s locked",
+				PP_PROCESS(pp_name_holder(&name->st)),
 				name->shown);
-		return pp_fail(errno, "cannot lock %s: %m", name->shown);
+		if (errno != EWOULDBLOCK || !polls)
+			return pp_fail(errno, "cannot lock %s: %m",
+				       name->shown);
+		wait.pid = pp_name_holder(&name->st);
+		err = pp_wait_poll(&wait);
+		if (err)
+			return pp_fail_call(err, "lock %s", name->shown);
 	}
+	return 0;
+}
+
+int pp_name_relock(struct pp_name *name, unsigned int how)
+{
+	struct stat linked;
+	int err = lock_file(name, how);
+
+	if (err)
+		return err;
 	if (fstat(name->file->fd, &name->st))
 		return fail_to_open(name, false);
 	if (lstat(name->path, &linked))

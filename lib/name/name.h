@@ -96,6 +96,9 @@ static inline bool pp_name_is_empty(const struct pp_name *name)
 /* Drops the file's lock, but keeps the file open for pp_name_relock(). */
 void pp_name_unlock(struct pp_name *name);
 
+/* Returns the process that has the file @st locked, or 0 if none is visible. */
+pid_t pp_name_holder(const struct stat *st);
+
 /*
  * Locks the acquired file and refreshes name->st, but not name->record. Only
  * PP_NAME_NOWAIT matters in @how. Returns 1 if the file is still at name->path,

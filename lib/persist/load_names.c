@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "backend/memfd/memfd.h"
+#include "base/wait.h"
 #include "persist/load.h"
 
 #define PREFIX ".copy-%u-"
@@ -158,7 +159,7 @@ static void tidy(struct pp_name *name)
 	 * Check under the lock: an empty name may have been written meanwhile.
 	 */
 	if (pp_name_is_empty(name) ||
-	    (name->record.is_copy && pp_name_is_stale(name)))
+	    (name->record.is_copy && pp_hurried(pp_name_is_stale(name))))
 		pp_name_discard(name);
 }
 
@@ -230,7 +231,8 @@ int pp_copy_supersede(const struct pp_name *name,
 {
 	const struct sweep sweep = { .version = version, .paths = paths };
 
-	return sweep_folder(name, &sweep) == -EINTR ? -EINTR : 0;
+	/* A process that is stopped in an old copy must not hold up the new. */
+	return pp_hurried(sweep_folder(name, &sweep)) == -EINTR ? -EINTR : 0;
 }
 
 int pinpool_unload(const char *path, struct pinpool_removal *removal)

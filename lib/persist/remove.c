@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "handle/stats.h"
 #include "persist/named.h"
 
@@ -168,10 +169,15 @@ static int remove_named_pool(struct pp_name *name,
 	err = pp_ticket_decode(&name->record.ticket, &ticket);
 	if (err)
 		return err;
-	err = join(&target, &ticket);
+	/*
+	 * A memfd pool ends with its members, so unless the caller wants a
+	 * report, its name can go even while a stopped process blocks it.
+	 */
+	err = removal ? join(&target, &ticket) :
+			pp_hurried(join(&target, &ticket));
 	if (err) {
 		disconnect(&target);
-		return pp_is_stale(&ticket, err) ? 0 : err;
+		return pp_is_stale(&ticket, err) || err == -ETIMEDOUT ? 0 : err;
 	}
 	if (target.rec.uid != name->st.st_uid)
 		/*

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wait.h"
 #include "handle/buffer.h"
 #include "handle/stats.h"
 #include "pool/full.h"
@@ -16,7 +17,7 @@
 #define STEP_DIVISOR 4
 
 #define RETRY_MIN (PP_NS_PER_MS / 4)
-#define RETRY_MAX (16 * PP_NS_PER_MS)
+#define RETRY_MAX (250 * PP_NS_PER_MS)
 
 struct job {
 	struct pinpool *pool;
@@ -36,6 +37,27 @@ static int attempt(struct job *job)
 	return err;
 }
 
+/*
+ * The same for a job that holds nothing, whose first buffer may wait until
+ * @deadline. @flags and @total are as for PINPOOL_IOC_ALLOC.
+ */
+static int attempt_until(struct job *job, uint64_t deadline, uint32_t flags,
+			 uint64_t total)
+{
+	struct pinpool_ioc_alloc *first = job->args, plain = *first;
+	int err;
+
+	first->deadline = deadline;
+	first->flags |= flags;
+	first->total = total;
+	err = attempt(job);
+	first->deadline = 0;
+	first->flags = plain.flags;
+	first->total = 0;
+	/* The first release of the module knows neither of those two. */
+	return err == -EINVAL || err == -E2BIG ? attempt(job) : err;
+}
+
 static void undo(struct job *job)
 {
 	while (job->done)
@@ -45,7 +67,7 @@ static void undo(struct job *job)
 static PP_COLD int fail(struct job *job, int err)
 {
 	undo(job);
-	if (err == -ENOSPC || err == -ETIMEDOUT)
+	if (err == -ENOSPC || (err == -ETIMEDOUT && !pp_patience.gave_up))
 		return pp_fail_full(job->pool, &job->request, err);
 	return pp_fail_call(err, "allocate %s", PP_BYTES(job->request.lens[0]));
 }
@@ -149,42 +171,48 @@ static int attempt_growing(struct job *job)
 }
 
 /*
- * Waits until @deadline for room. A single buffer waits in the back end. A job
- * of several buffers polls instead, and holds none of them while it sleeps,
- * because two such jobs could otherwise deadlock.
+ * Waits until @deadline for room. A job of several buffers holds none of them
+ * while it sleeps, because two such jobs could otherwise deadlock. It sleeps in
+ * the back end until enough bytes are free. If they are free but too scattered,
+ * it has to poll.
  */
 static int wait_for_room(struct job *job, uint64_t deadline)
 {
-	uint64_t pause = RETRY_MIN;
+	uint64_t began = pp_now(), total = 0, pause;
+	size_t i;
 	int err;
 
-	if (job->request.count == 1) {
-		job->args->deadline = deadline;
-		return attempt(job);
-	}
-	do {
+	if (job->request.count == 1)
+		return attempt_until(job, deadline, 0, 0);
+	for (i = 0; i < job->request.count; i++)
+		total += pp_round_up(job->request.lens[i], PINPOOL_MIN_ALIGN);
+	while ((err = attempt_until(job, deadline, 0, total)) == -ENOSPC) {
 		undo(job);
 		if (pp_now() >= deadline)
 			return -ETIMEDOUT;
+		pause = pp_min(RETRY_MIN + (pp_now() - began) / 4, RETRY_MAX);
 		err = pp_sleep_until(pp_min(pp_now() + pause, deadline));
-		pause = pp_min(2 * pause, RETRY_MAX);
-		if (!err)
-			err = attempt(job);
-	} while (err == -ENOSPC);
+		if (err)
+			break;
+	}
 	return err;
 }
 
-static PP_COLD int make_room(struct job *job, int timeout_ms)
+static PP_COLD int make_room(struct job *job, uint64_t deadline)
 {
-	uint64_t deadline = pp_deadline(timeout_ms);
 	struct pinpool *pool = job->pool;
 	struct pp_error shortage;
 	bool at_max;
 	int err;
 
-	pthread_mutex_lock(&pool->grow_lock);
-	err = attempt_growing(job);
-	pthread_mutex_unlock(&pool->grow_lock);
+	err = pp_grow_lock(pool);
+	if (!err) {
+		err = attempt_growing(job);
+		pthread_mutex_unlock(&pool->grow_lock);
+	}
+	/* A buffer may have been released while another member was growing. */
+	if (err == -ETIMEDOUT && !pp_hurried(attempt(job)))
+		return 0;
 	at_max = err == -ENOSPC;
 	if (!at_max && err != -ENOMEM && err != -EDQUOT && err != -ENOBUFS)
 		return err;
@@ -196,7 +224,7 @@ static PP_COLD int make_room(struct job *job, int timeout_ms)
 		err = wait_for_room(job, deadline);
 	else if (!at_max)
 		return pp_error_restore(&shortage);
-	if (err == -ETIMEDOUT && !at_max)
+	if (err == -ETIMEDOUT && !at_max && !pp_patience.gave_up)
 		return pp_fail(err, "no buffer was released in time, and %s",
 			       shortage.text);
 	return err ? fail(job, err) : 0;
@@ -261,7 +289,7 @@ static int make_handles(struct job *job, unsigned int flags,
 	return -errno;
 }
 
-static int allocate(struct job *job, unsigned int flags, int timeout_ms,
+static int allocate(struct job *job, unsigned int flags, uint64_t deadline,
 		    struct pinpool_buf **bufs)
 {
 	size_t i;
@@ -273,9 +301,12 @@ static int allocate(struct job *job, unsigned int flags, int timeout_ms,
 			.length = job->request.lens[i],
 			.align = job->request.align,
 		};
-	err = attempt(job);
+	if (deadline && job->request.count)
+		err = attempt_until(job, deadline, PINPOOL_ALLOC_TURN_ONLY, 0);
+	else
+		err = attempt(job);
 	if (pp_unlikely(err))
-		err = err == -ENOSPC ? make_room(job, timeout_ms) :
+		err = err == -ENOSPC ? make_room(job, deadline) :
 				       fail(job, err);
 	if (!err)
 		return make_handles(job, flags, bufs);
@@ -284,9 +315,10 @@ static int allocate(struct job *job, unsigned int flags, int timeout_ms,
 	return err;
 }
 
-int pinpool_alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
-		       size_t align, unsigned int flags, int timeout_ms,
-		       struct pinpool_buf **bufs)
+/* @deadline is for the wait for room, as in PINPOOL_IOC_ALLOC. */
+static int alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
+		      size_t align, unsigned int flags, uint64_t deadline,
+		      struct pinpool_buf **bufs)
 {
 	struct pinpool_ioc_alloc one;
 	struct job job = {
@@ -298,17 +330,34 @@ int pinpool_alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
 
 	if (align < PINPOOL_MIN_ALIGN && !(align & (align - 1)))
 		job.request.align = PINPOOL_MIN_ALIGN;
-	if (pp_pool_check(pool) || pp_check_many(lens, bufs, count, __func__) ||
-	    pp_check_flags(flags, PINPOOL_ZERO | PINPOOL_INHERIT, __func__) ||
-	    check_request(pool, &job.request) || pp_pool_ready(pool))
+	if (pp_pool_check(pool) || check_request(pool, &job.request) ||
+	    pp_pool_ready(pool))
 		return -errno;
 	if (count <= 1)
-		return allocate(&job, flags, timeout_ms, bufs);
+		return allocate(&job, flags, deadline, bufs);
 	job.args = calloc(count, sizeof(*job.args));
 	if (!job.args)
 		return pp_fail_no_memory();
-	err = allocate(&job, flags, timeout_ms, bufs);
+	err = allocate(&job, flags, deadline, bufs);
 	free(job.args);
+	return err;
+}
+
+int pinpool_alloc_many(struct pinpool *pool, const size_t *lens, size_t count,
+		       size_t align, unsigned int flags, int timeout_ms,
+		       struct pinpool_buf **bufs)
+{
+	struct pp_patience outer;
+	int err;
+
+	if (pp_pool_check(pool) || pp_check_many(lens, bufs, count, __func__) ||
+	    pp_check_flags(flags, PINPOOL_ZERO | PINPOOL_INHERIT, __func__))
+		return -errno;
+	outer = pp_patience_begin(timeout_ms);
+	pp_patience.interruptible = timeout_ms;
+	err = alloc_many(pool, lens, count, align, flags,
+			 timeout_ms ? pp_patience.deadline : 0, bufs);
+	pp_patience = outer;
 	return err;
 }
 
@@ -316,6 +365,6 @@ PP_HOT struct pinpool_buf *pinpool_alloc(struct pinpool *pool, size_t len)
 {
 	struct pinpool_buf *buf = NULL;
 
-	pinpool_alloc_many(pool, &len, 1, 0, 0, 0, &buf);
+	alloc_many(pool, &len, 1, 0, 0, 0, &buf);
 	return buf;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wait.h"
 #include "handle/buffer.h"
 #include "handle/registry.h"
 #include "handle/stats.h"
@@ -268,14 +269,11 @@ static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
 	return done;
 }
 
-int pinpool_claim_many(const struct pinpool_ticket *tickets, size_t count,
-		       unsigned int flags, struct pinpool_buf **bufs)
+static int claim_all(const struct pinpool_ticket *tickets, size_t count,
+		     unsigned int flags, struct pinpool_buf **bufs)
 {
 	size_t done = 0;
 
-	if (pp_check_many(tickets, bufs, count, __func__) ||
-	    pp_check_flags(flags, CLAIM_FLAGS, __func__))
-		return -errno;
 	while (done < count) {
 		size_t run = claim_run(tickets + done, count - done, flags,
 				       bufs + done);
@@ -292,4 +290,20 @@ int pinpool_claim_many(const struct pinpool_ticket *tickets, size_t count,
 		done += run;
 	}
 	return (int)done;
+}
+
+int pinpool_claim_many(const struct pinpool_ticket *tickets, size_t count,
+		       unsigned int flags, struct pinpool_buf **bufs)
+{
+	struct pp_patience outer;
+	int ret;
+
+	if (pp_check_many(tickets, bufs, count, __func__) ||
+	    pp_check_flags(flags, CLAIM_FLAGS, __func__))
+		return -errno;
+	/* A run that a signal has cut short is tried again, and must know. */
+	outer = pp_patience_begin(PINPOOL_FOREVER);
+	ret = claim_all(tickets, count, flags, bufs);
+	pp_patience = outer;
+	return ret;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/cgroup.h"
+#include "base/wait.h"
 #include "handle/map.h"
 #include "handle/registration.h"
 #include "pool/grow.h"
@@ -92,7 +93,10 @@ static void work(struct growth *growth)
 	int err = -EINTR;
 
 	while (err == -EINTR && !growth->stop) {
-		err = call_grow(growth, 0, &arg);
+		err = call_grow(growth, PINPOOL_GROW_NOWAIT, &arg);
+		/* The first release of the module does not know that flag. */
+		if (err == -EINVAL)
+			err = call_grow(growth, 0, &arg);
 		if (err || arg.restarts)
 			growth->undone = true;
 	}
@@ -173,7 +177,7 @@ static void check_on(struct growth *growth)
 	struct pinpool_pool_rec rec;
 	struct pinpool_ioc_grow arg;
 
-	if (!pp_conn_query(pool->conn, pool->id, &rec) &&
+	if (!pp_hurried(pp_conn_query(pool->conn, pool->id, &rec)) &&
 	    rec.growth_target == growth->target) {
 		growth->done = pp_max(growth->done, pp_excess(rec.growth_done,
 							      growth->start));
@@ -235,7 +239,7 @@ static int conclude(struct growth *growth)
 	struct pinpool *pool = growth->pool;
 	struct pinpool_pool_rec rec;
 	bool grown = !growth->stop ||
-		     (!pp_conn_query(pool->conn, pool->id, &rec) &&
+		     (!pp_hurried(pp_conn_query(pool->conn, pool->id, &rec)) &&
 		      rec.size >= growth->target);
 
 	if (growth->undone || !grown)

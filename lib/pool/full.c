@@ -146,8 +146,9 @@ int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 		snprintf(what, sizeof(what), "%s in %zu buffers",
 			 PP_BYTES(total), request->count);
 	if (pp_pool_query(pool, &rec))
-		return pp_fail(err, "cannot allocate %s: the pool is full",
-			       what);
+		return pp_fail(errno == EINTR ? EINTR : err,
+			       "cannot allocate %s: the pool is full, and %s",
+			       what, pinpool_last_error());
 	fits = pp_could_fit(pool, request);
 	if (!fits && !rec.used)
 		return pp_fail(

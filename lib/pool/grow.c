@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Changing a pool's size, and what to try when memory is short. */
+#include "base/wait.h"
 #include "handle/map.h"
 #include "handle/registration.h"
 #include "handle/registry.h"
@@ -22,6 +23,26 @@ static int grow_from(struct pinpool *pool, uint64_t size, uint64_t target,
 	return err;
 }
 
+/* Leaves in @rec what the pool was like before. */
+static int grow_in_turn(struct pinpool *pool, uint64_t target,
+			unsigned int flags, struct pinpool_pool_rec *rec)
+{
+	int err;
+
+	do {
+		err = pp_pool_query(pool, rec);
+		if (err || rec->size >= target)
+			return err;
+		if (pool->read_only)
+			return pp_fail_call(EROFS, "grow the pool");
+		err = grow_from(pool, rec->size, target, flags);
+		if (err != -EBUSY)
+			return err;
+		err = pp_await_growth(pool, rec->size, target, flags);
+	} while (!err);
+	return err;
+}
+
 int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags)
 {
 	struct pinpool_pool_rec rec;
@@ -33,11 +54,7 @@ int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags)
 			"cannot grow the pool to %s: its max_size is %s; make one with a larger max_size",
 			PP_BYTES(target), PP_BYTES(pool->max_size));
 	target = pp_round_up(target, pool->page_size);
-	result = pp_pool_query(pool, &rec);
-	if (!result && rec.size < target)
-		result = pool->read_only ?
-				 pp_fail_call(EROFS, "grow the pool") :
-				 grow_from(pool, rec.size, target, flags);
+	result = grow_in_turn(pool, target, flags, &rec);
 	if (result < 0) {
 		errno = -result;
 		return result;
@@ -48,9 +65,10 @@ int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags)
 
 int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags)
 {
-	int err;
+	int err = pp_grow_lock(pool);
 
-	pthread_mutex_lock(&pool->grow_lock);
+	if (err)
+		return err;
 	err = pp_grow_locked(pool, size, flags);
 	pthread_mutex_unlock(&pool->grow_lock);
 	return err == PP_GREW_ANYWAY ? 0 : err;
@@ -58,9 +76,11 @@ int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags)
 
 int pinpool_grow(struct pinpool *pool, uint64_t size)
 {
-	int err = pp_pool_check(pool);
+	struct pp_patience outer = pp_patience_begin(PINPOOL_FOREVER);
+	int err = pp_pool_check(pool) ?: pp_pool_grow(pool, size, 0);
 
-	return err ? err : pp_pool_grow(pool, size, 0);
+	pp_patience = outer;
+	return err;
 }
 
 static int shrink_locked(struct pinpool *pool, uint64_t target)
@@ -100,8 +120,13 @@ int pp_pool_shrink(struct pinpool *pool, uint64_t size)
 
 	if (size >= pool->max_size)
 		return 0;
-	pthread_mutex_lock(&pool->grow_lock);
-	err = shrink_locked(pool, pp_round_up(size, pool->page_size));
-	pthread_mutex_unlock(&pool->grow_lock);
-	return err;
+	/* Whoever is stopped in this pool is a reason not to shrink it. */
+	err = pp_hurried(pp_grow_lock(pool));
+	if (!err) {
+		size = pp_round_up(size, pool->page_size);
+		err = pp_hurried(shrink_locked(pool, size));
+		pthread_mutex_unlock(&pool->grow_lock);
+	}
+	return pp_is_held_up(err) ? pp_fail_call(EBUSY, "shrink the pool") :
+				    err;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Changing a pool's size: grow.c, and under it commit.c and numa.c. */
+/* Changing a pool's size: grow.c, and under it commit.c, turn.c and numa.c. */
 #ifndef PP_POOL_GROW_H
 #define PP_POOL_GROW_H
 
@@ -40,6 +40,19 @@ int pp_pool_shrink(struct pinpool *pool, uint64_t size);
  */
 int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 		   unsigned int flags, struct pinpool_shortage *shortage);
+
+/*
+ * Takes pool->grow_lock. Its holder may be waiting for another process, so this
+ * waits as pp_patience allows.
+ */
+int pp_grow_lock(struct pinpool *pool);
+
+/*
+ * Waits, as pp_patience allows, until no other member's growth is in the way of
+ * @target. Meanwhile opts.progress can cancel it, unless @flags forbid that.
+ */
+int pp_await_growth(struct pinpool *pool, uint64_t size, uint64_t target,
+		    unsigned int flags);
 
 struct pp_cpus {
 	bool chosen;

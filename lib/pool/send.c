@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wait.h"
 #include "handle/buffer.h"
 #include "handle/registry.h"
 
@@ -100,7 +101,7 @@ static int send_all(struct pinpool_buf *const *bufs, size_t count, uint64_t to,
 			&err);
 	if (err) {
 		while (sent--)
-			revoke_id(pool, args[sent].ticket);
+			(void)pp_deferring(revoke_id(pool, args[sent].ticket));
 		return pp_fail_call(err, "send the buffer");
 	}
 	for (i = 0; i < count; i++) {
@@ -128,6 +129,7 @@ int pinpool_send_many(struct pinpool_buf *const *bufs, size_t count,
 		      struct pinpool_ticket *tickets)
 {
 	struct pinpool_ioc_send one, *args;
+	struct pp_patience outer;
 	size_t i;
 	int err;
 
@@ -149,7 +151,10 @@ int pinpool_send_many(struct pinpool_buf *const *bufs, size_t count,
 	args = calloc(count, sizeof(*args));
 	if (!args)
 		return pp_fail_no_memory();
+	/* A batch that a signal has cut short is tried again, and must know. */
+	outer = pp_patience_begin(PINPOOL_FOREVER);
 	err = send_all(bufs, count, to, flags, args, tickets);
+	pp_patience = outer;
 	free(args);
 	return err;
 }

@@ -7,6 +7,7 @@
 
 #include "base/args.h"
 #include "base/util.h"
+#include "base/wait.h"
 #include "rpc/rpc.h"
 
 #define US_PER_S 1000000
@@ -29,7 +30,7 @@ static int fail_call(int err, const struct pp_name *name)
 	case EAGAIN:
 	case ETIMEDOUT:
 		err = -ETIMEDOUT;
-		cause = "it did not reply in time, and may yet act on the request";
+		cause = "it did not take the call in time";
 		break;
 	case EACCES:
 		cause = "you may not write to its socket; join its group, or have it serve with a mode such as 0660";
@@ -110,6 +111,26 @@ struct pp_clofork *pp_rpc_connect(const struct pp_name *name, unsigned int how,
 	return link;
 }
 
+static int fail_late(const struct pp_name *name, pid_t daemon)
+{
+	return pp_fail(
+		ETIMEDOUT,
+		"cannot call the daemon at %s: %s did not reply in time, and may yet act on the request",
+		name->shown, PP_PROCESS(daemon));
+}
+
+/* A daemon that accepts no connection is known by the lock that it holds. */
+static pid_t find_daemon(const struct pp_name *name)
+{
+	struct pp_name claim;
+	struct stat st;
+
+	if (pp_name_sibling(&claim, name, name->path + name->base, ".lock") ||
+	    lstat(claim.path, &st))
+		return 0;
+	return pp_name_holder(&st);
+}
+
 static int exchange(int fd, const struct pinpool_message *request,
 		    struct pinpool_message *reply, uint64_t deadline)
 {
@@ -141,7 +162,9 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 		return err;
 	link = pp_rpc_connect(&name, how, deadline);
 	if (!link)
-		return -errno;
+		return errno == ETIMEDOUT ?
+			       fail_late(&name, find_daemon(&name)) :
+			       -errno;
 
 	/*
 	 * Check the peer too: the socket may have been replaced since fstat().
@@ -152,7 +175,9 @@ int pinpool_call(const char *text, const struct pinpool_message *request,
 					how);
 	if (!err) {
 		err = exchange(link->fd, &out, &in, deadline);
-		if (err)
+		if (err == -ETIMEDOUT)
+			fail_late(&name, daemon.pid);
+		else if (err)
 			err = fail_call(err, &name);
 		else
 			pp_sized_return(reply, &in);

@@ -226,6 +226,52 @@ TEST(a_signal_or_the_deadline_ends_the_wait_for_room)
 	expect(pool_rec(pool.fd).buffers, 1);
 }
 
+TEST(a_call_can_wait_for_more_free_bytes_than_it_takes)
+{
+	struct pinpool_ioc_alloc arg = ARG(alloc, .length = 1,
+					   .total = SMALL_POOL);
+	struct pending waiter;
+	struct pool pool;
+	__u64 buffer;
+
+	make_small_pool(&pool);
+	buffer = alloc(pool.fd, 1).buffer;
+	expect(call(pool.fd, PINPOOL_IOC_ALLOC, &arg), -ENOSPC);
+	arg.deadline = PINPOOL_NO_DEADLINE;
+	start_wait(&waiter, pool.fd, PINPOOL_IOC_ALLOC, &arg);
+	ok(release(pool.fd, buffer));
+	ok(finish_call(&waiter));
+	expect(pool_rec(pool.fd).used, PINPOOL_MIN_ALIGN);
+}
+
+TEST(later_calls_are_held_back_for_a_starving_one_but_never_fail_for_it)
+{
+	struct pinpool_ioc_alloc large = ARG(alloc, .length = SMALL_POOL,
+					     .deadline = PINPOOL_NO_DEADLINE);
+	struct pinpool_ioc_alloc small = ARG(alloc, .length = 1,
+					     .flags = PINPOOL_ALLOC_TURN_ONLY);
+	struct pending waiter;
+	__u64 older, newer;
+	struct pool pool;
+
+	make_small_pool(&pool);
+	older = alloc(pool.fd, 1).buffer;
+	start_wait(&waiter, pool.fd, PINPOOL_IOC_ALLOC, &large);
+	newer = alloc(pool.fd, 1).buffer;
+	ok(release(pool.fd, older));
+	usleep(100000);
+
+	small.deadline = in_ms(60);
+	ok(call(pool.fd, PINPOOL_IOC_ALLOC, &small));
+	assert_true(monotonic_ns() >= small.deadline);
+	ok(release(pool.fd, small.extent.buffer));
+	ok(release(pool.fd, newer));
+	ok(finish_call(&waiter));
+
+	small.deadline = PINPOOL_NO_DEADLINE;
+	expect(call(pool.fd, PINPOOL_IOC_ALLOC, &small), -ENOSPC);
+}
+
 TEST(a_resize_works_in_place_and_across_segments)
 {
 	struct pinpool_ioc_resize arg = ARG(resize, .length = SMALL_POOL + 1);

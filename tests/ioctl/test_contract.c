@@ -114,6 +114,9 @@ TEST_EACH_COMMAND(out_fields_are_ignored_on_the_way_in)
 	if (reply)
 		memset(t->scene.arg.bytes + reply, 0xff,
 		       t->command->size - reply);
+	/* This input was appended after the outputs. */
+	if (t->command->number == PINPOOL_IOC_ALLOC)
+		t->scene.arg.alloc.total = 0;
 }
 
 /* A page that is followed by one that cannot be read. */

@@ -212,6 +212,32 @@ TEST(another_member_waits_its_turn_and_cannot_cancel)
 	expect_size(&pool, MIB);
 }
 
+TEST(a_member_that_will_not_wait_for_a_growth_learns_whose_it_is)
+{
+	struct pinpool_ioc_grow arg,
+		test = ARG(grow, .flags = PINPOOL_GROW_TEST, .target = MIB);
+	struct pending growth;
+	struct pool pool;
+	int other;
+
+	make_endless_pool(&pool);
+	other = join(&pool, 0);
+	start_endless_growth(&pool, &growth, &arg);
+	expect(ioc(other, grow, .flags = PINPOOL_GROW_NOWAIT, .target = MIB),
+	       -EBUSY);
+	ok(ioc(other, grow, .flags = PINPOOL_GROW_TEST, .target = SMALL_POOL));
+	ok(call(pool.fd, PINPOOL_IOC_GROW, &test));
+	expect(call(other, PINPOOL_IOC_GROW, &test), -EBUSY);
+	expect(test.grower, getpid());
+
+	cancel(&pool, &growth);
+	ok(call(other, PINPOOL_IOC_GROW, &test));
+	expect_size(&pool, SMALL_POOL);
+	ok(ioc(other, grow, .flags = PINPOOL_GROW_NOWAIT, .target = MIB,
+	       .addr = (uintptr_t)pool.base));
+	expect_size(&pool, MIB);
+}
+
 TEST(each_of_several_waiting_growths_can_be_cancelled)
 {
 	struct pinpool_ioc_grow arg, args[4];

@@ -30,6 +30,18 @@ struct world {
 	u32 size;
 };
 
+static int place(struct pinpool_space *space, struct pinpool_range *range,
+		 u64 size, u64 align)
+{
+	struct pinpool_search search = {};
+	int ret;
+
+	do {
+		ret = pinpool_range_alloc(space, range, size, align, &search);
+	} while (ret == -EINPROGRESS);
+	return ret;
+}
+
 static u32 below(struct world *w, u32 limit)
 {
 	return prandom_u32_state(&w->random) % limit;
@@ -99,7 +111,7 @@ static void step_alloc(struct world *w, struct pinpool_range *range)
 			best_length = length;
 		}
 	}
-	ret = pinpool_range_alloc(&w->space, range, size * UNIT, align * UNIT);
+	ret = place(&w->space, range, size * UNIT, align * UNIT);
 	KUNIT_ASSERT_EQ(w->test, ret, best_length == U32_MAX ? -ENOSPC : 0);
 	if (ret)
 		return;
@@ -252,12 +264,10 @@ static void the_largest_sizes_and_alignments_do_not_overflow(struct kunit *test)
 
 	pinpool_space_init(&space);
 	pinpool_space_extend(&space, &span, all);
-	KUNIT_ASSERT_EQ(test, pinpool_range_alloc(&space, &first, all, all), 0);
+	KUNIT_ASSERT_EQ(test, place(&space, &first, all, all), 0);
 	KUNIT_ASSERT_EQ(test, pinpool_range_resize(&space, &first, UNIT), 0);
-	KUNIT_ASSERT_EQ(test, pinpool_range_alloc(&space, &second, UNIT, all),
-			-ENOSPC);
-	KUNIT_ASSERT_EQ(test, pinpool_range_alloc(&space, &second, half, half),
-			0);
+	KUNIT_ASSERT_EQ(test, place(&space, &second, UNIT, all), -ENOSPC);
+	KUNIT_ASSERT_EQ(test, place(&space, &second, half, half), 0);
 	KUNIT_EXPECT_EQ(test, second.start, half);
 	KUNIT_EXPECT_EQ(test, pinpool_range_resize(&space, &second, all),
 			-ENOSPC);
@@ -290,7 +300,7 @@ static void the_search_among_equal_holes_is_logarithmic(struct kunit *test)
 	pinpool_space_init(&space);
 	pinpool_space_extend(&space, &span, 2 * holes * UNIT);
 	for (i = 0; i < 2 * holes; i++)
-		pinpool_range_alloc(&space, &ranges[i], UNIT, UNIT);
+		place(&space, &ranges[i], UNIT, UNIT);
 	for (i = 0; i < 2 * holes; i += 2)
 		pinpool_range_free(&space, &ranges[i]);
 	KUNIT_EXPECT_EQ(test, space.nr_holes, holes);

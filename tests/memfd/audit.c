@@ -167,6 +167,8 @@ static void audit_references(struct audit *a)
 			     visit(a, pp_index(ctl, member), PP_CELL_MEMBER));
 	audit_list(a, &ctl->orphans, PP_CELL_TICKET);
 	audit_tickets(a, &ctl->orphans, 0);
+	assert_int_equal(audit_list(a, &ctl->waiters, PP_CELL_WAITER),
+			 ctl->nr_waiters);
 	for (named = pp_tree_from(ctl, ctl->labels, 0, 0); named;
 	     named = pp_tree_after(ctl, ctl->labels, named)) {
 		visit(a, pp_index(ctl, named), PP_CELL_LABEL);

@@ -4,6 +4,7 @@
 #define TESTS_MEMFD_INSIDE_H
 
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/tables.h"
 #include "testing.h"
 

@@ -195,9 +195,11 @@ static void orphan_mutex(struct pp_control *ctl)
 
 static void leave_work_half_done(struct scene *s)
 {
+	const struct pp_need need = { 128, 8 * KIB, 128 };
 	struct pp_control *ctl = s->m->ctl;
+	struct pp_search search = { 0 };
 
-	assert_non_null(pp_space_take(ctl, 128, 8 * KIB));
+	pp_space_take(ctl, pp_space_find(ctl, &need, &search), &need);
 	assert_true(ctl->nr_undo);
 	orphan_mutex(ctl);
 }

@@ -102,6 +102,7 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 		arg->alloc.length = any_length(f);
 		arg->alloc.align = 1ULL << below(f, 16) >> 1;
 		arg->alloc.deadline = any_deadline(f);
+		arg->alloc.total = one_in(f, 8) ? any_length(f) : 0;
 		break;
 	case PINPOOL_IOC_HOLD:
 		arg->hold.buffer = buffer;
@@ -181,7 +182,7 @@ void invent_argument(struct fuzzer *f, const struct command *command,
 	memset(arg, 0, sizeof(*arg));
 	arg->plain.size = command->size;
 	if (one_in(f, 4))
-		arg->plain.flags = below(f, 4) & command->flags;
+		arg->plain.flags = below(f, 16) & command->flags;
 	invent_fields(f, command->number, arg);
 	if (one_in(f, 16))
 		memcpy(arg->bytes + 4 * below(f, command->size / 4), &edge,

@@ -290,6 +290,16 @@ struct pinpool_shortage {
  * member are running. That growth rolls back, and fails with ECANCELED.
  */
 #define PINPOOL_GROW_CANCEL (1U << 0)
+/*
+ * Fail with EBUSY instead of waiting for another member's growth. Only a fatal
+ * signal ends that wait, so a caller that has a deadline waits by itself.
+ */
+#define PINPOOL_GROW_NOWAIT (1U << 1)
+/*
+ * Do not grow. Fail with EBUSY, and set @grower, if PINPOOL_GROW_NOWAIT would
+ * fail now. @addr is ignored.
+ */
+#define PINPOOL_GROW_TEST (1U << 2)
 
 /*
  * PINPOOL_IOC_GROW: make the pool at least @target bytes large by adding one
@@ -314,6 +324,7 @@ struct pinpool_ioc_grow {
 	 * is the same or a more exact one, and later modules may add values.
 	 */
 	__u64 exact_cause;
+	__u64 grower; /* out: its PID in the caller's namespace, or 0 */
 };
 
 /*
@@ -361,8 +372,19 @@ struct pinpool_extent {
  * ENOSPC, so that the caller can grow it.
  */
 #define PINPOOL_ALLOC_AT_MAX (1U << 0)
+/*
+ * Wait only while the call is held back for an earlier one. If there is no room,
+ * fail with ENOSPC at once, so that the caller can grow the pool.
+ */
+#define PINPOOL_ALLOC_TURN_ONLY (1U << 1)
 
-/* PINPOOL_IOC_ALLOC: make a buffer and hold it. Never grows the pool. */
+/*
+ * PINPOOL_IOC_ALLOC: make a buffer and hold it. Never grows the pool.
+ *
+ * Waiters are woken oldest first, as far as the free space can serve them. When
+ * later calls keep taking the room that a waiter needs, those with a deadline
+ * are held back for it, for a bounded time and never past their deadline.
+ */
 struct pinpool_ioc_alloc {
 	__u32 size;
 	__u32 flags;
@@ -371,6 +393,11 @@ struct pinpool_ioc_alloc {
 	__u64 deadline;
 	struct pinpool_extent extent; /* out */
 	__u64 layout; /* out */
+	/*
+	 * There is room only while at least this many bytes are free in all. It
+	 * lets the first allocation of a batch wait for the rest too.
+	 */
+	__u64 total;
 };
 
 /* PINPOOL_IOC_HOLD: take one more reference on a live buffer of the pool. */

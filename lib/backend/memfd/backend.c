@@ -54,7 +54,7 @@ static void memfd_close(struct pp_conn *conn)
 {
 	struct pp_memfd *m = (struct pp_memfd *)conn;
 
-	if (m->self->member)
+	if (m->self->id)
 		pp_member_leave(m);
 	pp_memfd_detach(m);
 	munmap(m->self, sizeof(*m->self));
@@ -108,9 +108,8 @@ static int memfd_rejoin(struct pp_conn *conn, unsigned int flags)
 
 	if (!m->ctl || m->observer || !pp_memfd_has_files(m))
 		return -ENOTCONN;
-	if (m->self->member)
-		return -EISCONN;
-	return pp_member_enter(m, flags);
+	/* An earlier attempt may have joined, and then failed further on. */
+	return m->self->id ? 0 : pp_member_enter(m, flags);
 }
 
 const struct pp_backend pp_memfd_backend = {
@@ -160,6 +159,7 @@ static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
 		return ret;
 	m = (struct pp_memfd *)conn;
 	m->observer = true;
+	m->pid_namespace = pp_proc_pid_namespace();
 	err = pp_proc_open(m, pool, pid, fd) ?: pp_memfd_attach(m, pool);
 	if (!err || err == -EPROTO)
 		ret = remember(survey, pool);

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Buffers, and the members' holds on them. */
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
+#include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
+#include "base/wait.h"
 
 static void describe(struct pp_control *ctl, const struct pp_block *buffer,
 		     struct pinpool_extent *extent)
@@ -105,37 +108,81 @@ void pp_hold_put(struct pp_control *ctl, struct pp_hold *hold, uint32_t count)
 	pp_buffer_put(ctl, buffer);
 }
 
-int pp_memfd_alloc(struct pp_memfd *m, void *arg)
+/* Returns false if the first holder is dead. The others are not checked. */
+static bool is_surely_live(struct pp_memfd *m, const struct pp_block *buffer)
 {
-	struct pinpool_ioc_alloc *alloc = arg;
-	struct pp_control *ctl = m->ctl;
-	uint64_t align = pp_max(alloc->align, PINPOOL_MIN_ALIGN);
-	struct pp_block *buffer;
+	const struct pp_hold *hold = pp_cell(m->ctl, buffer->holds);
+	const struct pp_member *holder;
 
-	if (alloc->length > ctl->made.max_size)
-		return -EFBIG;
-	if (ctl->nr_buffers == PP_MAX_BUFFERS)
-		return pp_table_full(PP_MAX_BUFFERS, "buffers in a pool",
-				     "release some, or use several pools");
-
-	buffer = pp_space_take(ctl, pp_span(alloc->length), align);
-	if (!buffer)
-		return -ENOSPC;
-	pp_set(ctl, buffer->length, alloc->length);
-	pp_add(ctl, ctl->nr_buffers, 1);
-	return pp_buffer_hold(m, buffer, &alloc->extent);
+	if (!buffer->holds)
+		return false;
+	holder = pp_cell(m->ctl, hold->member);
+	return pp_member_is_alive(m, holder->id);
 }
 
-int pp_memfd_release(struct pp_memfd *m, void *arg)
+static int hold_inherited(struct pp_memfd *m, uint64_t id)
 {
-	const struct pinpool_ioc_release *release = arg;
-	struct pp_hold *hold;
+	struct pp_block *buffer = pp_cell_find(m->ctl, PP_CELL_BUFFER, id);
+	struct pinpool_extent extent;
 
-	hold = pp_hold_find(m->ctl, m->self->member, release->buffer);
+	if (!buffer || !m->self->member)
+		return -ESTALE;
+	return pp_cells_reserve(m) ?: pp_buffer_hold(m, buffer, &extent);
+}
+
+/* Takes the pool's mutex. With @swept, it trusts that the holders are alive. */
+static int try_hold(struct pp_memfd *m, struct pinpool_ioc_hold *arg,
+		    bool swept)
+{
+	int err = pp_memfd_lock_member(m);
+	struct pp_block *buffer;
+
+	if (err)
+		return err;
+	buffer = pp_cell_find(m->ctl, PP_CELL_BUFFER, arg->buffer);
+	if (!buffer)
+		err = -ESTALE;
+	else if (!swept && !is_surely_live(m, buffer))
+		err = -EBUSY;
+	else
+		err = pp_cells_reserve(m) ?:
+			      pp_buffer_hold(m, buffer, &arg->extent);
+	pp_control_unlock(m->ctl);
+	return err;
+}
+
+int pp_memfd_hold(struct pp_memfd *m, void *arg)
+{
+	struct pinpool_ioc_hold *request = arg;
+	int err;
+
+	if (pp_patience.defers) {
+		err = pp_memfd_inherit(m, hold_inherited, request->buffer);
+		return err == PP_DEFERRED ? 0 : err;
+	}
+	err = try_hold(m, request, false);
+	if (!pp_may_blame_the_dead(err))
+		return err;
+	return pp_members_sweep(m) ?: try_hold(m, request, true);
+}
+
+static int release(struct pp_memfd *m, uint64_t id)
+{
+	struct pp_member *member = m->self->member;
+	struct pp_hold *hold = member ? pp_hold_find(m->ctl, member, id) : NULL;
+
 	if (!hold)
 		return -EPERM;
 	pp_hold_put(m->ctl, hold, 1);
 	return 0;
+}
+
+int pp_memfd_release(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_release *request = arg;
+	int err = pp_memfd_finish(m, release, request->buffer);
+
+	return err == PP_DEFERRED ? 0 : err;
 }
 
 int pp_memfd_resize(struct pp_memfd *m, void *arg)

@@ -5,6 +5,7 @@
  * arguments. So this back end checks only what depends on the pool's state.
  */
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/tables.h"
 
 enum {
@@ -32,14 +33,14 @@ static const struct op ops[] = {
 	OP(SELF, pp_memfd_self, MEMBER),
 	OP(OPEN, pp_memfd_open_data, MEMBER | FILES),
 	OP(GROW, pp_memfd_grow, MEMBER | FILES | WRITER),
-	OP(SHRINK, pp_memfd_shrink, MEMBER | FILES | WRITER | LOCKED),
-	OP(ALLOC, pp_memfd_alloc, MEMBER | WRITER | LOCKED | CELLS),
-	OP(HOLD, pp_memfd_hold, MEMBER | LOCKED | CELLS),
-	OP(RELEASE, pp_memfd_release, MEMBER | LOCKED),
+	OP(SHRINK, pp_memfd_shrink, MEMBER | FILES | WRITER),
+	OP(ALLOC, pp_memfd_alloc, MEMBER | WRITER),
+	OP(HOLD, pp_memfd_hold, MEMBER),
+	OP(RELEASE, pp_memfd_release, MEMBER),
 	OP(RESIZE, pp_memfd_resize, MEMBER | WRITER | LOCKED | CELLS),
 	OP(SEND, pp_memfd_send, MEMBER | LOCKED | CELLS),
 	OP(CLAIM, pp_memfd_claim, MEMBER | LOCKED | CELLS),
-	OP(REVOKE, pp_memfd_revoke, MEMBER | LOCKED),
+	OP(REVOKE, pp_memfd_revoke, MEMBER),
 	OP(BATCH, batch, MEMBER),
 	OP(LABEL, pp_memfd_label, MEMBER | WRITER | LOCKED),
 	OP(LOOKUP, pp_memfd_lookup, MEMBER | LOCKED | CELLS),
@@ -47,7 +48,7 @@ static const struct op ops[] = {
 
 static int check(struct pp_memfd *m, const struct op *op)
 {
-	if ((op->traits & MEMBER) && !m->self->member)
+	if ((op->traits & MEMBER) && !m->self->id)
 		return -ENOTCONN;
 	if ((op->traits & FILES) && !pp_memfd_has_files(m))
 		return -ENOTCONN;
@@ -58,55 +59,27 @@ static int check(struct pp_memfd *m, const struct op *op)
 
 static int attempt(struct pp_memfd *m, const struct op *op, void *arg)
 {
-	int err = 0;
+	int err = pp_memfd_lock_member(m);
 
+	if (err)
+		return err;
 	if (op->traits & CELLS)
 		err = pp_cells_reserve(m);
 	if (!err)
 		err = op->run(m, arg);
 	if (err)
 		pp_rollback(m->ctl);
+	pp_control_unlock(m->ctl);
 	return err;
-}
-
-/* Returns whether reaping dead members might cure the error @err. */
-static bool may_blame_the_dead(int err)
-{
-	return err == -ENOSPC || err == -ENOBUFS || err == -ENOMEM ||
-	       err == -EBUSY;
-}
-
-static bool should_wait(const struct op *op, const void *arg, int err)
-{
-	const struct pinpool_ioc_alloc *alloc = arg;
-
-	return err == -ENOSPC && op->run == pp_memfd_alloc && alloc->deadline;
 }
 
 static int run_locked(struct pp_memfd *m, const struct op *op, void *arg)
 {
-	const struct pinpool_ioc_alloc *alloc = arg;
-	int err;
+	int err = attempt(m, op, arg);
 
-	for (;;) {
-		err = pp_memfd_lock(m);
-		if (err)
-			return err;
-		err = attempt(m, op, arg);
-		if (may_blame_the_dead(err) && pp_members_sweep(m))
-			err = attempt(m, op, arg);
-		if (!should_wait(op, arg, err))
-			break;
-		if (pp_now() >= alloc->deadline) {
-			err = -ETIMEDOUT;
-			break;
-		}
-		err = pp_control_sleep(m->ctl, alloc->deadline);
-		if (err)
-			return err;
-	}
-	pp_control_unlock(m->ctl);
-	return err;
+	if (!pp_may_blame_the_dead(err))
+		return err;
+	return pp_members_sweep(m) ?: attempt(m, op, arg);
 }
 
 static int batch(struct pp_memfd *m, void *arg)

@@ -10,6 +10,17 @@ int pp_member_enter(struct pp_memfd *m, unsigned int flags);
 void pp_member_leave(struct pp_memfd *m);
 int pp_memfd_call(struct pp_conn *conn, unsigned int command, void *arg);
 
+/* reap.c */
+int pp_member_reap(struct pp_memfd *m, uint64_t id);
+int pp_members_sweep(struct pp_memfd *m);
+
+/* Returns whether pp_members_sweep() might cure the error @err. */
+static inline bool pp_may_blame_the_dead(int err)
+{
+	return err == -ENOSPC || err == -ENOBUFS || err == -ENOMEM ||
+	       err == -EBUSY;
+}
+
 /*
  * Each of these implements one ioctl, and @arg points to that ioctl's struct.
  * Those marked LOCKED in call.c's table are called with the pool's mutex held.

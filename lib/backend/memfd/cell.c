@@ -15,6 +15,7 @@ FITS(struct pp_process);
 FITS(struct pp_hold);
 FITS(struct pp_ticket_cell);
 FITS(struct pp_label);
+FITS(struct pp_waiter);
 FITS(struct pp_text);
 
 /* The file grows by a quarter of its length at a time, up to this much. */
@@ -126,24 +127,6 @@ void *pp_cell_find(struct pp_control *ctl, enum pp_cell_type type, uint64_t id)
 	if (cell->type != type || cell->uses != (id & PP_USES_MAX))
 		return NULL;
 	return cell;
-}
-
-/*
- * Returns the cell of @type with the lowest id that is at least @id, or NULL.
- */
-void *pp_cell_from(struct pp_control *ctl, enum pp_cell_type type, uint64_t id)
-{
-	uint64_t index = id >> PP_USES_BITS;
-
-	if (index < PP_FIRST_CELL)
-		index = PP_FIRST_CELL;
-	for (; index < ctl->cells_used; index++) {
-		struct pp_cell *cell = pp_cell(ctl, index);
-
-		if (cell->type == type && pp_cell_id(ctl, cell) >= id)
-			return cell;
-	}
-	return NULL;
 }
 
 /*

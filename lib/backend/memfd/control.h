@@ -27,7 +27,7 @@
  * headers only for pthread_mutex_t, whose size follows the word size in the
  * magic number, and for the two lengths that are asserted below.
  */
-#define PP_LAYOUT 0x7f9316
+#define PP_LAYOUT 0x7e6168
 #define PP_CONTROL_MAGIC \
 	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
@@ -53,6 +53,9 @@
 #define PP_STEP_CELLS 8
 #define PP_STEP_WRITES 512
 
+/* Long work releases the pool's mutex after about this many steps. */
+#define PP_SLICE 512
+
 enum pp_cell_type {
 	PP_CELL_UNUSED,
 	PP_CELL_RANGE, /* struct pp_block: free memory */
@@ -64,6 +67,7 @@ enum pp_cell_type {
 	PP_CELL_HOLD,
 	PP_CELL_TICKET,
 	PP_CELL_LABEL,
+	PP_CELL_WAITER,
 	PP_CELL_TEXT,
 };
 
@@ -95,7 +99,8 @@ struct pp_node {
 /*
  * A block is a free range, a buffer or a piece of a buffer. The blocks cover
  * the pool without gaps, and none crosses a segment boundary. The free ranges
- * are also in the tree pp_control.ranges.
+ * are also in the tree pp_control.ranges. A buffer is in no tree, and its
+ * cell.prev is the pp_control.epoch in which it overtook a waiter, or 0.
  */
 struct pp_block {
 	struct pp_cell cell;
@@ -123,7 +128,7 @@ struct pp_segment {
 
 struct pp_member {
 	struct pp_cell cell;
-	uint64_t id; /* tree key; also the byte that its lifeline locks */
+	uint64_t id; /* tree key; it also numbers the bytes of its lifeline */
 	uint64_t tie;
 	uint64_t bytes;
 	struct pp_list holds;
@@ -185,6 +190,22 @@ struct pp_text {
 	char chars[PP_CELL_SIZE - sizeof(struct pp_cell)];
 };
 
+/* What an allocation needs of the free space. */
+struct pp_need {
+	uint64_t span;
+	uint64_t align;
+	uint64_t total; /* the free bytes in all; at least @span */
+};
+
+/* A thread that waits for room. It is in pp_control.waiters. */
+struct pp_waiter {
+	struct pp_cell cell;
+	struct pp_need need;
+	uint32_t member;
+	uint32_t favour_ms; /* how long others may next be held back for it */
+	atomic_uint woken; /* its futex word, outside the undo log */
+};
+
 struct pp_undo {
 	uint32_t offset;
 	uint32_t width;
@@ -220,15 +241,19 @@ struct pp_control {
 	 */
 	_Atomic uint64_t growth_done;
 
+	/* These are written without the pool's mutex too. */
+	_Atomic uint32_t heirs; /* counts the calls of pp_lifeline_extend() */
+	_Atomic uint32_t last_heir; /* the PID that made the last of them */
+
 	_Alignas(PP_CELL_SIZE) pthread_mutex_t mutex;
 
 	/*
-	 * The next three fields bypass the undo log, because an extra or a
-	 * missed wake-up is harmless.
+	 * The next three fields bypass the undo log. The first two tell those
+	 * who wait for the mutex about its holder.
 	 */
-	_Atomic uint32_t wakeups; /* the futex word for pp_control_sleep() */
-	bool sleepers;
-	bool changed; /* a sleeper may now find what it is waiting for */
+	_Atomic uint64_t holder_namespace; /* the one that its thread id is in */
+	_Atomic uint32_t turns; /* rises each time that the mutex is taken */
+	bool changed; /* a waiter may now find room */
 
 	uint32_t cells_used; /* cells from this index on have never been used */
 	uint32_t cells_backed; /* the length of the file, in cells */
@@ -242,16 +267,26 @@ struct pp_control {
 
 	uint32_t nr_ranges, nr_segments, nr_members, nr_guests;
 	uint32_t nr_buffers, nr_tickets, nr_labels;
-	uint32_t removed; /* always 0; it keeps the released layout */
 	uint64_t size;
 	uint64_t used;
-	uint64_t last_member; /* the id of the member that joined last */
 	/*
 	 * The id of the member that is growing or shrinking the pool, or 0.
 	 * While it is set, the data file may be longer than @size.
 	 */
 	uint64_t grower;
 	uint64_t growth_target;
+
+	/* See queue.c. */
+	struct pp_list waiters; /* oldest first */
+	uint32_t nr_waiters;
+	uint32_t favoured; /* the waiter for which others are held back, or 0 */
+	uint64_t phase_end_ns; /* of that favour, or of the calm before one */
+	uint64_t overtaken; /* the bytes of live buffers of the current @epoch */
+	uint32_t epoch;
+
+	/* These two are written without the pool's mutex. */
+	_Atomic uint64_t last_member; /* the id that was given out last */
+	_Atomic uint64_t next_patrol_ns; /* when a waiter looks for the dead */
 
 	uint32_t nr_undo;
 	struct pp_undo undo[PP_STEP_WRITES];

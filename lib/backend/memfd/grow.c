@@ -3,13 +3,19 @@
  * Growing and shrinking. The grower marks the pool, its threads take chunks
  * from a cursor, and the last of them publishes a segment or cuts the file
  * back. If the grower dies, whoever reaps it does the cutting.
+ *
+ * Nothing here waits for another process. Every growth behaves as it does with
+ * PINPOOL_GROW_NOWAIT, and also gives EBUSY if a stopped process has the mutex.
  */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/pages.h"
+#include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
+#include "base/wait.h"
 
 /* Long chunks cost less, and short ones keep every thread busy to the end. */
 #define CHUNK_MIN (4 * PP_MIB)
@@ -37,18 +43,32 @@ struct worker {
 	uint64_t chunk;
 };
 
-/* Takes the pool's mutex, at a time when nobody grows it. */
-static int lock_when_still(struct pp_memfd *m, uint64_t target)
+/*
+ * Takes the pool's mutex, unless another member's growth is in the way of
+ * @target. Then it returns -EBUSY, and sets *@pid to that member's.
+ */
+static int lock_if_still(struct pp_memfd *m, uint64_t target, __u64 *pid)
 {
-	int err = pp_memfd_lock(m);
+	struct pp_control *ctl = m->ctl;
+	const struct pp_process *process;
+	uint64_t grower;
+	int err;
 
-	while (!err && m->ctl->grower && m->ctl->size < target) {
-		if (pp_members_sweep(m))
-			continue;
-		/* As in the module, only a fatal signal ends this wait. */
-		pp_control_sleep(m->ctl, PINPOOL_NO_DEADLINE);
-		err = pp_memfd_lock(m);
-	}
+	do {
+		err = pp_memfd_lock_member(m);
+		if (err)
+			return err;
+		grower = ctl->grower;
+		if (!grower || grower == m->self->id || ctl->size >= target)
+			return 0;
+		process = pp_cell(ctl, pp_member_find(ctl, grower)->process);
+		*pid = process->pid_namespace == m->pid_namespace ?
+			       process->pid :
+			       0;
+		pp_control_unlock(ctl);
+		err = pp_member_is_alive(m, grower) ? -EBUSY :
+						      pp_member_reap(m, grower);
+	} while (!err);
 	return err;
 }
 
@@ -56,15 +76,16 @@ static int lock_when_still(struct pp_memfd *m, uint64_t target)
 static int mark(struct pp_memfd *m, uint64_t target, uint64_t *start)
 {
 	struct pp_control *ctl = m->ctl;
-	int err = lock_when_still(m, target);
+	__u64 pid;
+	int err = pp_hurried(lock_if_still(m, target, &pid));
 
 	if (err)
-		return err;
+		return pp_is_held_up(err) ? -EBUSY : err;
 	*start = pp_min(ctl->size, target);
 	if (*start < target && ctl->nr_segments == PP_MAX_SEGMENTS) {
 		err = -ENOBUFS;
 	} else if (*start < target) {
-		pp_set(ctl, ctl->grower, m->self->member->id);
+		pp_set(ctl, ctl->grower, m->self->id);
 		pp_set(ctl, ctl->growth_target, target);
 		ctl->growth_done = *start;
 	}
@@ -161,17 +182,22 @@ static void commit_chunk(struct pp_memfd *m, struct pp_growth *growth)
 	retire(m, growth, &worker);
 }
 
-static int publish(struct pp_memfd *m, const struct pp_growth *growth)
+/* Unmarks the pool, and adds the segment in m->self->outcome if there is one. */
+static int publish(struct pp_memfd *m, uint64_t unused)
 {
+	const struct pp_outcome *outcome = &m->self->outcome;
 	struct pp_control *ctl = m->ctl;
 	struct pp_segment *segment;
-	int err = pp_cells_reserve(m);
+	int err = outcome->target ? pp_cells_reserve(m) : 0;
 
-	if (err)
+	(void)unused;
+	if (err || !outcome->target) {
+		pp_growth_discard(m);
 		return err;
-	segment = pp_space_grow(ctl, growth->target);
-	pp_set(ctl, segment->huge_bytes, growth->huge_bytes);
-	pp_set(ctl, segment->locker, growth->locked ? ctl->grower : 0);
+	}
+	segment = pp_space_grow(ctl, outcome->target);
+	pp_set(ctl, segment->huge_bytes, outcome->huge_bytes);
+	pp_set(ctl, segment->locker, outcome->locked ? ctl->grower : 0);
 	pp_set(ctl, ctl->grower, 0);
 	pp_set(ctl, ctl->growth_target, 0);
 	return 0;
@@ -188,20 +214,20 @@ static int conclude(struct pp_memfd *m, struct pp_growth *growth)
 	/* A large cut is slow, so it is made before the pool is locked. */
 	if (growth->err)
 		pp_pages_cut(m, growth->start);
-	err = pp_memfd_lock(m);
-	if (err)
-		return err;
-	err = growth->err ?: publish(m, growth);
-	if (err)
-		pp_growth_discard(m);
-	pp_control_unlock(m->ctl);
+	m->self->outcome = (struct pp_outcome){
+		.target = growth->err ? 0 : growth->target,
+		.huge_bytes = growth->huge_bytes,
+		.locked = growth->locked,
+	};
+	err = pp_memfd_finish(m, publish, 0);
+	err = growth->err ?: err;
 
-	if (growth->locked && err)
+	if (growth->locked && err < 0)
 		munlock(growth->base + growth->start,
 			growth->target - growth->start);
 	else if (growth->locked)
 		m->self->locked_base = growth->base;
-	return err;
+	return err == PP_DEFERRED ? -EBUSY : err;
 }
 
 static void take_part(struct pp_memfd *m, struct pp_growth *growth)
@@ -270,6 +296,12 @@ int pp_memfd_grow(struct pp_memfd *m, void *arg)
 	grow->restarts = 0;
 	if (grow->target > m->ctl->made.max_size)
 		return -EFBIG;
+	if (grow->flags & PINPOOL_GROW_TEST) {
+		err = lock_if_still(m, target, &grow->grower);
+		if (!err)
+			pp_control_unlock(m->ctl);
+		return err;
+	}
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&self->mutex);
@@ -282,28 +314,45 @@ int pp_memfd_grow(struct pp_memfd *m, void *arg)
 	return err;
 }
 
-int pp_memfd_shrink(struct pp_memfd *m, void *arg)
+/* Takes the space past @target from the allocator, and marks the pool. */
+static int give_up_space(struct pp_memfd *m, uint64_t target)
 {
-	const struct pinpool_ioc_shrink *shrink = arg;
 	struct pp_control *ctl = m->ctl;
-	uint64_t target, size = ctl->size;
 
-	target = pp_round_up(pp_min(shrink->target, size), pp_page_size(ctl));
-	if (target == size)
-		return 0;
-	pp_members_sweep(m);
 	if (ctl->nr_members > 1 || ctl->grower ||
 	    !pp_space_is_free_from(ctl, target))
 		return -EBUSY;
 
 	/* So that the file is cut even if the caller is killed. */
-	pp_set(ctl, ctl->grower, m->self->member->id);
+	pp_set(ctl, ctl->grower, m->self->id);
 	while (ctl->size > target) {
 		pp_space_shrink(ctl, target);
 		pp_commit(ctl);
 	}
-	pp_growth_discard(m);
+	return 0;
+}
+
+int pp_memfd_shrink(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_shrink *shrink = arg;
+	int err = pp_members_sweep(m) ?: pp_memfd_lock_member(m);
+	struct pp_control *ctl = m->ctl;
+	uint64_t target, size;
+
+	if (err)
+		return err;
+	size = ctl->size;
+	target = pp_round_up(pp_min(shrink->target, size), pp_page_size(ctl));
+	if (target < size)
+		err = give_up_space(m, target);
+	pp_control_unlock(ctl);
+	if (err || target == size)
+		return err;
+
+	pp_pages_cut(m, target);
 	if (m->self->locked_base)
 		munlock(m->self->locked_base + target, size - target);
+	m->self->outcome = (struct pp_outcome){ 0 };
+	pp_memfd_finish(m, publish, 0);
 	return 0;
 }

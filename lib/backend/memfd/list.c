@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/pages.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
@@ -13,7 +14,25 @@ struct listing {
 	const struct pinpool_ioc_list *request;
 	uint64_t now;
 	uint32_t count;
+	unsigned int steps;
+	int err; /* from pp_memfd_lock(); if it is set, the mutex is not held */
 };
+
+/* Looking at a cell's type costs far less than a step. */
+#define CELLS_PER_STEP 8
+
+/*
+ * Counts a step, and after each slice lets others use the pool. Any cell may be
+ * gone afterwards. Returns false if it could not take the mutex again.
+ */
+static bool step(struct listing *l)
+{
+	if (!l->err && ++l->steps % PP_SLICE == 0) {
+		pp_control_yield(l->ctl);
+		l->err = pp_memfd_lock(l->m);
+	}
+	return !l->err;
+}
 
 static bool has_room(const struct listing *l)
 {
@@ -51,36 +70,34 @@ static uint64_t ms_between(uint64_t from, uint64_t to)
 	return pp_excess(to, from) / PP_NS_PER_MS;
 }
 
-static uint64_t huge_bytes(struct pp_control *ctl)
+/* Returns the first segment that starts at or after @offset, or NULL. */
+static const struct pp_segment *segment_from(struct listing *l, uint64_t offset)
 {
-	const struct pp_segment *segment;
-	uint64_t bytes = 0;
-
-	for (segment = pp_tree_from(ctl, ctl->segments, 0, 0); segment;
-	     segment = pp_tree_after(ctl, ctl->segments, segment))
-		bytes += segment->huge_bytes;
-	return bytes;
+	return step(l) ? pp_tree_from(l->ctl, l->ctl->segments, offset, 0) :
+			 NULL;
 }
 
 /*
- * Returns whether every segment is pinned. An mlock() ends with the process
- * that made it, so that member must still be present. Hugetlb pages are always
- * pinned.
+ * Returns the bytes on huge pages, and sets *@pinned if every segment is pinned.
+ * An mlock() ends with the process that made it, so that member must still be
+ * present. Hugetlb pages are always pinned.
  */
-static bool is_pinned(struct pp_control *ctl)
+static uint64_t survey_segments(struct listing *l, bool *pinned)
 {
 	const struct pp_segment *segment;
+	uint64_t huge = 0;
 
-	if (ctl->made.backing == PINPOOL_BACKING_HUGETLB)
-		return true;
-	for (segment = pp_tree_from(ctl, ctl->segments, 0, 0); segment;
-	     segment = pp_tree_after(ctl, ctl->segments, segment))
-		if (!pp_member_find(ctl, segment->locker))
-			return false;
-	return true;
+	*pinned = true;
+	for (segment = segment_from(l, 0); segment;
+	     segment = segment_from(l, segment->end)) {
+		huge += segment->huge_bytes;
+		*pinned &= !!pp_member_find(l->ctl, segment->locker);
+	}
+	*pinned |= l->ctl->made.backing == PINPOOL_BACKING_HUGETLB;
+	return huge;
 }
 
-static void list_pools(struct listing *l)
+static void list_pool(struct listing *l, uint64_t huge, bool pinned)
 {
 	struct pp_control *ctl = l->ctl;
 	const struct pp_block *largest = pp_tree_last(ctl, ctl->ranges);
@@ -91,12 +108,12 @@ static void list_pools(struct listing *l)
 		.used = ctl->used,
 		.largest_free = largest ? largest->span : 0,
 		.free_ranges = ctl->nr_ranges,
-		.huge_bytes = huge_bytes(ctl),
+		.huge_bytes = huge,
 		.growth_target = ctl->growth_target,
 		.growth_done = ctl->growth_target ? ctl->growth_done : 0,
 		.age_ms = ms_between(ctl->created_ns, l->now),
 		.grace_ms = ctl->made.grace_ms,
-		.state = is_pinned(ctl) ? PINPOOL_POOL_PINNED : 0,
+		.state = pinned ? PINPOOL_POOL_PINNED : 0,
 		.uid = ctl->uid,
 		.backing = ctl->made.backing,
 		.page_shift = ctl->made.page_shift,
@@ -118,12 +135,14 @@ static void list_pools(struct listing *l)
 
 static void list_members(struct listing *l)
 {
-	uint64_t pid_namespace = pp_proc_pid_namespace();
+	uint64_t pid_namespace = l->m->pid_namespace;
+	uint64_t id = l->request->start;
 	struct pp_control *ctl = l->ctl;
 	const struct pp_member *member;
 
-	for (member = pp_tree_from(ctl, ctl->members, 0, 0); member;
-	     member = pp_tree_after(ctl, ctl->members, member)) {
+	for (; has_room(l) && step(l) &&
+	       (member = pp_tree_from(ctl, ctl->members, id, 0));
+	     id = member->id + 1) {
 		const struct pp_process *process = pp_cell(ctl,
 							   member->process);
 		struct pinpool_member_rec rec = {
@@ -151,19 +170,27 @@ static void list_members(struct listing *l)
 static void *next_cell(struct listing *l, enum pp_cell_type type,
 		       const void *last)
 {
-	if (!has_room(l))
-		return NULL;
-	return pp_cell_from(l->ctl, type,
-			    last ? pp_cell_id(l->ctl, last) + 1 :
-				   l->request->start);
+	uint64_t index = last ? pp_index(l->ctl, last) + 1 :
+				l->request->start >> PP_USES_BITS;
+	struct pp_cell *cell;
+
+	for (index = pp_max(index, PP_FIRST_CELL);
+	     has_room(l) && index < l->ctl->cells_used; index++) {
+		if (index % CELLS_PER_STEP == 0 && !step(l))
+			break;
+		cell = pp_cell(l->ctl, index);
+		if (cell->type == type)
+			return cell;
+	}
+	return NULL;
 }
 
 static int list_buffers(struct listing *l)
 {
-	struct pp_member *member = pp_member_find(l->ctl, l->request->member);
+	uint64_t id = l->request->member;
 	const struct pp_block *buffer = NULL;
 
-	if (l->request->member && !member)
+	if (id && !pp_member_find(l->ctl, id))
 		return -ESRCH;
 	while ((buffer = next_cell(l, PP_CELL_BUFFER, buffer))) {
 		struct pinpool_buffer_rec rec = {
@@ -172,11 +199,13 @@ static int list_buffers(struct listing *l)
 			.length = buffer->length,
 			.refs = buffer->refs,
 		};
+		struct pp_member *member = id ? pp_member_find(l->ctl, id) :
+						NULL;
 		const struct pp_hold *hold =
 			member ? pp_hold_find(l->ctl, member, rec.id) : NULL;
 
 		rec.held = hold ? hold->count : 0;
-		if (hold || !member)
+		if (hold || !id)
 			emit(l, &rec, sizeof(rec));
 	}
 	return 0;
@@ -223,19 +252,25 @@ static void list_labels(struct listing *l)
 
 static void list_segments(struct listing *l)
 {
-	struct pp_control *ctl = l->ctl;
 	const struct pp_segment *segment;
 
-	for (segment = pp_tree_from(ctl, ctl->segments, l->request->start, 0);
-	     segment && has_room(l);
-	     segment = pp_tree_after(ctl, ctl->segments, segment))
+	for (segment = segment_from(l, l->request->start);
+	     segment && has_room(l); segment = segment_from(l, segment->end))
 		emit_bytes(l, segment->start, segment->end - segment->start);
 }
 
-static void list_page_sizes(struct listing *l)
+/* The two kinds that need a sum over the segments. */
+static void list_sums(struct listing *l)
 {
-	uint64_t huge = huge_bytes(l->ctl);
+	bool pinned;
+	uint64_t huge = survey_segments(l, &pinned);
 
+	if (l->err)
+		return;
+	if (l->request->kind == PINPOOL_LIST_POOLS) {
+		list_pool(l, huge, pinned);
+		return;
+	}
 	emit_bytes(l, pp_host()->base_shift, l->ctl->size - huge);
 	emit_bytes(l, l->ctl->made.page_shift, huge);
 }
@@ -255,7 +290,8 @@ static int list_tables(struct listing *l)
 {
 	switch (l->request->kind) {
 	case PINPOOL_LIST_POOLS:
-		list_pools(l);
+	case PINPOOL_LIST_PAGE_SIZES:
+		list_sums(l);
 		break;
 	case PINPOOL_LIST_MEMBERS:
 		list_members(l);
@@ -270,9 +306,6 @@ static int list_tables(struct listing *l)
 		break;
 	case PINPOOL_LIST_SEGMENTS:
 		list_segments(l);
-		break;
-	case PINPOOL_LIST_PAGE_SIZES:
-		list_page_sizes(l);
 		break;
 	default:
 		/*
@@ -293,13 +326,16 @@ int pp_memfd_list(struct pp_memfd *m, void *arg)
 	if (!m->ctl || (request->pool && request->pool != m->ctl->id))
 		return -EOPNOTSUPP;
 
-	err = pp_memfd_lock(m);
+	/* From the segments on, no kind of record depends on who is alive. */
+	err = request->kind < PINPOOL_LIST_SEGMENTS ? pp_members_sweep(m) : 0;
+	err = err ?: pp_memfd_lock(m);
 	if (err)
 		return err;
-	pp_members_sweep(m);
 	l.now = pp_now();
 	size = m->ctl->size;
 	err = list_tables(&l);
+	if (l.err)
+		return l.err;
 	pp_control_unlock(m->ctl);
 
 	if (request->kind == PINPOOL_LIST_NODES)

@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: MIT
-/* Taking and releasing a pool's mutex, and sleeping until the pool changes. */
-#include <limits.h>
+/*
+ * Taking and releasing a pool's mutex.
+ *
+ * Its holder can be stopped, so a waiter has to notice signals and deadlines,
+ * which pthread_mutex_timedlock() does not allow. A waiter therefore sleeps on
+ * the mutex's futex word itself. Linux defines that word for a robust mutex: the
+ * holder's thread id, and FUTEX_WAITERS if the unlock must wake somebody.
+ */
 #include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <time.h>
 
-#include "backend/memfd/tables.h"
+#include "backend/memfd/futex.h"
+#include "backend/memfd/proc.h"
+#include "backend/memfd/queue.h"
+#include "base/wait.h"
 
 /*
  * Spin first: most holders finish in less time than a sleep and wake-up take.
@@ -13,7 +21,11 @@
 #define SPINS 200
 
 /* An observer gives up after this long, in case the holder has been stopped. */
-#define OBSERVER_PATIENCE_NS (2 * PP_NS_PER_S)
+#define OBSERVER_TIMEOUT_MS 2000
+
+/* How long, and how often, to sleep while a woken waiter takes the mutex. */
+#define HANDOVER_NS 50000
+#define HANDOVER_TRIES 10
 
 static void relax(void)
 {
@@ -24,117 +36,150 @@ static void relax(void)
 #endif
 }
 
-/*
- * Waits for the pool's mutex until @deadline. Returns a pthread error number,
- * which is EBUSY if the deadline passed.
- *
- * Each sleep has a timeout even when there is no deadline. An unlock wakes only
- * one waiter, and if that waiter is killed, nothing would wake the others.
- */
-static int lock_contended(struct pp_control *ctl, uint64_t deadline)
+static _Atomic uint32_t *word_of(struct pp_control *ctl)
 {
-	struct timespec until;
-	int spins, err = EBUSY;
+	return (_Atomic uint32_t *)&ctl->mutex.__data.__lock;
+}
 
-	for (spins = 0; spins < SPINS && err == EBUSY; spins++) {
-		relax();
-		err = pthread_mutex_trylock(&ctl->mutex);
-	}
-	while (err == EBUSY && pp_now() < deadline) {
-		clock_gettime(CLOCK_REALTIME, &until);
-		until = pp_timespec(until.tv_sec * PP_NS_PER_S + until.tv_nsec +
-				    PP_TICK_NS);
-		err = pthread_mutex_timedlock(&ctl->mutex, &until);
-		if (err == ETIMEDOUT)
-			err = EBUSY;
-	}
+/*
+ * Sleeps once for the mutex. Returns 0, or a negative errno to give up.
+ *
+ * The sleep has a timeout even when there is no deadline. An unlock wakes only
+ * one waiter, and if that one is killed or stopped, nothing wakes the others.
+ */
+static int await_holder(struct pp_memfd *m, struct pp_wait *wait)
+{
+	struct pp_control *ctl = m->ctl;
+	uint32_t word = *word_of(ctl);
+	bool visible = ctl->holder_namespace == m->pid_namespace;
+	int err;
+
+	if (!(word & FUTEX_TID_MASK))
+		return 0;
+	wait->doing = "holds the pool's mutex";
+	wait->pid = visible ? (pid_t)(word & FUTEX_TID_MASK) : 0;
+	wait->progress = ctl->turns;
+	err = pp_wait_more(wait);
+	if (!err &&
+	    atomic_compare_exchange_strong(word_of(ctl), &word,
+					   word | FUTEX_WAITERS) &&
+	    pp_futex_wait(word_of(ctl), word | FUTEX_WAITERS, wait->until) ==
+		    -EINTR)
+		pp_wait_signalled(wait);
 	return err;
 }
 
 /*
- * Takes the pool's mutex. If its last holder died, this rolls back that
- * holder's unfinished step. Returns 0, or a negative errno without the mutex.
+ * A child that could not take the mutex during fork() relies on this member's
+ * references until it has its own. This member must change nothing until then.
  */
-int pp_memfd_lock(struct pp_memfd *m)
+static int await_heirs(struct pp_memfd *m, struct pp_wait *wait)
 {
 	struct pp_control *ctl = m->ctl;
-	int err = pthread_mutex_trylock(&ctl->mutex);
+	uint32_t heirs = ctl->heirs;
+	int err = 0;
 
-	if (err == EBUSY)
-		err = lock_contended(ctl,
-				     m->observer ?
-					     pp_now() + OBSERVER_PATIENCE_NS :
-					     PINPOOL_NO_DEADLINE);
-	if (err != EOWNERDEAD)
-		return -err;
+	while (!err && m->self->id && pp_member_has_heir(m)) {
+		if (*word_of(ctl) & FUTEX_TID_MASK) {
+			err = await_holder(m, wait);
+			continue;
+		}
+		wait->doing = "is taking over the buffers that it inherited";
+		wait->pid = (pid_t)ctl->last_heir;
+		err = pp_wait_poll(wait);
+	}
+	if (!err)
+		m->self->heirs_seen = heirs;
+	return err;
+}
 
-	pthread_mutex_consistent(&ctl->mutex);
-	pp_rollback(ctl);
-	pp_buffer_settle(ctl);
-	return 0;
+/* Returns 0 or EOWNERDEAD with the mutex, or a negative errno without it. */
+static PP_COLD int lock_slowly(struct pp_memfd *m)
+{
+	struct pp_control *ctl = m->ctl;
+	struct pp_wait wait = { 0 };
+	int spins = 0, err = 0;
+
+	if (ctl->heirs != m->self->heirs_seen)
+		err = await_heirs(m, &wait);
+	while (!err && (err = pthread_mutex_trylock(&ctl->mutex)) == EBUSY) {
+		relax();
+		err = ++spins > SPINS ? await_holder(m, &wait) : 0;
+	}
+	if (err && err != EOWNERDEAD)
+		return err < 0 ? err : -err;
+	/* The unlock that woke this thread cleared the bit for the others too. */
+	if (wait.began)
+		*word_of(ctl) |= FUTEX_WAITERS;
+	return err;
+}
+
+static PP_COLD int lock_as_observer(struct pp_memfd *m)
+{
+	struct pp_patience outer = pp_patience_begin(OBSERVER_TIMEOUT_MS);
+	int err = lock_slowly(m);
+
+	pp_patience = outer;
+	return err == -ETIMEDOUT ? -EBUSY : err;
 }
 
 /*
- * Commits, unlocks the pool's mutex, and wakes any sleepers if the pool
- * changed.
+ * Takes the pool's mutex, waiting as pp_patience allows, or with @hurried as in
+ * pp_hurried(). If its last holder died, this rolls back that holder's
+ * unfinished step. Returns 0, or a negative errno without the mutex. All but
+ * deferred.c call pp_memfd_lock() instead.
  */
+int pp_control_lock(struct pp_memfd *m, bool hurried)
+{
+	struct pp_control *ctl = m->ctl;
+	int err = EBUSY;
+
+	if (ctl->heirs == m->self->heirs_seen)
+		err = pthread_mutex_trylock(&ctl->mutex);
+	if (pp_unlikely(err && err != EOWNERDEAD)) {
+		if (m->observer)
+			err = lock_as_observer(m);
+		else if (hurried)
+			err = pp_hurried(lock_slowly(m));
+		else
+			err = lock_slowly(m);
+		if (err < 0)
+			return err;
+	}
+	atomic_store_explicit(&ctl->holder_namespace, m->pid_namespace,
+			      memory_order_relaxed);
+	atomic_store_explicit(&ctl->turns, ctl->turns + 1,
+			      memory_order_relaxed);
+	if (pp_unlikely(err)) {
+		pthread_mutex_consistent(&ctl->mutex);
+		pp_rollback(ctl);
+		pp_buffer_settle(ctl);
+	}
+	return 0;
+}
+
+/* Commits, wakes the waiters that can now be served, and unlocks. */
 void pp_control_unlock(struct pp_control *ctl)
 {
-	bool wake;
-
 	pp_buffer_settle(ctl);
-	wake = ctl->changed && ctl->sleepers;
+	if (pp_unlikely(ctl->changed && ctl->waiters.first))
+		pp_queue_wake(ctl);
 	ctl->changed = false;
-	if (wake) {
-		ctl->sleepers = false;
-		ctl->wakeups++;
-	}
 	pthread_mutex_unlock(&ctl->mutex);
-	if (wake)
-		syscall(SYS_futex, &ctl->wakeups, FUTEX_WAKE, INT_MAX, NULL,
-			NULL, 0);
 }
 
 /*
- * Sleeps while *@word equals @value, until the monotonic time @until. It
- * prefers futex_waitv(2), from Linux 5.16, which honours SA_RESTART as the
- * module's waits do. A futex(2) wait with a timeout fails with EINTR after any
- * signal handler.
+ * Unlocks between two slices of a long job. The mutex is not fair, so if others
+ * wait for it, this gives one of them time to take it.
  */
-static int futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t until)
+void pp_control_yield(struct pp_control *ctl)
 {
-	struct timespec time = pp_timespec(until);
+	const struct timespec pause = { .tv_nsec = HANDOVER_NS };
+	bool wanted = *word_of(ctl) & FUTEX_WAITERS;
+	uint32_t turns = ctl->turns;
+	int tries = 0;
 
-#if defined(SYS_futex_waitv) && defined(FUTEX_32) && defined(__LP64__)
-	struct futex_waitv waiter = {
-		.val = value,
-		.uaddr = (uintptr_t)word,
-		.flags = FUTEX_32,
-	};
-
-	if (syscall(SYS_futex_waitv, &waiter, 1, 0, &time, CLOCK_MONOTONIC) >=
-	    0)
-		return 0;
-	if (errno != ENOSYS && errno != EPERM)
-		return -errno;
-#endif
-	if (syscall(SYS_futex, word, FUTEX_WAIT_BITSET, value, &time, NULL,
-		    FUTEX_BITSET_MATCH_ANY))
-		return -errno;
-	return 0;
-}
-
-/*
- * Unlocks the pool's mutex, and sleeps until the pool changes, @deadline passes
- * or PP_TICK_NS has elapsed. Returns 0 or -EINTR, and does not retake the
- * mutex.
- */
-int pp_control_sleep(struct pp_control *ctl, uint64_t deadline)
-{
-	uint64_t until = pp_min(pp_now() + PP_TICK_NS, deadline);
-	uint32_t seen = ctl->wakeups;
-
-	ctl->sleepers = true;
 	pp_control_unlock(ctl);
-	return futex_wait(&ctl->wakeups, seen, until) == -EINTR ? -EINTR : 0;
+	while (wanted && ctl->turns == turns && tries++ < HANDOVER_TRIES)
+		nanosleep(&pause, NULL);
 }

@@ -1,100 +1,58 @@
 // SPDX-License-Identifier: MIT
-/* Members: joining, leaving, and cleaning up after those that have died. */
+/* Joining and leaving a pool. */
+#include <string.h>
 #include <unistd.h>
 
 #include "backend/memfd/call.h"
-#include "backend/memfd/pages.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
+#include "base/wait.h"
 
-/*
- * Releases everything that @member holds, then frees it. Needs the pool's
- * mutex. The member is freed last, so if this process dies midway, the next
- * pp_members_sweep() finishes the job.
- */
-static void reap(struct pp_memfd *m, struct pp_member *member)
+/* Adds the member @id to the tables, as m->self->about describes it. */
+static int admit(struct pp_memfd *m, uint64_t id)
 {
+	struct pp_process about = m->self->about, *process;
 	struct pp_control *ctl = m->ctl;
-	struct pp_process *process = pp_cell(ctl, member->process);
-
-	if (ctl->grower == member->id)
-		pp_growth_discard(m);
-	while (member->tickets.first) {
-		pp_ticket_abandon(ctl, pp_cell(ctl, member->tickets.first));
-		pp_buffer_settle(ctl);
-	}
-	while (member->holds.first) {
-		pp_hold_put(ctl, pp_cell(ctl, member->holds.first), UINT32_MAX);
-		pp_buffer_settle(ctl);
-	}
-
-	if (process->state & PINPOOL_MEMBER_GUEST)
-		pp_sub(ctl, ctl->nr_guests, 1);
-	pp_sub(ctl, ctl->nr_members, 1);
-	pp_tree_remove(ctl, &ctl->members, member);
-	pp_cell_free(ctl, &process->cell);
-	pp_cell_free(ctl, &member->cell);
-	pp_commit(ctl);
-}
-
-/*
- * Commits, then reaps dead members and drops the tickets whose grace period has
- * ended. Returns whether it removed any member or ticket.
- */
-bool pp_members_sweep(struct pp_memfd *m)
-{
-	struct pp_control *ctl = m->ctl;
-	struct pp_member *member, *next;
-	bool any = false;
-
-	pp_commit(ctl);
-	for (member = pp_tree_from(ctl, ctl->members, 0, 0); member;
-	     member = next) {
-		next = pp_tree_after(ctl, ctl->members, member);
-		if (pp_member_is_alive(m, member))
-			continue;
-		reap(m, member);
-		any = true;
-	}
-	return pp_tickets_expire(ctl) || any;
-}
-
-static struct pp_member *add(struct pp_control *ctl,
-			     const struct pp_process *about)
-{
-	struct pp_process *process = pp_cell_new(ctl, PP_CELL_PROCESS);
-	struct pp_member *member = pp_cell_new(ctl, PP_CELL_MEMBER);
-	struct pp_process copy = *about;
-
-	/* No undo entry is needed: the cell was free at the last commit. */
-	copy.cell = process->cell;
-	*process = copy;
-
-	pp_add(ctl, ctl->last_member, 1);
-	pp_set(ctl, member->id, ctl->last_member);
-	pp_set(ctl, member->process, pp_index(ctl, process));
-	pp_tree_insert(ctl, &ctl->members, member);
-	pp_add(ctl, ctl->nr_members, 1);
-	if (about->state & PINPOOL_MEMBER_GUEST)
-		pp_add(ctl, ctl->nr_guests, 1);
-	return member;
-}
-
-static int admit(struct pp_memfd *m, const struct pp_process *about)
-{
-	struct pp_control *ctl = m->ctl;
+	struct pp_member *member;
 	int err;
 
-	pp_members_sweep(m);
 	if (ctl->nr_members == PP_MAX_MEMBERS)
 		return pp_table_full(PP_MAX_MEMBERS, "members in a pool",
 				     "let some leave, or use several pools");
 	err = pp_cells_reserve(m);
-	if (!err)
-		err = pp_lifeline_open(m->control_fd, ctl->last_member + 1,
-				       &m->self->lifeline);
-	if (!err)
-		m->self->member = add(ctl, about);
+	if (err)
+		return err;
+	process = pp_cell_new(ctl, PP_CELL_PROCESS);
+	member = pp_cell_new(ctl, PP_CELL_MEMBER);
+
+	/* No undo entry is needed: the cell was free at the last commit. */
+	about.cell = process->cell;
+	*process = about;
+
+	pp_set(ctl, member->id, id);
+	pp_set(ctl, member->process, pp_index(ctl, process));
+	pp_tree_insert(ctl, &ctl->members, member);
+	pp_add(ctl, ctl->nr_members, 1);
+	if (about.state & PINPOOL_MEMBER_GUEST)
+		pp_add(ctl, ctl->nr_guests, 1);
+	m->self->member = member;
+	return 0;
+}
+
+static int sweep_and_admit(struct pp_memfd *m, uint64_t id)
+{
+	int err = pp_members_sweep(m);
+
+	if (pp_patience.defers) {
+		err = pp_memfd_finish(m, admit, id);
+		return err == PP_DEFERRED ? 0 : err;
+	}
+	err = err ?: pp_memfd_lock(m);
+	if (err)
+		return err;
+	err = admit(m, id);
+	pp_control_unlock(m->ctl);
 	return err;
 }
 
@@ -104,66 +62,51 @@ static int admit(struct pp_memfd *m, const struct pp_process *about)
  */
 int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 {
-	struct pp_process about = {
+	bool read_only = m->read_only || (flags & PINPOOL_JOIN_READ_ONLY);
+	uint64_t id = ++m->ctl->last_member;
+	struct pp_self *self = m->self;
+	int err;
+
+	m->pid_namespace = pp_proc_pid_namespace();
+	self->about = (struct pp_process){
 		.joined_ns = pp_now(),
-		.pid_namespace = pp_proc_pid_namespace(),
+		.pid_namespace = m->pid_namespace,
 		.pid = getpid(),
 		.uid = geteuid(),
 	};
-	bool read_only = m->read_only || (flags & PINPOOL_JOIN_READ_ONLY);
-	int err;
-
 	if (read_only)
-		about.state |= PINPOOL_MEMBER_READ_ONLY;
+		self->about.state |= PINPOOL_MEMBER_READ_ONLY;
 	if (flags & PINPOOL_JOIN_GUEST)
-		about.state |= PINPOOL_MEMBER_GUEST;
-	m->conn.hint = pp_proc_describe(m->control_fd, about.comm);
+		self->about.state |= PINPOOL_MEMBER_GUEST;
+	m->conn.hint = pp_proc_describe(m->control_fd, self->about.comm);
 
-	err = pp_memfd_lock(m);
+	err = pp_lifeline_open(m, id, &self->lifeline);
 	if (err)
 		return err;
-	err = admit(m, &about);
-	pp_control_unlock(m->ctl);
-	if (!err)
-		m->read_only = read_only;
-	return err;
+	self->id = id;
+	err = sweep_and_admit(m, id);
+	if (err) {
+		pp_lifeline_close(self->lifeline);
+		self->id = 0;
+		return err;
+	}
+	m->read_only = read_only;
+	memmove(m->lineage + 1, m->lineage, sizeof(m->lineage) - sizeof(id));
+	m->lineage[0] = id;
+	return 0;
 }
 
 /*
- * Ends the caller's membership. Takes and releases the pool's mutex. If locking
- * fails, the lifeline is still closed, so other members reap this one as dead.
+ * Ends the caller's membership. It does not wait for a stopped process that
+ * holds the pool's mutex. The other members then reap this one as dead.
  */
 void pp_member_leave(struct pp_memfd *m)
 {
-	if (!pp_memfd_lock(m)) {
-		reap(m, m->self->member);
-		pp_control_unlock(m->ctl);
-	}
-	pp_lifeline_close(m->self->lifeline);
-	m->self->member = NULL;
-}
+	struct pp_self *self = m->self;
 
-/*
- * Returns true if @buffer's first holder is alive. False does not prove that
- * the buffer is unused, because the other holders are not checked.
- */
-static bool is_surely_live(struct pp_memfd *m, const struct pp_block *buffer)
-{
-	const struct pp_hold *hold = pp_cell(m->ctl, buffer->holds);
-
-	return buffer->holds &&
-	       pp_member_is_alive(m, pp_cell(m->ctl, hold->member));
-}
-
-int pp_memfd_hold(struct pp_memfd *m, void *arg)
-{
-	struct pinpool_ioc_hold *hold = arg;
-	struct pp_block *buffer;
-
-	buffer = pp_cell_find(m->ctl, PP_CELL_BUFFER, hold->buffer);
-	if (buffer && !is_surely_live(m, buffer) && pp_members_sweep(m))
-		buffer = pp_cell_find(m->ctl, PP_CELL_BUFFER, hold->buffer);
-	if (!buffer)
-		return -ESTALE;
-	return pp_buffer_hold(m, buffer, &hold->extent);
+	pp_deferred_drop(m);
+	pp_lifeline_close(self->lifeline);
+	(void)pp_hurried(pp_member_reap(m, self->id));
+	self->member = NULL;
+	self->id = 0;
 }

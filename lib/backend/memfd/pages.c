@@ -4,12 +4,16 @@
  * can fail, and never by a fault, which could only raise SIGBUS.
  */
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "backend/memfd/pages.h"
 
 /* EAGAIN from a collapse means that a page was busy for a moment. */
 #define COLLAPSE_TRIES 4
+
+/* How much of a dead member's growth is freed under one hold of the mutex. */
+#define DISCARD_SLICE (4 * PP_MIB)
 
 /* Asks first, because the kernel's own refusal comes with SIGXFSZ. */
 int pp_file_resize(int fd, uint64_t length)
@@ -42,6 +46,21 @@ void pp_growth_discard(struct pp_memfd *m)
 	pp_set(ctl, ctl->growth_target, 0);
 	ctl->changed = true;
 	pp_commit(ctl);
+}
+
+/* The same a slice at a time, from the end. Returns whether it has finished. */
+bool pp_growth_discard_slice(struct pp_memfd *m)
+{
+	uint64_t slice = pp_max(DISCARD_SLICE, pp_page_size(m->ctl));
+	struct stat st;
+
+	if (fstat(m->data_fd, &st) ||
+	    pp_excess(st.st_size, m->ctl->size) <= slice) {
+		pp_growth_discard(m);
+		return true;
+	}
+	pp_pages_cut(m, st.st_size - slice);
+	return false;
 }
 
 static bool is_hugetlb(const struct pp_control *ctl)

@@ -18,6 +18,7 @@
 int pp_file_resize(int fd, uint64_t length);
 void pp_pages_cut(struct pp_memfd *m, uint64_t size);
 void pp_growth_discard(struct pp_memfd *m);
+bool pp_growth_discard_slice(struct pp_memfd *m);
 int pp_pages_reserve(struct pp_memfd *m, struct pp_grant *grant, char *base,
 		     uint64_t start, uint64_t end,
 		     struct pinpool_shortage *shortage);

@@ -133,15 +133,13 @@ int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 
 int pp_memfd_self(struct pp_memfd *m, void *arg)
 {
-	const struct pp_member *member = m->self->member;
-	const struct pp_process *process = pp_cell(m->ctl, member->process);
 	struct pinpool_ioc_self *self = arg;
 
 	*self = (struct pinpool_ioc_self){
 		.size = self->size,
 		.pool = m->ctl->id,
-		.member = member->id,
-		.state = process->state,
+		.member = m->self->id,
+		.state = m->self->about.state,
 	};
 	memcpy(self->secret_ro, m->ctl->secret_ro, PINPOOL_SECRET_SIZE);
 	if (!m->read_only)

@@ -16,7 +16,8 @@ int pp_proc_walk(int (*found)(pid_t pid, int fd, uint64_t pool, void *arg),
 int pp_proc_open(struct pp_memfd *m, uint64_t pool, pid_t pid, int fd);
 
 /* lifeline.c */
-int pp_lifeline_open(int control_fd, uint64_t member, void **lifeline);
+int pp_lifeline_open(struct pp_memfd *m, uint64_t member, void **lifeline);
+int pp_lifeline_extend(struct pp_memfd *m, void **lifeline);
 void pp_lifeline_close(void *lifeline);
 
 /*
@@ -24,6 +25,9 @@ void pp_lifeline_close(void *lifeline);
  * the caller's own member. Returns true when it cannot tell, because a leak does
  * less harm than reusing a buffer that is in use.
  */
-bool pp_member_is_alive(struct pp_memfd *m, const struct pp_member *member);
+bool pp_member_is_alive(struct pp_memfd *m, uint64_t member);
+
+/* Returns whether a forked child still relies on the caller's references. */
+bool pp_member_has_heir(struct pp_memfd *m);
 
 #endif /* PP_MEMFD_PROC_H */

@@ -123,13 +123,24 @@ static void give_back(struct pp_control *ctl, const struct pp_block *gap)
 	ctl->changed = true;
 }
 
-static struct pp_block *find_range(struct pp_control *ctl, uint64_t span,
-				   uint64_t align)
+/*
+ * Returns the free range that suits @need best, or NULL. Trying ranges that fit
+ * only if they are aligned can take long, so it stops after a slice of them. It
+ * then returns NULL with @search->span nonzero, and is to be called again.
+ */
+struct pp_block *pp_space_find(struct pp_control *ctl,
+			       const struct pp_need *need,
+			       struct pp_search *search)
 {
-	struct pp_block *range = pp_tree_from(ctl, ctl->ranges, span, 0);
-	struct pp_block *roomy;
+	uint64_t span = need->span, align = need->align;
+	struct pp_block *range, *roomy;
 	unsigned int tries;
 
+	range = pp_tree_from(ctl, ctl->ranges, search->span ?: span,
+			     search->offset);
+	*search = (struct pp_search){ 0 };
+	if (need->total > ctl->size - ctl->used)
+		return NULL;
 	for (tries = 1; range; tries++) {
 		if (pp_round_up(range->offset, align) + span <= end_of(range))
 			break;
@@ -140,25 +151,30 @@ static struct pp_block *find_range(struct pp_control *ctl, uint64_t span,
 			if (roomy)
 				return roomy;
 		}
+		if (tries == PP_SLICE) {
+			*search = (struct pp_search){ range->span,
+						      range->offset };
+			return NULL;
+		}
 		range = pp_tree_after(ctl, ctl->ranges, range);
 	}
 	return range;
 }
 
-/* Returns a new buffer of @span bytes, or NULL if no free range has room. */
-struct pp_block *pp_space_take(struct pp_control *ctl, uint64_t span,
-			       uint64_t align)
+/* Returns a new buffer in @range, which is ignored if @need has no span. */
+struct pp_block *pp_space_take(struct pp_control *ctl, struct pp_block *range,
+			       const struct pp_need *need)
 {
-	struct pp_block *range = span ? find_range(ctl, span, align) : NULL;
-	struct pp_block *buffer;
+	struct pp_block *buffer = pp_cell_new(ctl, PP_CELL_BUFFER);
 
-	if (span && !range)
-		return NULL;
-	buffer = pp_cell_new(ctl, PP_CELL_BUFFER);
 	pp_set(ctl, buffer->last, pp_index(ctl, buffer));
-	if (span)
-		carve(ctl, range, buffer, pp_round_up(range->offset, align),
-		      span);
+	if (need->span)
+		carve(ctl, range, buffer,
+		      pp_round_up(range->offset, need->align), need->span);
+	if (pp_unlikely(ctl->waiters.first)) {
+		pp_set(ctl, buffer->cell.prev, ctl->epoch);
+		pp_add(ctl, ctl->overtaken, need->span);
+	}
 	return buffer;
 }
 
@@ -319,6 +335,10 @@ void pp_space_shrink(struct pp_control *ctl, uint64_t target)
 
 static void destroy(struct pp_control *ctl, struct pp_block *buffer)
 {
+	/* A resize is not counted, so this can be more than was added. */
+	if (pp_unlikely(ctl->overtaken) && buffer->cell.prev == ctl->epoch)
+		pp_sub(ctl, ctl->overtaken,
+		       pp_min(buffer->span, ctl->overtaken));
 	free_block(ctl, buffer);
 	pp_sub(ctl, ctl->nr_buffers, 1);
 }

@@ -14,19 +14,44 @@
 #include "base/limits.h"
 #include "base/util.h"
 
-/* Nothing announces a death, so whoever waits looks for one this often. */
-#define PP_TICK_NS (10 * PP_NS_PER_MS)
+/* How many generations of forked children can wait for the mutex at once. */
+#define PP_LINEAGE 8
 
 /* One growth, which lives until the last of its threads has its result. */
 struct pp_growth;
+
+/* A segment that has been committed, and is to be added to the tables. */
+struct pp_outcome {
+	uint64_t target; /* its end, or 0 if the growth failed */
+	uint64_t huge_bytes;
+	bool locked;
+};
+
+/* The tasks that wait for the pool's mutex; see deferred.c. */
+struct pp_deferred {
+	pthread_mutex_t lock; /* guards the rest; taken after the pool's mutex */
+	struct pp_task *tasks;
+	size_t capacity, done;
+	atomic_size_t count;
+	void *ancestors; /* see pp_lifeline_extend() */
+	pthread_t thread;
+	pthread_cond_t dropped;
+	atomic_bool running;
+	bool joinable;
+};
 
 /*
  * What belongs to the process that joined. A forked child finds it zeroed,
  * which is how a call knows without a system call that it is no member.
  */
 struct pp_self {
-	struct pp_member *member;
+	uint64_t id; /* of the member, or 0 */
+	struct pp_member *member; /* NULL until it is in the tables */
+	struct pp_process about;
 	void *lifeline; /* see pp_lifeline_open() */
+	atomic_uint heirs_seen; /* pp_control.heirs, when it last had no heir */
+	struct pp_deferred deferred;
+	struct pp_outcome outcome; /* belongs to whoever marked the pool */
 
 	pthread_mutex_t files_mutex; /* see pp_memfd_has_files(); taken last */
 	bool files_lost;
@@ -45,6 +70,8 @@ struct pp_memfd {
 	struct pp_fd control, data; /* these guard those two */
 	bool read_only; /* and so is a child that rejoins */
 	bool observer;
+	uint64_t pid_namespace;
+	uint64_t lineage[PP_LINEAGE]; /* the ids: its own, its parent's, ... */
 	struct pp_self *self;
 };
 
@@ -66,8 +93,8 @@ int pp_control_init(struct pp_control *ctl, int fd);
 void pp_rollback(struct pp_control *ctl);
 
 /* lock.c */
-int pp_memfd_lock(struct pp_memfd *m);
+int pp_control_lock(struct pp_memfd *m, bool hurried);
 void pp_control_unlock(struct pp_control *ctl);
-int pp_control_sleep(struct pp_control *ctl, uint64_t deadline);
+void pp_control_yield(struct pp_control *ctl);
 
 #endif /* PP_MEMFD_STATE_H */

@@ -20,7 +20,6 @@ void *pp_cell_new(struct pp_control *ctl, enum pp_cell_type type);
 void pp_cell_free(struct pp_control *ctl, struct pp_cell *cell);
 uint64_t pp_cell_id(const struct pp_control *ctl, const struct pp_cell *cell);
 void *pp_cell_find(struct pp_control *ctl, enum pp_cell_type type, uint64_t id);
-void *pp_cell_from(struct pp_control *ctl, enum pp_cell_type type, uint64_t id);
 void pp_list_append(struct pp_control *ctl, struct pp_list *list,
 		    struct pp_cell *cell);
 void pp_list_remove(struct pp_control *ctl, struct pp_list *list,
@@ -35,8 +34,17 @@ void *pp_tree_after(struct pp_control *ctl, uint32_t root, const void *node);
 void *pp_tree_last(struct pp_control *ctl, uint32_t root);
 
 /* space.c */
-struct pp_block *pp_space_take(struct pp_control *ctl, uint64_t span,
-			       uint64_t align);
+
+/* Where a search for a free range goes on. It starts as zero. */
+struct pp_search {
+	uint64_t span, offset;
+};
+
+struct pp_block *pp_space_find(struct pp_control *ctl,
+			       const struct pp_need *need,
+			       struct pp_search *search);
+struct pp_block *pp_space_take(struct pp_control *ctl, struct pp_block *range,
+			       const struct pp_need *need);
 bool pp_space_can_extend(struct pp_control *ctl, struct pp_block *buffer,
 			 uint64_t span);
 bool pp_space_extend(struct pp_control *ctl, struct pp_block *buffer,
@@ -61,9 +69,6 @@ bool pp_tickets_expire(struct pp_control *ctl);
 /* label.c */
 void pp_label_name(struct pp_control *ctl, const struct pp_label *label,
 		   char name[PINPOOL_NAME_SIZE]);
-
-/* member.c */
-bool pp_members_sweep(struct pp_memfd *m);
 
 static inline struct pp_member *pp_member_find(struct pp_control *ctl,
 					       uint64_t id)

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Send tickets: references in transit. */
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
+#include "base/wait.h"
 
 static uint64_t key_of(struct pp_control *ctl,
 		       const struct pp_ticket_cell *ticket)
@@ -57,20 +59,21 @@ static bool has_expired(const struct pp_ticket_cell *ticket)
 }
 
 /*
- * Drops the orphans whose grace period has ended, and commits after each.
- * Returns whether it dropped any.
+ * Drops a slice of the orphans whose grace period has ended, and commits after
+ * each. Returns whether none of them is left.
  */
 bool pp_tickets_expire(struct pp_control *ctl)
 {
-	bool any = false;
+	int steps = 0;
 
 	while (ctl->orphans.first &&
 	       has_expired(pp_cell(ctl, ctl->orphans.first))) {
+		if (steps++ == PP_SLICE)
+			return false;
 		drop(ctl, pp_cell(ctl, ctl->orphans.first));
 		pp_buffer_settle(ctl);
-		any = true;
 	}
-	return any;
+	return true;
 }
 
 /*
@@ -82,11 +85,12 @@ static struct pp_ticket_cell *find(struct pp_memfd *m, uint64_t id)
 {
 	struct pp_control *ctl = m->ctl;
 	struct pp_ticket_cell *ticket = pp_cell_find(ctl, PP_CELL_TICKET, id);
+	const struct pp_member *keeper;
 
 	if (!ticket || has_expired(ticket))
 		return NULL;
-	if (ticket->has_grace ||
-	    pp_member_is_alive(m, pp_cell(ctl, ticket->keeper)))
+	keeper = pp_cell(ctl, ticket->keeper);
+	if (ticket->has_grace || pp_member_is_alive(m, keeper->id))
 		return ticket;
 	return NULL;
 }
@@ -106,7 +110,7 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 		return -EPERM;
 	if (send->to) {
 		keeper = pp_member_find(ctl, send->to);
-		if (!keeper || !pp_member_is_alive(m, keeper))
+		if (!keeper || !pp_member_is_alive(m, keeper->id))
 			return -ESRCH;
 	}
 	if (ctl->nr_tickets == PP_MAX_TICKETS)
@@ -159,15 +163,31 @@ int pp_memfd_claim(struct pp_memfd *m, void *arg)
 	return err;
 }
 
-int pp_memfd_revoke(struct pp_memfd *m, void *arg)
+static int take_back(struct pp_memfd *m, uint64_t id)
 {
-	const struct pinpool_ioc_revoke *revoke = arg;
-	struct pp_ticket_cell *ticket = find(m, revoke->ticket);
+	struct pp_ticket_cell *ticket = find(m, id);
 
 	if (!ticket)
 		return -ESTALE;
-	if (ticket->sender != m->self->member->id)
+	if (ticket->sender != m->self->id)
 		return -EPERM;
 	drop(m->ctl, ticket);
 	return 0;
+}
+
+int pp_memfd_revoke(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_revoke *revoke = arg;
+	int err;
+
+	if (pp_patience.defers) {
+		err = pp_memfd_finish(m, take_back, revoke->ticket);
+		return err == PP_DEFERRED ? 0 : err;
+	}
+	err = pp_memfd_lock(m);
+	if (err)
+		return err;
+	err = take_back(m, revoke->ticket);
+	pp_control_unlock(m->ctl);
+	return err;
 }

@@ -57,6 +57,55 @@ def test_a_waiting_allocation_lets_other_threads_run(full):
     assert len(pool.alloc(100, timeout=PATIENCE)) == 100
 
 
+@pytest.fixture
+def blocked():
+    """A pool whose mutex a stopped process holds, a buffer of it, and that process."""
+    pool = pinpool.Pool("64K", backend="memfd")
+    buffer = pool.alloc(64)
+
+    def churn(_pipe):
+        while True:
+            pool.alloc(0).release()
+
+    def stopped_in_mutex():
+        os.kill(child.process.pid, signal.SIGSTOP)
+        os.waitpid(child.process.pid, os.WUNTRACED)
+        try:
+            pool.alloc(0, timeout=0.001)
+        except pinpool.OutOfMemoryError:
+            return True
+        os.kill(child.process.pid, signal.SIGCONT)
+        return False
+
+    child = Child(churn)
+    wait_for(stopped_in_mutex)
+    yield pool, buffer, child.process.pid
+    child.kill()
+
+
+@pytest.mark.parametrize("timeout", [0, 0.05])
+def test_a_timeout_names_a_stopped_process_however_many_signals_come(blocked, timeout):
+    pool, _, pid = blocked
+    named = pytest.raises(pinpool.OutOfMemoryError, match=f"PID {pid}, stopped")
+    with signals(lambda _: None), named:
+        pool.alloc(64, timeout=timeout)
+
+
+def test_ctrl_c_ends_a_wait_for_a_stopped_process(blocked):
+    pool, buffer, _ = blocked
+    assert_ctrl_c_ends("alloc", lambda: pool.alloc(64, timeout=None))
+    assert_ctrl_c_ends("stats", pool.stats)
+    assert_ctrl_c_ends("send", buffer.send)
+
+
+def test_fork_and_release_do_not_wait_for_a_stopped_process(blocked):
+    pool, buffer, _ = blocked
+    buffer[:4] = b"mine"
+    assert Child(lambda pipe: pipe.send(bytes(buffer[:4]))).recv() == b"mine"
+    buffer.release()
+    pool.close()
+
+
 def test_ctrl_c_ends_a_waiting_allocation(full):
     assert_ctrl_c_ends("alloc", lambda: full[0].alloc(100, timeout=None))
 
