@@ -3,12 +3,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from . import _args, _core, _sender
-from ._args import CudaOptions, File, Options, Path, ReadOptions, Size, Stream, flag
+from ._args import (
+    CudaOptions,
+    Device,
+    File,
+    Options,
+    Path,
+    ReadOptions,
+    Seconds,
+    Size,
+    Stream,
+    flag,
+)
 from ._ticket import Ticket
 
 if TYPE_CHECKING:
@@ -106,7 +118,7 @@ class Buffer(_core.Exporter):
 
         With `to`, only that member can claim it. With `keep`, this object is not released.
         """
-        member = _args.number(to or 0, "a member", 2**64 - 1)
+        member = _args.number(to or 0, "to", 2**64 - 1, "a member's id, as in Pool.members()")
         ticket = _sender.send(self._live().handle, member, flag(read_only, _core.READ_ONLY))
         if not keep:
             self.release()
@@ -135,19 +147,17 @@ class Buffer(_core.Exporter):
         stream: Stream = None,
         **options: Unpack[ReadOptions],
     ) -> None:
-        """Fill a range from `position` of an open file, in parallel.
+        """Fill a range from `position` of a path or an open file, in parallel.
 
         With `to`, a device address, each window is also copied there on `stream`.
         """
         part = self._part(offset, size)
-        fd, start = _args.descriptor(file), _args.size(position, "the position")
+        start = _args.size(position, "the position")
         address = 0 if to is None else _args.address(to)
         queue, opts = _args.stream(stream), _args.read_opts(options)
-        if to is None:
+        held = contextlib.nullcontext() if to is None else HeldFor(part, queue)
+        with _args.descriptor(file) as fd, held:
             _core.read(range_of(part), fd, start, address, queue, opts)
-        else:
-            with HeldFor(part, queue):
-                _core.read(range_of(part), fd, start, address, queue, opts)
 
     def register(
         self, offset: Size = 0, size: Size | None = None, **options: Unpack[CudaOptions]
@@ -168,10 +178,10 @@ class Buffer(_core.Exporter):
         """
         return _core.cuts(range_of(self._part(offset, size)))
 
-    def device_pointer(self, offset: Size = 0, *, cuda_device: int = 0) -> int:
+    def device_pointer(self, offset: Size = 0, *, cuda_device: Device = 0) -> int:
         """Where kernels on that GPU see the byte at `offset`."""
         part = self._part(offset, 0)
-        return _core.device_pointer(range_of(part), _args.number(cuda_device, "cuda_device"))
+        return _core.device_pointer(range_of(part), _args.device(cuda_device))
 
     def copy_to_device(
         self, to: int, *, offset: Size = 0, size: Size | None = None, stream: Stream = None
@@ -276,14 +286,14 @@ def alloc(
 
 def claim(ticket: Ticket | str | bytes, *, cuda: bool = False) -> Buffer:
     """Hold the buffer of a ticket from send() or share(), or of its text."""
-    return Buffer(_core.claim(bytes(Ticket(ticket)), flag(cuda, _core.CUDA)))
+    return Buffer(_core.claim(bytes(Ticket(ticket)), _args.cuda(cuda)))
 
 
 def load(
     path: Path,
     *,
     persistent: bool = False,
-    idle: float | None = None,
+    idle: Seconds | None = None,
     writable: bool = False,
     drop_cache: bool = False,
     pages: Size = "auto",

@@ -74,7 +74,7 @@ class Turn:
             self._unlock.pop()()
 
 
-def lock(pool: _core.Handle, number: int, timeout: float | None) -> Turn:
+def lock(pool: _core.Handle, number: int, timeout: _args.Seconds | None) -> Turn:
     number, pid = _args.number(number, "a lock's number"), os.getpid()
     try:
         record = _core.lock(pool, number, _args.timeout(timeout))
@@ -124,7 +124,7 @@ class Events:
         """Polls readable while an event waits. Neither read nor close it."""
         return self._fd
 
-    def get(self, timeout: float | None = None) -> Event:
+    def get(self, timeout: _args.Seconds | None = None) -> Event:
         """The oldest event, or TimeoutError."""
         record = _core.next_event(self._pool, _args.timeout(timeout))
         return Event(change=_args.name_of(_CHANGES, record.pop("change")), **record)

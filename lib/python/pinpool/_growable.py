@@ -97,7 +97,7 @@ class Growable(Buffer):
 
     def extend(self, size: Size, *, cuda: bool = False, zero: bool = False) -> int:
         """Add a piece right at the end, and return its offset."""
-        flags = flag(cuda, _core.CUDA) | flag(zero, _core.ZERO)
+        flags = _args.cuda(cuda) | flag(zero, _core.ZERO)
         with self._lock():
             start = _core.extend(self._live().handle, _args.size(size, "the size"), flags)
             self._starts.append(start)
@@ -105,7 +105,7 @@ class Growable(Buffer):
 
     def replace_last(self, size: Size, *, cuda: bool = False, zero: bool = False) -> int:
         """Give the last piece another size, in place, and return its offset."""
-        flags = flag(cuda, _core.CUDA) | flag(zero, _core.ZERO)
+        flags = _args.cuda(cuda) | flag(zero, _core.ZERO)
         length = _args.size(size, "the size")
         with self._lock():
             end = (self._starts[-1] if self._starts else 0) + length

@@ -11,7 +11,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, cast
 
 from . import _args, _coord, _core, _messages, _sender
-from ._args import CudaOptions, Options, Path, Size, flag
+from ._args import CudaOptions, Options, Path, Seconds, Size, flag
 from ._buffer import Buffer
 from ._ticket import Ticket
 
@@ -66,12 +66,12 @@ class Pool:
         cuda: bool = False,
         name: Path | None = None,
         persistent: bool = False,
-        idle: float | None = None,
+        idle: Seconds | None = None,
         mode: int | None = None,
         exclusive: bool = False,
         read_only: bool = False,
         any_owner: bool = False,
-        claim_timeout: float | None = None,
+        claim_timeout: Seconds | None = None,
         **options: Unpack[Options],
     ) -> None:
         lifetime = _args.claim_timeout(claim_timeout)
@@ -87,7 +87,7 @@ class Pool:
             "size": 0 if size is None else _args.size(size, "size"),
             "max_size": 0 if max_size is None else _args.size(max_size, "max_size"),
             "idle_limit_ms": _args.idle_limit_ms(idle),
-            "mode": _args.number(mode or 0, "mode"),
+            "mode": _args.number(mode or 0, "mode", form="a number such as 0o660"),
         }
         if name is not None:
             handle = _core.open(_args.text(name, "the name"), opts)
@@ -113,7 +113,7 @@ class Pool:
         return membership.pool
 
     def alloc(
-        self, size: Size, *, align: Size = 0, zero: bool = False, timeout: float | None = 0
+        self, size: Size, *, align: Size = 0, zero: bool = False, timeout: Seconds | None = 0
     ) -> Buffer:
         """A new buffer. If the pool stays full for `timeout` seconds, OutOfMemoryError."""
         length, alignment = _args.size(size, "the size"), _args.size(align, "the alignment")
@@ -159,7 +159,7 @@ class Pool:
     def members(self) -> list[_coord.Member]:
         return _coord.members(self._live())
 
-    def lock(self, number: int = 0, *, timeout: float | None = None) -> _coord.Turn:
+    def lock(self, number: int = 0, *, timeout: Seconds | None = None) -> _coord.Turn:
         """Take a numbered lock for this process, or TimeoutError. A death frees it."""
         return _coord.lock(self._live(), number, timeout)
 
@@ -204,11 +204,11 @@ def join(
     *,
     read_only: bool = False,
     cuda: bool = False,
-    claim_timeout: float | None = None,
+    claim_timeout: Seconds | None = None,
     **options: Unpack[CudaOptions],
 ) -> Pool:
     """The pool of any ticket, which is not claimed."""
-    flags = flag(read_only, _core.READ_ONLY) | flag(cuda, _core.CUDA)
+    flags = flag(read_only, _core.READ_ONLY) | _args.cuda(cuda)
     opts = _args.cuda_opts(options) | {"flags": flags}
     lifetime = _args.claim_timeout(claim_timeout)
     pool = Pool.__new__(Pool)

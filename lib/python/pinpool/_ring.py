@@ -19,7 +19,7 @@ class Ring:
         self, size: Size = "64M", *, pages: Size = "auto", **options: Unpack[Options]
     ) -> None:
         self._handle: _core.Handle | None = _core.ring_create(
-            _args.size(size, "the size"), _args.opts(options, pages, cuda=False)
+            _args.size(size, "the size"), _args.opts(options, pages, use_cuda=False)
         )
 
     def read_file(
@@ -36,15 +36,16 @@ class Ring:
         handle = self._handle
         if handle is None:
             raise _args.invalid("the ring is closed")
-        _core.ring_read(
-            handle,
-            _args.size(size, "the size"),
-            _args.descriptor(file),
-            _args.size(position, "the position"),
-            _args.address(to),
-            _args.stream(stream),
-            _args.read_opts(options),
-        )
+        with _args.descriptor(file) as fd:
+            _core.ring_read(
+                handle,
+                _args.size(size, "the size"),
+                fd,
+                _args.size(position, "the position"),
+                _args.address(to),
+                _args.stream(stream),
+                _args.read_opts(options),
+            )
 
     def close(self) -> None:
         """Wait for the ring's copies, and free it."""

@@ -15,7 +15,9 @@ class Ticket:
     __slots__ = ("_bytes",)
     _bytes: bytes
 
-    def __init__(self, form: Ticket | str | bytes) -> None:
+    def __init__(self, form: Ticket | str | bytes | bytearray | memoryview) -> None:
+        if isinstance(form, bytearray | memoryview):
+            form = bytes(form)
         if isinstance(form, Ticket):
             self._bytes = form._bytes
         elif not isinstance(form, str | bytes):

@@ -76,4 +76,4 @@ def test_a_short_file_and_a_bad_range_are_told_apart(pool, path):
         with fails_with(errno.ERANGE):
             buffer.read_file(file, offset=1, size=MIB)
     with pytest.raises(TypeError, match="open file"):
-        buffer.read_file(path)
+        buffer.read_file(None)

@@ -156,3 +156,15 @@ def test_weights_go_from_the_pinned_copy_unless_they_were_written_to(standin, tm
     copied = pinpool.torch.to_device(loaded)
     assert standin.get("pageable_copies") == staged + 1
     assert all(torch.equal(copied[name].cpu(), weights[name]) for name in weights)
+
+
+def test_torch_s_devices_and_streams_are_understood():
+    last = torch.cuda.device_count() - 1
+    with torch.cuda.device(last):
+        for device in ("cuda", torch.device("cuda"), torch.device(last), torch.cuda.device(last)):
+            assert pinpool._args.device(device) == last
+    stream = torch.cuda.Stream()
+    generic = torch.Stream(stream.stream_id, stream.device_index, stream.device_type)
+    assert pinpool._args.stream(stream) == stream.cuda_stream != 0
+    if hasattr(torch.Stream, "native_handle"):
+        assert pinpool._args.stream(generic) == stream.cuda_stream

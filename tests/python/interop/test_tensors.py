@@ -66,7 +66,7 @@ def test_bad_shapes_and_types_are_refused(pool):
         with pytest.raises(pinpool.InvalidError):
             call()
     with pytest.raises(TypeError):
-        pinpool.torch.empty(1, "float32")
+        pinpool.torch.empty(1, "float")
 
 
 def test_a_view_crosses_processes_without_a_copy(pool):

@@ -88,7 +88,7 @@ class Collate:
         pool: Pool | None = None,
         *,
         collate_fn: Callable[[Any], Any] | None = None,
-        timeout: float | None = 1.0,
+        timeout: _args.Seconds | None = 1.0,
     ) -> None:
         if pool is not None and not isinstance(pool, Pool):
             hint = "; pass a function as collate_fn=" if callable(pool) else ""

@@ -12,7 +12,7 @@ import warnings
 import torch
 from torch.utils.data import get_worker_info
 
-from .. import _core, _sender
+from .. import _args, _core, _sender
 
 # The versions of PyTorch that "make test-torch-versions" covers, each with the index
 # of record_event() in the virtual table of its at::HostAllocator.
@@ -84,7 +84,7 @@ def register(buffer: _core.Handle, device: int = 0) -> None:
         )
         return
     pool = _core.pool_of(buffer)
-    device = device or _sender.cuda_options(pool).get("cuda_device", 0)
+    device = device or _args.device(_sender.cuda_options(pool).get("cuda_device"))
     if device >= torch.cuda.device_count():
         _refuse(f"cuda_device is {device}, and there is no such GPU")
         return

@@ -4,6 +4,7 @@
 import copy
 import dataclasses
 import inspect
+import reprlib
 from collections import UserString
 from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
 from functools import cached_property
@@ -27,7 +28,14 @@ def to_device(batch: Batch, device: torch.device | str | int = "cuda") -> Batch:
     once. A batch is made of tensors, objects with a to() method, dataclasses,
     mappings and sequences. Any other object that holds a tensor is an InvalidError.
     """
-    return cast(Batch, _move(batch, torch.device(device)))
+    try:
+        target = torch.device(device)
+    except (TypeError, RuntimeError) as error:
+        raise type(error)(
+            "the device must be a torch.device, a text such as 'cuda:1', or a GPU's number, "
+            f"not {reprlib.repr(device)}"
+        ) from error
+    return cast(Batch, _move(batch, target))
 
 
 def _move(item: Any, device: torch.device) -> Any:

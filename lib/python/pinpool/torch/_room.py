@@ -11,7 +11,7 @@ import errno
 import mmap
 import time
 
-from .. import _core
+from .. import _args, _core
 from .._buffer import Buffer
 from .._pool import Pool
 
@@ -41,9 +41,9 @@ def _is_being_copied(pool: Pool) -> bool:
     return bool(copying) and any(m.bytes and m.pid in copying for m in pool.members())
 
 
-def alloc(pool: Pool, size: int, timeout: float | None) -> Buffer:
+def alloc(pool: Pool, size: int, timeout: _args.Seconds | None) -> Buffer:
     """Pool.alloc(), except that the timeout counts only while no copies are queued."""
-    patience: float | None = 0
+    patience: _args.Seconds | None = 0
     last_try = False
     while True:
         try:

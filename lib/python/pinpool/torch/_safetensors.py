@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 import torch
 
 from .. import _args, _core
-from .._args import Options, Path, Size
+from .._args import Options, Path, Seconds, Size
 from .._buffer import load
 from . import _storage
 
@@ -63,7 +63,7 @@ def load_safetensors(
     *,
     copy_on_write: bool = True,
     persistent: bool = False,
-    idle: float | None = None,
+    idle: Seconds | None = None,
     drop_cache: bool = False,
     pages: Size = "auto",
     cuda: bool = False,

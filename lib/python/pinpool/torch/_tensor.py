@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -14,7 +13,8 @@ from .. import _args, _core
 from .._args import Options, Size
 from .._buffer import Buffer, alloc
 from .._pool import Pool
-from . import _cuda, _room, _sharing, _storage
+from . import _cuda, _room, _shape, _sharing, _storage
+from ._shape import DType, Shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,22 +22,10 @@ if TYPE_CHECKING:
 _sharing.install()
 
 
-def _dimensions(shape: int | Sequence[int]) -> list[int]:
-    dimensions = shape if isinstance(shape, Sequence) else [shape]
-    return [_args.number(length, "a dimension", _args.SIZE_MAX) for length in dimensions]
-
-
-def item_size(dtype: torch.dtype) -> int:
-    if not isinstance(dtype, torch.dtype):
-        raise TypeError(f"dtype must be a torch.dtype, not {dtype!r}")
-    if str(dtype).startswith(("torch.qint", "torch.quint")):
-        raise _args.invalid(f"{dtype} needs a quantizer; use its integer type")
-    return dtype.itemsize
-
-
+@_shape.like_torch_empty
 def empty(
-    shape: int | Sequence[int],
-    dtype: torch.dtype | None = None,
+    shape: Shape,
+    dtype: DType = None,
     pages: Size = "auto",
     *,
     cuda: bool | None = None,
@@ -48,10 +36,12 @@ def empty(
 
     Unless `cuda` says otherwise, it is registered if PyTorch has a GPU to use.
     """
-    dimensions, dtype = _dimensions(shape), dtype or torch.get_default_dtype()
-    size = math.prod(dimensions) * item_size(dtype)
+    dimensions, dtype = _shape.dimensions(shape), _shape.dtype_of(dtype, torch.get_default_dtype())
+    size, register = math.prod(dimensions) * dtype.itemsize, bool(_args.cuda(cuda))
+    if pool is not None and not isinstance(pool, Pool):
+        raise _args.wrong_type(pool, "pool", "a pinpool.Pool")
     if pool is None:
-        buffer = alloc(size, pages=pages, cuda=bool(cuda), **options)
+        buffer = alloc(size, pages=pages, cuda=register, **options)
     elif options or pages != "auto":
         raise _args.invalid("with pool=, the pool decides what its memory is made of")
     else:
@@ -60,25 +50,30 @@ def empty(
         buffer = _room.alloc(pool, size, 0)
     span = buffer._part(0, size)
     if cuda is None and _cuda.is_usable():
-        _cuda.register(span.handle, options.get("cuda_device", 0))
+        _cuda.register(span.handle, _args.device(options.get("cuda_device")))
     batch = pool is not None and get_worker_info() is not None
     return _storage.wrap(span, dtype, dimensions, batch=batch)
 
 
 def as_tensor(
     buffer: Buffer,
-    shape: int | Sequence[int] | None = None,
-    dtype: torch.dtype = torch.uint8,
+    shape: Shape | None = None,
+    dtype: DType = torch.uint8,
     *,
     offset: Size = 0,
     copy_on_write: bool | None = None,
 ) -> torch.Tensor:
     """A tensor over a buffer, from `offset` on. With no shape it is flat and takes the rest.
 
+    One dimension may be -1, which makes the tensor as large as the rest allows.
     PyTorch has no read-only tensors, so by default that of a read-only buffer is copy-on-write.
     """
-    item = item_size(dtype)
-    dimensions = None if shape is None else _dimensions(shape)
+    if not isinstance(buffer, Buffer):
+        raise _args.wrong_type(buffer, "the buffer", "a pinpool.Buffer")
+    dtype = _shape.dtype_of(dtype, torch.uint8)
+    item = dtype.itemsize
+    rest = buffer._part(offset, None).size // item
+    dimensions = None if shape is None else _shape.dimensions(shape, rest)
     span = buffer._part(offset, None if dimensions is None else math.prod(dimensions) * item)
     if span.size % item or (span.size and span.address % item):
         raise _args.invalid(
