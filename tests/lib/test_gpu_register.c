@@ -97,6 +97,33 @@ static void a_segment_that_another_member_added_is_registered(void **state)
 	pinpool_close(pool);
 }
 
+static void a_refused_registration_loses_no_ticket_of_a_batch(void **state)
+{
+	struct pinpool *pool = pinpool_create(
+		OPTS(.flags = CUDA, .size = 2 * MIB, .max_size = 64 * MIB));
+	struct pinpool_ticket tickets[3];
+	struct pinpool_buf *bufs[3];
+	struct child child;
+	size_t i;
+
+	(void)state;
+	for (i = 0; i < ARRAY_SIZE(tickets); i++) {
+		child_start(&child, grow_and_send, pool);
+		child_read(&child, &tickets[i], sizeof(tickets[i]));
+		child_step(&child);
+		child_finish(&child);
+	}
+	control("registers_left", 0);
+	assert_int_equal(pinpool_claim_many(tickets, 3, CUDA, bufs), 3);
+	control("registers_left", -1);
+	for (i = 0; i < ARRAY_SIZE(bufs); i++) {
+		assert_false(pinpool_flags(bufs[i]) & CUDA);
+		assert_seeded(pinpool_data(bufs[i]), 3 * MIB, 1, 0);
+	}
+	pinpool_release_many(bufs, 3);
+	pinpool_close(pool);
+}
+
 static void the_memory_takes_a_long_term_pin(void **state)
 {
 	static char plain[4096];
@@ -487,6 +514,7 @@ int main(void)
 		gpu_test(a_pool_is_registered_only_when_asked),
 		gpu_test(the_steady_state_registers_nothing),
 		gpu_test(a_segment_that_another_member_added_is_registered),
+		gpu_test(a_refused_registration_loses_no_ticket_of_a_batch),
 		gpu_test(the_memory_takes_a_long_term_pin),
 		gpu_test(a_range_is_registered_and_unregistered_by_hand),
 		gpu_test(bad_ranges_are_refused_and_change_nothing),

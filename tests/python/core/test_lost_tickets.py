@@ -92,6 +92,17 @@ def test_a_consumer_killed_while_unpickling_leaves_the_channel_usable(pool, chan
     assert bytes(channel.get()) == b"next"
 
 
+def test_bytes_that_a_killed_consumer_read_come_back_with_the_channel(pool, channel):
+    consumer = Child(lambda _: (channel.reader.recv_bytes(), die()))
+    channel.put(pool.alloc(100))
+    consumer.process.join(PATIENCE)
+    assert pool.stats().tickets == 1
+    # The reading end goes first, as the watch ends if it could only delay the end of the file.
+    channel.ends.reverse()
+    channel.close()
+    wait_until_empty(pool)
+
+
 def test_a_message_that_cannot_be_unpickled_holds_nothing(pool, channel):
     channel.put([pool.alloc(1), OnLoad(int, "x"), pool.alloc(1), pool])
     with pytest.raises(ValueError, match="invalid literal"):
