@@ -372,19 +372,6 @@ void pinpool_growths_stop(struct pinpool_member *member)
 	stop_growers(member, U64_MAX, -ENOTCONN);
 }
 
-/* Maps @cause to one that programs written for the first release know. */
-static u64 general_cause(u64 cause)
-{
-	switch (cause) {
-	case PINPOOL_CAUSE_CGROUP_HIGH:
-		return PINPOOL_CAUSE_CGROUP;
-	case PINPOOL_CAUSE_CPUSET:
-	case PINPOOL_CAUSE_POLICY:
-		return PINPOOL_CAUSE_NODE;
-	}
-	return cause;
-}
-
 int pinpool_ioctl_grow(struct pinpool_call *call)
 {
 	struct pinpool_ioc_grow *arg = &call->arg.grow;
@@ -420,7 +407,7 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 	if (ret == -ENOMEM && !arg->shortage.cause)
 		arg->shortage.cause = PINPOOL_CAUSE_MEMORY;
 	arg->exact_cause = arg->shortage.cause;
-	arg->shortage.cause = general_cause(arg->exact_cause);
+	arg->shortage.cause = pinpool_general_cause(arg->exact_cause);
 	if (arg->shortage.cause || arg->restarts)
 		return pinpool_reply_faulting(call) ?: ret;
 	return ret;

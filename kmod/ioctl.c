@@ -78,15 +78,18 @@ static const struct pinpool_op ops[] = {
 	OP(REGISTER, register, plain, flags, 0, OP_MEMBER),
 	OP(TRIM, trim, trim, freed, 0, 0),
 	OP(RESUME, resume, resume, anchor, 0, 0),
+	OP(QUOTA, quota, quota, cgroup, 0, 0),
 };
 
 static const struct pinpool_op *find_op(unsigned int command)
 {
 	unsigned int nr = command - PINPOOL_IOC_INFO;
+	const struct pinpool_op *op;
 
 	if (nr >= ARRAY_SIZE(ops))
 		return NULL;
-	return &ops[array_index_nospec(nr, ARRAY_SIZE(ops))];
+	op = &ops[array_index_nospec(nr, ARRAY_SIZE(ops))];
+	return op->run ? op : NULL;
 }
 
 /*

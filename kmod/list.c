@@ -47,6 +47,8 @@ static const struct list_kind kinds[] = {
 	KIND(SEGMENTS, segment, segments, segment),
 	[PINPOOL_LIST_PAGE_SIZES] = { sizeof(struct pinpool_bytes_rec) },
 	[PINPOOL_LIST_NODES] = { sizeof(struct pinpool_bytes_rec) },
+	[PINPOOL_LIST_ACCOUNTS] = { sizeof(struct pinpool_account_rec) },
+	[PINPOOL_LIST_QUOTAS] = { sizeof(struct pinpool_quota_rec) },
 };
 
 /* Appends a record and returns it. Every kind of record starts with its id. */
@@ -114,7 +116,7 @@ static int list_pool(struct listing *list, const struct list_kind *kind,
 {
 	int ret;
 
-	if (pool != joined && !pinpool_pool_is_mine(pool))
+	if (pool != joined && !pinpool_may_list(pool))
 		return -EPERM;
 	if (pinpool_pool_lock_killable(pool))
 		return -EINTR;
@@ -125,6 +127,22 @@ static int list_pool(struct listing *list, const struct list_kind *kind,
 	return ret;
 }
 
+/* Accounts and quotas belong to no pool. */
+static int list_host(struct listing *list)
+{
+	const struct pinpool_ioc_list *arg = list->arg;
+
+	if (arg->pool)
+		return -EINVAL;
+	if (arg->kind == PINPOOL_LIST_ACCOUNTS)
+		list->count = pinpool_accounts_list(arg->start, list->records,
+						    list->room);
+	else
+		list->count = pinpool_quotas_list(arg->start, list->records,
+						  list->room);
+	return 0;
+}
+
 static int gather(struct listing *list, const struct list_kind *kind,
 		  struct pinpool_member *member)
 {
@@ -132,6 +150,9 @@ static int gather(struct listing *list, const struct list_kind *kind,
 	u64 id = list->arg->pool;
 	int ret;
 
+	if (list->arg->kind == PINPOOL_LIST_ACCOUNTS ||
+	    list->arg->kind == PINPOOL_LIST_QUOTAS)
+		return list_host(list);
 	if (joined && !pinpool_member_is_mine(member))
 		joined = NULL;
 
@@ -149,7 +170,7 @@ static int gather(struct listing *list, const struct list_kind *kind,
 		return joined ? list_pool(list, kind, joined, joined) :
 				-ENOTCONN;
 
-	/* Ignore list_pool()'s -EPERM, to skip other users' pools. */
+	/* Ignore list_pool()'s -EPERM, to skip the pools of others. */
 	id = list->arg->start;
 	while (list->count < list->room && (pool = pinpool_pool_get_from(id))) {
 		list_pool(list, kind, pool, joined);
@@ -206,7 +227,7 @@ int pinpool_ioctl_info(struct pinpool_call *call)
 			    PINPOOL_FEATURE_PERSIST | PINPOOL_FEATURE_LOCKS |
 			    PINPOOL_FEATURE_EVENTS | PINPOOL_FEATURE_LIST_ALL |
 			    PINPOOL_FEATURE_ROOM | PINPOOL_FEATURE_TRIM |
-			    PINPOOL_FEATURE_ANCHOR,
+			    PINPOOL_FEATURE_ANCHOR | PINPOOL_FEATURE_CONTAINERS,
 	};
 	pinpool_pools_info(info);
 	pinpool_backing_info(info);

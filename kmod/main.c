@@ -33,7 +33,7 @@ static int __init pinpool_init(void)
 {
 	int ret;
 
-	pinpool_account_init();
+	pinpool_param_init();
 	ret = pinpool_backing_init();
 	if (ret)
 		return ret;
@@ -67,6 +67,7 @@ static void __exit pinpool_exit(void)
 {
 	misc_deregister(&pinpool_device);
 	pinpool_pool_exit();
+	pinpool_quota_exit();
 	pinpool_ticket_exit();
 	pinpool_buffer_exit();
 	pinpool_backing_exit();

@@ -130,6 +130,7 @@ int pinpool_member_attach(struct pinpool_member *member,
 
 	init_waitqueue_func_entry(&member->exit_watch, process_changed);
 	add_wait_queue(&member->process->wait_pidfd, &member->exit_watch);
+	pinpool_pool_adopt(member);
 	pinpool_event_post(member, PINPOOL_EVENT_JOINED);
 out:
 	mutex_unlock(&pool->lock);

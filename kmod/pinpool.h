@@ -8,7 +8,8 @@
  * Lock order:
  *	member->join_lock
  *	  pool->lock
- *	    account_lock, in account.c, or promises_lock, in room.c
+ *	    pinpool_account_lock (account.c), promises_lock (room.c) or
+ *	    homes_lock (rights.c)
  * pools_lock, in pool.c, may be taken under join_lock, and nests with no other
  * lock.
  */
@@ -25,6 +26,7 @@
 #include <linux/wait.h>
 #include <linux/workqueue.h>
 
+#include "container.h"
 #include "index.h"
 #include "queue.h"
 #include "range.h"
@@ -58,6 +60,7 @@ struct pinpool_pool {
 	/* These fields are constant after creation. */
 	struct file *file; /* NULL once the memory has been freed */
 	struct pinpool_account *account;
+	u64 account_id; /* for listings, which can outlast @account */
 	kuid_t owner;
 	u32 backing;
 	u32 page_shift;
@@ -72,6 +75,9 @@ struct pinpool_pool {
 	u8 secret_rw[PINPOOL_SECRET_SIZE];
 	siphash_key_t ticket_key;
 	char name[PINPOOL_NAME_SIZE];
+
+	/* The container that it belongs to. rights.c has the lock for this. */
+	struct pinpool_container home;
 
 	/* Set, without @lock, when a member's process has ended. */
 	atomic_t has_dead;
@@ -119,6 +125,8 @@ struct pinpool_pool {
 	u64 grace_ms;
 	u64 idle_limit_ms;
 	u64 idle_since;
+	struct pinpool_account
+		*keeper; /* made it persistent, and pays for that */
 	u64 charged;
 	u64 overhang; /* the part of @charged that lies past the pool's end */
 	u64 bytes_by_shift[PINPOOL_SHIFTS];
@@ -239,6 +247,7 @@ struct pinpool_call {
 		struct pinpool_ioc_unlock unlock;
 		struct pinpool_ioc_event event;
 		struct pinpool_ioc_resume resume;
+		struct pinpool_ioc_quota quota;
 	} arg;
 };
 
@@ -293,7 +302,7 @@ static inline bool pinpool_name_ends(const char *name)
 typedef void pinpool_describe_fn(struct pinpool_node *node, void *record);
 
 /* account.c */
-void pinpool_account_init(void);
+u64 pinpool_account_id(const struct pinpool_account *account);
 struct pinpool_account *pinpool_account_add_pool(void);
 void pinpool_account_del_pool(struct pinpool_account *account);
 struct pinpool_account *pinpool_account_add_member(void);
@@ -308,6 +317,8 @@ void pinpool_refund(struct pinpool_pool *pool, struct pinpool_account *account,
 int pinpool_charge_persistent(struct pinpool_pool *pool,
 			      struct pinpool_shortage *shortage);
 void pinpool_refund_persistent(struct pinpool_pool *pool);
+unsigned int pinpool_accounts_list(u64 start, struct pinpool_account_rec *recs,
+				   unsigned int room);
 void pinpool_account_info(struct pinpool_ioc_info *info);
 
 /* alloc.c */
@@ -406,6 +417,9 @@ void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
 			  struct kmem_cache *cache);
 void pinpool_cache_free(void **spare, void *object);
 
+/* param.c */
+void pinpool_param_init(void);
+
 /* pin.c */
 u64 pinpool_chunk_size(const struct pinpool_pool *pool);
 int pinpool_pin(struct pinpool_pool *pool, unsigned long base, u64 start,
@@ -427,7 +441,6 @@ void pinpool_pool_note_departed(struct pinpool_pool *pool);
 void pinpool_pool_note_reaped(void);
 void pinpool_pool_schedule_trim(struct pinpool_pool *pool);
 void pinpool_pool_settle(struct pinpool_pool *pool);
-bool pinpool_pool_is_mine(const struct pinpool_pool *pool);
 void pinpool_pools_flush(const int *stop);
 void pinpool_pools_wake(void);
 void pinpool_pools_info(struct pinpool_ioc_info *info);
@@ -435,6 +448,12 @@ pinpool_describe_fn pinpool_describe_pool;
 int pinpool_ioctl_create(struct pinpool_call *call);
 int pinpool_ioctl_persist(struct pinpool_call *call);
 int pinpool_ioctl_remove(struct pinpool_call *call);
+
+/* quota.c */
+void pinpool_quota_exit(void);
+unsigned int pinpool_quotas_list(u64 start, struct pinpool_quota_rec *recs,
+				 unsigned int room);
+int pinpool_ioctl_quota(struct pinpool_call *call);
 
 /* race.c */
 struct pinpool_race {
@@ -450,6 +469,13 @@ bool pinpool_race_again(struct pinpool_race *race, bool uncontested,
 			const int *stop);
 void pinpool_race_wake(void);
 void pinpool_race_note_free(void);
+
+/* rights.c */
+bool pinpool_pool_is_mine(const struct pinpool_pool *pool);
+bool pinpool_may_manage(const struct pinpool_pool *pool,
+			const struct pinpool_member *member);
+bool pinpool_may_list(struct pinpool_pool *pool);
+void pinpool_pool_adopt(const struct pinpool_member *member);
 
 /* segment.c */
 void pinpool_segments_add(struct pinpool_pool *pool,

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Pools: creating them, deciding what keeps them alive, and freeing them. */
 
-#include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/file.h>
 #include <linux/mm.h>
@@ -74,7 +73,10 @@ struct pinpool_pool *pinpool_pool_get(u64 id)
 
 static void pool_release(struct kref *ref)
 {
-	kfree(container_of(ref, struct pinpool_pool, ref));
+	struct pinpool_pool *pool = container_of(ref, struct pinpool_pool, ref);
+
+	pinpool_container_put(pool->home);
+	kfree(pool);
 }
 
 void pinpool_pool_put(struct pinpool_pool *pool)
@@ -314,6 +316,7 @@ static struct pinpool_pool *pool_alloc(const struct pinpool_ioc_create *arg,
 	pool->node.id = atomic64_inc_return(&last_pool_id);
 	kref_init(&pool->ref);
 	pool->owner = current_euid();
+	pool->home = pinpool_container_get(pinpool_current_container());
 	pool->backing = arg->backing;
 	pool->page_shift = page_shift;
 	pool->numa = arg->numa;
@@ -378,6 +381,7 @@ int pinpool_ioctl_create(struct pinpool_call *call)
 	ret = PTR_ERR_OR_ZERO(pool->account);
 	if (ret)
 		goto err_free;
+	pool->account_id = pinpool_account_id(pool->account);
 
 	pool->file = pinpool_backing_create(pool);
 	ret = PTR_ERR_OR_ZERO(pool->file);
@@ -406,16 +410,6 @@ err_free:
 	return ret;
 }
 
-/*
- * Returns whether the caller is @pool's owner or has CAP_SYS_ADMIN, and so may
- * list it, make it persistent and remove it.
- */
-bool pinpool_pool_is_mine(const struct pinpool_pool *pool)
-{
-	return uid_eq(pool->owner, current_euid()) ||
-	       ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
-}
-
 int pinpool_ioctl_persist(struct pinpool_call *call)
 {
 	struct pinpool_ioc_persist *arg = &call->arg.persist;
@@ -424,15 +418,18 @@ int pinpool_ioctl_persist(struct pinpool_call *call)
 
 	if (arg->idle_limit_ms > PINPOOL_IDLE_MAX_MS)
 		return -EINVAL;
-	if (!pinpool_pool_is_mine(pool))
+	if (!pinpool_may_manage(pool, call->member))
 		return -EPERM;
 	arg->shortage = (struct pinpool_shortage){};
+	arg->exact_cause = PINPOOL_CAUSE_NONE;
 	ret = pinpool_reply(call);
 	if (ret)
 		return ret;
 
 	if (!pool->persistent) {
 		ret = pinpool_charge_persistent(pool, &arg->shortage);
+		arg->exact_cause = arg->shortage.cause;
+		arg->shortage.cause = pinpool_general_cause(arg->exact_cause);
 		if (ret)
 			return pinpool_reply(call) ?: ret;
 		__module_get(THIS_MODULE);
@@ -459,7 +456,7 @@ int pinpool_ioctl_remove(struct pinpool_call *call)
 	if (!pool)
 		return -ESTALE;
 
-	if (pinpool_pool_is_mine(pool)) {
+	if (pinpool_may_manage(pool, call->member)) {
 		pinpool_pool_lock(pool);
 		ret = pool->freeing ? -ESTALE : 0;
 		pool_remove(pool);
@@ -525,6 +522,7 @@ void pinpool_describe_pool(struct pinpool_node *node, void *record)
 	}
 
 	rec->uid = from_kuid_munged(current_user_ns(), pool->owner);
+	rec->account = pool->account_id;
 	rec->backing = pool->backing;
 	rec->page_shift = pool->page_shift;
 	rec->numa = pool->numa;

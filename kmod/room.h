@@ -48,6 +48,25 @@ static inline bool pinpool_bound_fits(const struct pinpool_bound *bound)
 	return bound->wanted <= bound->least.available;
 }
 
+/* Returns the nearest of the causes that the first release knew. */
+static inline u64 pinpool_general_cause(u64 cause)
+{
+	switch (cause) {
+	case PINPOOL_CAUSE_CGROUP_HIGH:
+		return PINPOOL_CAUSE_CGROUP;
+	case PINPOOL_CAUSE_CPUSET:
+	case PINPOOL_CAUSE_POLICY:
+		return PINPOOL_CAUSE_NODE;
+	case PINPOOL_CAUSE_CONTAINER:
+	case PINPOOL_CAUSE_QUOTA:
+		return PINPOOL_CAUSE_MAX_USER_BYTES;
+	case PINPOOL_CAUSE_PERSISTENT_CONTAINER:
+	case PINPOOL_CAUSE_PERSISTENT_QUOTA:
+		return PINPOOL_CAUSE_MAX_PERSISTENT_BYTES;
+	}
+	return cause;
+}
+
 /*
  * Memory that a growth is going to take, and that still looks free. Its threads
  * subtract each page from @bytes just before they allocate it.

@@ -143,6 +143,17 @@ static const struct cause {
 	  "the module's limit on persistent pools, max_persistent_bytes,",
 	  "remove some with pinpool-ctl, or raise " PP_PARAMETERS
 	  "/max_persistent_bytes" },
+	{ PINPOOL_CAUSE_CONTAINER,
+	  "the module's limit for each container, max_container_bytes,",
+	  "close pools (see pinpool-stat), or have the host raise it with pinpool-ctl limits" },
+	{ PINPOOL_CAUSE_PERSISTENT_CONTAINER,
+	  "the module's limit on each container's persistent pools, max_container_persistent_bytes,",
+	  "remove some with pinpool-ctl, or have the host raise it with pinpool-ctl limits" },
+	{ PINPOOL_CAUSE_QUOTA, "a cgroup's quota of pinned memory",
+	  "close pools (see pinpool-stat --quotas), or have the host raise it with pinpool-ctl quota" },
+	{ PINPOOL_CAUSE_PERSISTENT_QUOTA,
+	  "a cgroup's quota of persistent memory",
+	  "remove pools (see pinpool-stat --quotas), or have the host raise it with pinpool-ctl quota" },
 	{ PINPOOL_CAUSE_CGROUP, "the cgroup's memory limit",
 	  "ask for less, or raise memory.max (the container's or the job's memory limit, systemd's MemoryMax=, or memory.limit_in_bytes on cgroup v1)" },
 	{ PINPOOL_CAUSE_CGROUP_HIGH,
@@ -177,10 +188,10 @@ static const struct cause *find_cause(uint64_t id)
 	return NULL;
 }
 
-void pp_take_exact_cause(struct pinpool_ioc_grow *grow)
+void pp_take_exact_cause(struct pinpool_shortage *shortage, uint64_t exact)
 {
-	if (find_cause(grow->exact_cause))
-		grow->shortage.cause = grow->exact_cause;
+	if (find_cause(exact))
+		shortage->cause = exact;
 }
 
 int pp_blame_shortage(int err, const struct pinpool_shortage *shortage)

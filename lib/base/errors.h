@@ -54,8 +54,8 @@ enum {
 	PP_CAUSE_COMMIT_LIMIT,
 };
 
-/* Puts the exact cause of a failed growth in its shortage, if it is a known one. */
-void pp_take_exact_cause(struct pinpool_ioc_grow *grow);
+/* Puts the @exact cause of a failed call in its @shortage, if it is a known one. */
+void pp_take_exact_cause(struct pinpool_shortage *shortage, uint64_t exact);
 
 /* Passes the limit in @shortage to pp_blame(), and returns the negative errno. */
 int pp_blame_shortage(int err, const struct pinpool_shortage *shortage);

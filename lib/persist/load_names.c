@@ -159,7 +159,8 @@ static void tidy(struct pp_name *name)
 	 * Check under the lock: an empty name may have been written meanwhile.
 	 */
 	if (pp_name_is_empty(name) ||
-	    (name->record.is_copy && pp_hurried(pp_name_is_stale(name))))
+	    (name->record.is_copy && !pp_name_is_foreign(name) &&
+	     pp_hurried(pp_name_is_stale(name))))
 		pp_name_discard(name);
 }
 

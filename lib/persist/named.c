@@ -72,6 +72,7 @@ static int persist(struct pp_opener *opener, struct pinpool *pool)
 	err = pp_call(pool, PINPOOL_IOC_PERSIST, &arg);
 	if (!err)
 		return 0;
+	pp_take_exact_cause(&arg.shortage, arg.exact_cause);
 	if (err != -EPERM)
 		return pp_fail_call(pp_blame_shortage(err, &arg.shortage),
 				    "make the pool %s persistent",

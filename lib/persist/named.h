@@ -69,4 +69,10 @@ int pp_remove_locked(struct pp_name *name, struct pinpool_removal *removal);
  */
 bool pp_name_is_stale(const struct pp_name *name);
 
+/*
+ * Returns whether the id in @name is that of another user's or container's pool.
+ * pp_name_is_stale() would have to join such a pool, and so reset its idle timer.
+ */
+bool pp_name_is_foreign(const struct pp_name *name);
+
 #endif /* PP_NAMED_H */

@@ -72,26 +72,37 @@ static int join(struct target *target, const struct pp_ticket *ticket)
 	return err ? pp_fail_call(err, "look at pool %" PRIu64, target->id) : 0;
 }
 
+/* Like describe(), for the pool of @ticket, which it does not join. */
+static int look(const struct pp_ticket *ticket)
+{
+	struct target target = { .id = ticket->pool };
+	int err;
+
+	if (ticket->backend != PINPOOL_BACKEND_MODULE)
+		return -EOPNOTSUPP;
+	err = pp_backend_open(ticket->backend, &target.conn) ?:
+							       describe(&target);
+	disconnect(&target);
+	return err;
+}
+
+bool pp_name_is_foreign(const struct pp_name *name)
+{
+	struct pp_ticket ticket;
+
+	return !pp_ticket_decode(&name->record.ticket, &ticket) &&
+	       look(&ticket) == -EPERM;
+}
+
 bool pp_name_is_stale(const struct pp_name *name)
 {
 	struct target target = { 0 };
 	struct pp_ticket ticket;
 	int err;
 
-	if (pp_ticket_decode(&name->record.ticket, &ticket))
+	/* Look first: joining would reset a persistent pool's idle timer. */
+	if (pp_ticket_decode(&name->record.ticket, &ticket) || !look(&ticket))
 		return false;
-	/*
-	 * Try a query first: joining would reset a persistent pool's idle
-	 * timer.
-	 */
-	target.id = ticket.pool;
-	if (ticket.backend == PINPOOL_BACKEND_MODULE &&
-	    !pp_backend_open(ticket.backend, &target.conn)) {
-		err = describe(&target);
-		disconnect(&target);
-		if (!err)
-			return false;
-	}
 	err = join(&target, &ticket);
 	disconnect(&target);
 	return err && pp_is_stale(&ticket, err);
@@ -267,7 +278,7 @@ static int remove_id(uint64_t id, struct pinpool_removal *removal)
 		err = pp_fail(
 			err,
 			"cannot remove pool %" PRIu64
-			": you have no pool with that id; see pinpool-stat, as root for other users'",
+			": you have no pool with that id; see pinpool-stat, as the host's root for other users' and containers'",
 			id);
 	else if (err)
 		pp_fail_call(err, "remove pool %" PRIu64 " by its id", id);

@@ -103,7 +103,7 @@ static void work(struct growth *growth)
 	pthread_mutex_lock(&growth->lock);
 	if (err && err != -EINTR && !growth->error.err) {
 		growth->stop = true;
-		pp_take_exact_cause(&arg);
+		pp_take_exact_cause(&arg.shortage, arg.exact_cause);
 		growth->shortage = arg.shortage;
 		describe_failure(growth, err);
 	}

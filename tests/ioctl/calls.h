@@ -39,6 +39,7 @@ enum {
 	command_unlock = PINPOOL_IOC_UNLOCK,
 	command_event = PINPOOL_IOC_EVENT,
 	command_resume = PINPOOL_IOC_RESUME,
+	command_quota = PINPOOL_IOC_QUOTA,
 };
 
 #define ARG(type, ...)                \

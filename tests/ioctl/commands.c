@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "commands.h"
+#include "machine.h"
 
 static void prepare_list(struct scene *s)
 {
@@ -141,6 +142,12 @@ static void prepare_resume(struct scene *s)
 	s->arg.resume.anchor = (uintptr_t)s->anchor;
 }
 
+static void prepare_quota(struct scene *s)
+{
+	become(0);
+	s->arg.quota = ARG(quota, .max_bytes = MIB, .cgroup = "/scene");
+}
+
 #define CREATE_FLAGS (PINPOOL_CREATE_REQUIRE_PAGES | PINPOOL_CREATE_FOLLOW)
 #define JOIN_FLAGS \
 	(PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW)
@@ -194,6 +201,7 @@ const struct command commands[] = {
 	COMMAND(REGISTER, plain, 0, NEEDS_MEMBER, 0, NULL),
 	COMMAND(TRIM, trim, 0, NEEDS_WRITE, OUT(trim, freed), prepare_trim),
 	COMMAND(RESUME, resume, 0, GIVES_FD, 0, prepare_resume),
+	COMMAND(QUOTA, quota, 0, 0, 0, prepare_quota),
 	{ 0 },
 };
 
@@ -216,6 +224,8 @@ __u32 released_size(const struct command *command)
 		return OUT(create, trim_ms);
 	case PINPOOL_IOC_GROW:
 		return OUT(grow, exact_cause);
+	case PINPOOL_IOC_PERSIST:
+		return OUT(persist, exact_cause);
 	case PINPOOL_IOC_ALLOC:
 	case PINPOOL_IOC_HOLD:
 	case PINPOOL_IOC_RESIZE:
@@ -229,6 +239,7 @@ __u32 released_size(const struct command *command)
 void open_scene(struct scene *s, const struct command *command)
 {
 	memset(s, 0, sizeof(*s));
+	s->user = geteuid();
 	make_small_pool(&s->pool);
 	s->buffer = alloc(s->pool.fd, 100).buffer;
 	ok(set_label(s->pool.fd, "old", s->buffer, 0));
@@ -258,12 +269,16 @@ void close_scene(struct scene *s)
 		close(fd);
 	drop_pool(&s->pool);
 	eventually(!module_info().pools);
+	if (!geteuid())
+		remove_all_quotas();
+	become(s->user);
 }
 
 void take_snapshot(struct scene *s, struct snapshot *shot)
 {
 	struct pollfd events = { .fd = s->pool.fd, .events = POLLIN };
 	int fd = s->pool.fd;
+	__u64 accounts[4];
 	size_t i;
 
 	memset(shot, 0, sizeof(*shot));
@@ -274,6 +289,8 @@ void take_snapshot(struct scene *s, struct snapshot *shot)
 	ok(list(fd, TICKETS, shot->tickets));
 	ok(list(fd, LABELS, shot->labels));
 	ok(list(fd, LOCKS, shot->lock));
+	ok(list(fd, QUOTAS, shot->quotas));
+	shot->accounts = ok(list(fd, ACCOUNTS, accounts));
 	shot->next_fd = next_fd();
 	shot->readable = poll(&events, 1, 0);
 

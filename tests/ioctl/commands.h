@@ -34,6 +34,7 @@ union argument {
 	struct pinpool_ioc_unlock unlock;
 	struct pinpool_ioc_event event;
 	struct pinpool_ioc_resume resume;
+	struct pinpool_ioc_quota quota;
 	unsigned char bytes[512];
 };
 
@@ -41,6 +42,7 @@ union argument {
 struct scene {
 	struct pool pool;
 	int fd; /* to call on */
+	uid_t user; /* who opened it; the call may need another */
 	__u64 buffer; /* labelled "old", and held by nobody */
 	__u32 *anchor; /* if the command needs one */
 	union argument arg;
@@ -83,6 +85,8 @@ struct snapshot {
 	struct pinpool_ticket_rec tickets[4];
 	struct pinpool_label_rec labels[4];
 	struct pinpool_lock_rec lock[1];
+	struct pinpool_quota_rec quotas[2];
+	long accounts;
 	long next_fd;
 	long readable;
 };

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "calls.h"
 #include "machine.h"
 
 #define PARAMETERS "/sys/module/pinpool/parameters/"
@@ -17,6 +18,8 @@ static struct setting {
 	{ .path = PARAMETERS "max_user_bytes" },
 	{ .path = PARAMETERS "max_persistent_bytes" },
 	{ .path = PARAMETERS "max_user_kernel_bytes" },
+	{ .path = PARAMETERS "max_container_bytes" },
+	{ .path = PARAMETERS "max_container_persistent_bytes" },
 	{ .path = PARAMETERS "max_pools" },
 	{ .path = PARAMETERS "max_members" },
 	{ .path = PARAMETERS "max_buffers" },
@@ -62,6 +65,7 @@ void restore_machine(void)
 		return;
 	for (i = 0; i < ARRAY_SIZE(settings); i++)
 		put(settings[i].path, "%s", settings[i].value);
+	remove_all_quotas();
 	if (!access(CHILD_CGROUP, F_OK))
 		eventually(!rmdir(CHILD_CGROUP));
 	if (!access(TEST_CGROUP, F_OK))
@@ -133,6 +137,36 @@ void set_limit(const char *parameter, __u64 value)
 
 	snprintf(path, sizeof(path), PARAMETERS "%s", parameter);
 	put(path, "%llu", value);
+}
+
+void set_quota(const char *cgroup, __u64 max_bytes, __u64 max_persistent_bytes)
+{
+	struct pinpool_ioc_quota arg =
+		ARG(quota, .max_bytes = max_bytes,
+		    .max_persistent_bytes = max_persistent_bytes);
+	uid_t user = geteuid();
+	int fd = open_device();
+
+	snprintf(arg.cgroup, sizeof(arg.cgroup), "%s", cgroup);
+	*changed = true;
+	become(0);
+	ok(call(fd, PINPOOL_IOC_QUOTA, &arg));
+	become(user);
+	close(fd);
+}
+
+/* The caller must be root. */
+void remove_all_quotas(void)
+{
+	struct pinpool_quota_rec recs[32];
+	int fd = open_device();
+	long count;
+
+	while ((count = ok(list(fd, QUOTAS, recs))))
+		while (count--)
+			set_quota(recs[count].cgroup, PINPOOL_NO_QUOTA,
+				  PINPOOL_NO_QUOTA);
+	close(fd);
 }
 
 void reserve_2m_pages(int node, int count)

@@ -33,6 +33,8 @@ int try_put(const char *path, const char *text);
 __attribute__((format(printf, 2, 3))) void put(const char *path,
 					       const char *format, ...);
 void set_limit(const char *parameter, __u64 value);
+void set_quota(const char *cgroup, __u64 max_bytes, __u64 max_persistent_bytes);
+void remove_all_quotas(void);
 void reserve_2m_pages(int node, int count);
 void enter_test_cgroup(void);
 void leave_test_cgroup(void);

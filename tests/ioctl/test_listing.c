@@ -6,7 +6,7 @@
 #define GIGANTIC_PAGES "/sys/kernel/mm/hugepages/hugepages-1048576kB"
 
 #define TRACING "/sys/kernel/tracing/"
-#define KINDS (PINPOOL_LIST_NODES + 1)
+#define KINDS (PINPOOL_LIST_QUOTAS + 1)
 
 /* A pool with a record of every kind but waiters. */
 struct busy_pool {
@@ -41,7 +41,8 @@ TEST(info_describes_the_machine_and_counts_what_exists)
 
 	make_busy_pool(&busy);
 	info = module_info();
-	expect(info.features, 2 * PINPOOL_FEATURE_ANCHOR - 1);
+	expect(info.features,
+	       (2 * PINPOOL_FEATURE_ANCHOR - 1) | PINPOOL_FEATURE_CONTAINERS);
 	expect(info.hugetlb_shifts, 1 << 21 | !access(GIGANTIC_PAGES, F_OK)
 						      << 30);
 	expect(1L << info.base_shift, sysconf(_SC_PAGESIZE));
@@ -175,6 +176,7 @@ TEST(a_malformed_listing_is_refused)
 	       -EINVAL);
 	expect(ioc(pool.fd, list, .count = ~0U, .stride = 4096), -EFAULT);
 	expect(list(pool.fd, LOCKS, ids, .member = pool.self.member), -EINVAL);
+	expect(list(pool.fd, ACCOUNTS, ids, .pool = pool.id), -EINVAL);
 	expect(list(pool.fd, MEMBERS, ids, .pool = ~0ULL), -ESTALE);
 	expect(list(open_device(), MEMBERS, ids), -ENOTCONN);
 }
@@ -193,7 +195,7 @@ TEST(a_caller_sees_what_it_owns_or_has_joined_and_root_sees_all)
 	expect(list(fd, POOLS, ids), 1);
 	expect(ids[0], mine.id);
 	expect(list(fd, MEMBERS, ids, .pool = mine.id), 1);
-	for (kind = 0; kind < KINDS; kind++)
+	for (kind = 0; kind < PINPOOL_LIST_ACCOUNTS; kind++)
 		expect(ioc(fd, list, .kind = kind, .pool = theirs.id,
 			   .count = 1, .stride = 8, .records = (uintptr_t)ids),
 		       -EPERM);

@@ -56,7 +56,7 @@ static void expect_no_leak(const struct ledger *before, const char *name,
 
 /* What a call that succeeded has done, without the ids that it used up. */
 struct effect {
-	__u64 counts[9];
+	__u64 counts[11];
 };
 
 static struct effect effect_on(struct scene *scene)
@@ -64,11 +64,12 @@ static struct effect effect_on(struct scene *scene)
 	struct snapshot now;
 
 	take_snapshot(scene, &now);
-	return (struct effect){ { now.info.bytes, now.info.persistent_bytes,
-				  now.info.members, now.info.buffers,
-				  now.info.tickets, now.pool[0].used,
-				  now.pool[0].labels, now.lock[0].sequence,
-				  now.members[0].bytes } };
+	return (struct effect){
+		{ now.info.bytes, now.info.persistent_bytes, now.info.members,
+		  now.info.buffers, now.info.tickets, now.pool[0].used,
+		  now.pool[0].labels, now.lock[0].sequence,
+		  now.members[0].bytes, now.accounts, now.quotas[0].max_bytes }
+	};
 }
 
 /* Returns whether the fault fired, and counts the calls that it failed. */
@@ -80,6 +81,7 @@ static bool try_fault(const struct command *command, int nth,
 	long result;
 	bool fired;
 
+	leave_test_cgroup();
 	open_scene(&scene, command);
 	take_snapshot(&scene, &before);
 	arm(nth);
@@ -235,6 +237,40 @@ TEST(an_allocation_that_merges_survives_a_fault_at_every_point)
 		drop_pool(&pool);
 		expect_no_leak(&before, "ALLOC that merges", nth);
 	} while (fired);
+}
+
+/* Each call below is its cgroup's first, and so has to open an account. */
+static void from_new_cgroup(void (*prepare)(struct scene *s), struct scene *s)
+{
+	prepare(s);
+	put(TEST_CGROUP "/cgroup.procs", "0");
+}
+
+static void first_persist(struct scene *s)
+{
+	from_new_cgroup(find_command(PINPOOL_IOC_PERSIST)->prepare, s);
+}
+
+static void first_growth(struct scene *s)
+{
+	from_new_cgroup(find_command(PINPOOL_IOC_GROW)->prepare, s);
+}
+
+static void list_accounts(struct scene *s)
+{
+	find_command(PINPOOL_IOC_LIST)->prepare(s);
+	s->arg.list.kind = PINPOOL_LIST_ACCOUNTS;
+	s->arg.list.pool = 0;
+}
+
+TEST(accounts_survive_a_fault_at_every_point)
+{
+	allow_faults();
+	enter_test_cgroup();
+	sweep_variant("PERSIST from a new cgroup", PINPOOL_IOC_PERSIST,
+		      first_persist);
+	sweep_variant("GROW from a new cgroup", PINPOOL_IOC_GROW, first_growth);
+	sweep_variant("LIST of accounts", PINPOOL_IOC_LIST, list_accounts);
 }
 
 TEST(a_users_first_open_create_and_growth_survive_a_fault_at_every_point)

@@ -7,7 +7,7 @@
 #include "fuzz.h"
 #include "ioctl/machine.h"
 
-#define WORKERS 3
+#define WORKERS 4
 #define ROUND_CALLS 4000
 
 struct campaign {
@@ -39,6 +39,8 @@ static void lower_limits(void)
 	set_limit("max_user_bytes", 16 * MIB);
 	set_limit("max_persistent_bytes", 4 * MIB);
 	set_limit("max_user_kernel_bytes", 96 * KIB);
+	set_limit("max_container_bytes", 2 * MIB);
+	set_limit("max_container_persistent_bytes", 64 * KIB);
 	set_limit("max_pools", 12);
 	set_limit("max_members", 12);
 	set_limit("max_buffers", 48);
@@ -50,11 +52,17 @@ static void lower_limits(void)
 
 static void start_worker(struct campaign *c, int index)
 {
+	/* Only root's worker can set quotas. */
+	static const uid_t users[WORKERS] = { STRANGER_UID, TESTER_UID,
+					      TESTER_UID, 0 };
+
 	c->started++;
 	c->workers[index] = ok(sys(fork()));
 	if (c->workers[index])
 		return;
-	become(index ? TESTER_UID : STRANGER_UID);
+	if (index % 2)
+		put(TEST_CGROUP "/cgroup.procs", "0");
+	become(users[index]);
 	run_worker(c->board, c->seed | c->started << 32);
 }
 
@@ -153,6 +161,8 @@ TEST(random_calls_from_many_threads_and_processes_break_nothing)
 
 	dprintf(STDOUT_FILENO, "# seed %llu\n", c.seed);
 	lower_limits();
+	enter_test_cgroup();
+	leave_test_cgroup();
 	become(0);
 	c.board = mmap(NULL, sizeof(*c.board), PROT_READ | PROT_WRITE,
 		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -42,6 +42,23 @@ static void invent_create(struct fuzzer *f, struct pinpool_ioc_create *arg)
 	arg->flags |= following(f, PINPOOL_CREATE_FOLLOW);
 }
 
+/* A quota of nothing would keep the other calls from succeeding for long. */
+static __u64 any_quota(struct fuzzer *f)
+{
+	return one_in(f, 2) ? PINPOOL_NO_QUOTA : MIB + below(f, 16 * MIB);
+}
+
+static void invent_quota(struct fuzzer *f, struct pinpool_ioc_quota *arg)
+{
+	static const char *const paths[] = {
+		"/", "/ioctl-test", "/ioctl-test/", "/ioctl", "/a/../b", ""
+	};
+
+	arg->max_bytes = any_quota(f);
+	arg->max_persistent_bytes = any_quota(f);
+	strcpy(arg->cgroup, ANY(f, paths));
+}
+
 static void invent_batch(struct fuzzer *f, struct pinpool_ioc_batch *arg)
 {
 	static const unsigned long batched[] = {
@@ -67,7 +84,7 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 
 	switch (number) {
 	case PINPOOL_IOC_LIST:
-		arg->list.kind = below(f, PINPOOL_LIST_NODES + 1);
+		arg->list.kind = below(f, PINPOOL_LIST_QUOTAS + 1);
 		arg->list.count = below(f, 40);
 		arg->list.pool = one_in(f, 2) ? pool->pool : 0;
 		arg->list.member = one_in(f, 8) ? ANY(f, f->rumours->members) :
@@ -151,6 +168,9 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 		break;
 	case PINPOOL_IOC_RESUME:
 		arg->resume.anchor = (uintptr_t)f->anchor;
+		break;
+	case PINPOOL_IOC_QUOTA:
+		invent_quota(f, &arg->quota);
 		break;
 	case PINPOOL_IOC_EVENT:
 		arg->event.deadline = any_deadline(f);

@@ -104,12 +104,29 @@ static const char *audit_pool(int fd, const struct pinpool_pool_rec *pool)
 		       audit_buffers(fd, pool, holds);
 }
 
+static const char *audit_accounts(int fd, struct pinpool_ioc_info info)
+{
+	static struct pinpool_account_rec recs[RECORDS];
+	long count = ok(list(fd, ACCOUNTS, recs));
+
+	while (count--) {
+		info.bytes -= recs[count].bytes;
+		info.persistent_bytes -= recs[count].persistent_bytes;
+		info.pools -= recs[count].pools;
+		if (recs[count].kernel_bytes > info.max_user_kernel_bytes)
+			return "an account's kernel memory";
+	}
+	if (info.bytes || info.persistent_bytes || info.pools)
+		return "the accounts do not add up to the host's figures";
+	return NULL;
+}
+
 const char *audit_pools(void)
 {
 	static struct pinpool_pool_rec pools[RECORDS];
 	struct pinpool_ioc_info info = module_info();
-	const char *fault = NULL;
 	int fd = open_device();
+	const char *fault = audit_accounts(fd, info);
 	long count;
 
 	for (count = ok(list(fd, POOLS, pools)); count-- && !fault;) {

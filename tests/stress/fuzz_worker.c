@@ -6,6 +6,7 @@
  */
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -160,6 +161,20 @@ static _Noreturn void exec_true(struct fuzzer *f)
 	abort();
 }
 
+/* Returns in a child, which is the first process of a container. */
+static void enter_container(struct fuzzer *f)
+{
+	int namespaces = one_in(f, 3) ? 0 : CLONE_NEWPID, status;
+	pid_t pid;
+
+	ok(sys(unshare(namespaces | CLONE_NEWUSER | CLONE_NEWCGROUP)));
+	pid = ok(sys(fork()));
+	if (!pid)
+		return;
+	ok(sys(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0))));
+	_exit(status && status != SIGKILL);
+}
+
 static void fork_briefly(struct fuzzer *f)
 {
 	pid_t pid = ok(sys(fork()));
@@ -172,6 +187,8 @@ static void fork_briefly(struct fuzzer *f)
 		return;
 	}
 
+	if (one_in(f, 2))
+		enter_container(f);
 	start_ticking();
 	for (calls = 0; calls < SLOTS; calls++)
 		make_call(f, below(f, SLOTS), find_command(PINPOOL_IOC_REJOIN));

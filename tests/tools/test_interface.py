@@ -9,22 +9,25 @@ from harness import CTL, SOURCE, STAT, equal, main, run, says, scratch, stat
 # These lists only ever grow.
 FLAGS = {
     STAT: """--limits --nodes --pages --users --pools --members --buffers --labels --tickets
-        --locks --fragmentation -a --all --check -P --pool -p --pid -u --user -b --bytes
+        --locks --fragmentation --cgroups --quotas
+        -a --all --check -P --pool -p --pid -u --user -b --bytes
         -J --json -n --noheadings -o --output --output-all -r --raw --prometheus -w --watch
         -H --list-columns -h --help -V --version""",
     CTL: """-s --size --max-size -m --mode -g --group --exclusive --pages --require-pages --node
         --require-node --idle --drop-cache --id --file --module -f --force -q --quiet
         -h --help -V --version""",
 }
-COMMANDS = "create grow preload remove limits load-module unload-module"
+COMMANDS = "create grow preload remove limits quota load-module unload-module"
 KEYS = {
     "limits": "limit used max used_percent per heaviest",
     "nodes": "node used free total used_percent",
     "pages": "page_size used reserved spare",
     "users": "user uid pools used used_percent",
+    "cgroups": "name kind pools bytes persistent_bytes ended cgroup kernel_bytes",
+    "quotas": "bytes max_bytes used_percent persistent_bytes max_persistent_bytes cgroup",
     "pools": """id title owner size used used_percent huge_percent members idle_ms state uid
         backend max_size huge_bytes pages page_size placement node pinned persistent buffers
-        tickets labels age_ms idle_limit_ms grace_ms""",
+        tickets labels age_ms idle_limit_ms grace_ms made_in cgroup""",
     "members": """pool title id pid user command bytes buffers heartbeat_ms state cgroup uid
         read_only tickets locks age_ms""",
     "buffers": "pool title id offset size refs tickets pids label",
@@ -39,8 +42,11 @@ HEADINGS = {
     "nodes": "NODE USED FREE TOTAL USE%",
     "pages": "PAGE USED RESERVED SPARE",
     "users": "USER UID POOLS USED USE%",
+    "cgroups": "NAME KIND POOLS PINNED PERSISTENT ENDED CGROUP KERNEL",
+    "quotas": "PINNED MAX USE% PERSISTENT MAX-PERSISTENT CGROUP",
     "pools": """ID TITLE OWNER SIZE USED USE% HUGE% MEMBERS IDLE STATE UID BACKEND MAX-SIZE HUGE
-        PAGES PAGE PLACEMENT NODE PINNED PERSISTENT BUFFERS TICKETS LABELS AGE IDLE-LIMIT GRACE""",
+        PAGES PAGE PLACEMENT NODE PINNED PERSISTENT BUFFERS TICKETS LABELS AGE IDLE-LIMIT GRACE
+        MADE-IN CGROUP""",
     "members": """POOL TITLE ID PID USER COMMAND HELD BUFFERS BEAT STATE CGROUP UID READ-ONLY
         TICKETS LOCKS AGE""",
     "buffers": "POOL TITLE ID OFFSET SIZE REFS TICKETS PIDS LABEL",
@@ -56,6 +62,7 @@ WORDS = [
     ("tools/stat/view_pools.c", r"backings\[\] = .*?}", "thp hugetlb base"),
     ("tools/stat/view_pools.c", r"placements\[\] = .*?}", "any prefer require interleave"),
     ("tools/stat/view_members.c", STATE_OF, "member guest exiting inherited"),
+    ("tools/stat/view_cgroups.c", r"\*kind_of\(.*?\n}", "container host"),
     ("lib/**/*.c", r"struct pp_backend \w+ = {.*?}", "module memfd"),
     ("tools/stat/finding.c", r"words\[\] = .*?}", "ok warn fail"),
     (
@@ -68,7 +75,8 @@ WORDS = [
         "tools/common/limit.c",
         r"\[LIMIT_\w+\] = {.*?}",
         """host user pool max_bytes max_user_bytes max_persistent_bytes max_pools max_members
-        max_buffers max_tickets max_labels max_segments max_user_kernel_bytes""",
+        max_buffers max_tickets max_labels max_segments max_user_kernel_bytes container
+        max_container_bytes max_container_persistent_bytes""",
     ),
 ]
 MANUALS = {STAT: "tools/stat/pinpool-stat.1", CTL: "tools/ctl/pinpool-ctl.8"}
@@ -226,6 +234,13 @@ def test_misuse_of_ctl_is_refused_by_name():
         (["limits", "max_colour=1"], "no limit 'max_colour'"),
         (["limits", "max_bytes=much"], "max_bytes: "),
         (["limits", "max_pools=1.5"], "max_pools: '1.5'"),
+        (["quota", "max_bytes=1G"], "not a cgroup's path"),
+        (["quota", "", "max_bytes=1G"], "not a cgroup's path"),
+        (["quota", "/a/../b"], "a part that is '..'"),
+        (["quota", "/" + "a" * 382], "382 bytes"),
+        (["quota", "/a", "1G"], "LIMIT=VALUE"),
+        (["quota", "/a", "max_pools=1"], "no limit 'max_pools'"),
+        (["quota", "/a", "max_bytes=much"], "max_bytes: "),
     ]:
         says(run(CTL, *args, status=2).stderr, reason)
 

@@ -14,6 +14,7 @@ from harness import (
     STAT,
     TESTER,
     THP,
+    cleanup,
     equal,
     has,
     main,
@@ -38,6 +39,10 @@ METRICS = {
     "node": "node_used_bytes node_total_bytes",
     "page_size": "pages_used_bytes pages_reserved_bytes pages_spare_bytes",
     "user uid": "user_pools user_used_bytes",
+    "name kind cgroup": """cgroup_pools cgroup_pinned_bytes cgroup_persistent_bytes cgroup_ended
+        cgroup_kernel_bytes""",
+    "cgroup": """quota_used_bytes quota_max_bytes quota_persistent_bytes
+        quota_max_persistent_bytes""",
     "pool title owner": """pool_size_bytes pool_max_size_bytes pool_used_bytes pool_huge_bytes
         pool_members pool_buffers pool_tickets pool_labels pool_persistent pool_idle_seconds""",
     "pool title member pid command": """member_held_bytes member_buffers
@@ -46,6 +51,11 @@ METRICS = {
     "pool title": """fragmentation_free_bytes fragmentation_largest_free_bytes
         fragmentation_free_ranges fragmentation_segments""",
 }
+
+
+def set_quota(cgroup, *settings):
+    cleanup.callback(run, CTL, "quota", cgroup, "max_bytes=none", "max_persistent_bytes=none")
+    return run(CTL, "quota", cgroup, *settings)
 
 
 def test_use_stands_beside_each_limit_node_and_page_size():
@@ -81,7 +91,7 @@ def test_root_sees_every_pool_and_a_user_only_their_own():
     has(only(view("pools", "--user", "tester")), id=mine.pool)
     done = run(STAT, "--all", "--output-all", **TESTER)
     says(done.stdout, "mine")
-    says(done.stderr, "not shown: 1 of other users' pools")
+    says(done.stderr, "not shown: 1 of other users' or containers' pools")
     assert "private" not in done.stdout and "61002" not in done.stdout
     report = stat("--members", "--pool", theirs.pool, status=1, **TESTER)
     has(report, partial=True, members=[])
@@ -109,6 +119,46 @@ def test_a_member_shows_its_cgroup_and_heartbeat():
     assert 0 <= row["heartbeat_ms"] < row["age_ms"], row
 
 
+def test_memory_is_shown_by_container_and_unit():
+    long_id = "0123456789ab" + "f" * 52
+    box = new_cgroup(f"cri-containerd-{long_id}.scope")[1]
+    new_cgroup("llm.service")
+    unit = new_cgroup("llm.service/workers")[1]
+    new_pool("served", 2 * MIB, **unit)
+    run(CTL, "create", "second", "-s", "2M", **unit)
+    assert "container" not in run(STAT).stdout
+    run("unshare", "--pid", "--fork", CTL, "create", "left", "-s", "6M", **box)
+    left, service = view("cgroups")
+    has(left, name="0123456789ab", kind="container", ended=True, persistent_bytes=6 * MIB)
+    has(service, name="llm.service", kind="host", ended=None, cgroup="/llm.service/workers")
+    has(service, pools=2, bytes=4 * MIB, persistent_bytes=2 * MIB)
+    has(pool_named("left"), made_in="0123456789ab", cgroup=left["cgroup"])
+    equal(view("cgroups", "--pool", "served"), [service])
+    limits = {row["limit"]: row for row in view("limits")}
+    has(limits["max_container_bytes"], used=6 * MIB, per="container", heaviest="0123456789ab")
+    has(limits["max_user_bytes"], used=6 * MIB, heaviest="0123456789ab")
+    says(run(STAT).stdout, "max_container_bytes", "0123456789ab container")
+
+
+def test_a_quota_is_set_by_any_spelling_of_its_cgroup_and_shown_with_its_use():
+    job = new_cgroup("job")[1]
+    says(set_quota("/later", "max_bytes=1G").stdout, "does not exist now")
+    set_quota("/sys/fs/cgroup/job/", "max_bytes=4M")
+    done = set_quota(" 0::/job\r\n", "max-persistent-bytes=2 MiB")
+    equal(done.stdout, "/job: max_bytes=4M max_persistent_bytes=2M\n")
+    run(CTL, "create", "kept", "-s", "2M", **job)
+    done = run(CTL, "create", "more", "-s", "2M", status=1, **job)
+    says(done.stderr, "quota of persistent memory leaves 0 bytes of 2 MiB", "pinpool-ctl quota")
+    says(run(CTL, "create", "big", "-s", "4M", status=1, **job).stderr, "quota of pinned memory")
+    used, later = until(lambda: (rows := view("quotas"))[0]["bytes"] == 2 * MIB and rows)
+    has(used, cgroup="/job", max_bytes=4 * MIB, used_percent=50, persistent_bytes=2 * MIB)
+    has(later, cgroup="/later", bytes=0, max_persistent_bytes=None)
+    says(run(CTL, "quota").stdout, "/job", "/later")
+    says(run(STAT, "--check", status=None).stdout, "quota max_persistent_bytes of /job")
+    says(set_quota("/job", "max_bytes=1M").stderr, "past the quota")
+    says(run(CTL, "quota", "/job", "max_bytes=1G", status=1, **TESTER).stderr, "host's root")
+
+
 def test_a_lock_shows_its_holder_its_queue_and_a_death():
     holder = new_pool()
     waiters = [holder.bring(), holder.bring()]
@@ -125,7 +175,8 @@ def test_a_lock_shows_its_holder_its_queue_and_a_death():
 
 
 def test_the_metrics_and_their_labels_are_frozen():
-    run(CTL, "create", "idle", "-s", "2M")
+    run("unshare", "--pid", "--fork", CTL, "create", "idle", "-s", "2M")
+    set_quota("/", "max_bytes=1G", "max_persistent_bytes=1G")
     holder = new_pool()
     holder.do("heartbeat")
     holder.do("lock", 7)

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cgroups.h"
 #include "host.h"
 
 const struct limit_kind limit_kinds[LIMIT_COUNT] = {
@@ -20,6 +21,9 @@ const struct limit_kind limit_kinds[LIMIT_COUNT] = {
 	[LIMIT_LABELS] = { "max_labels", "pool", false },
 	[LIMIT_SEGMENTS] = { "max_segments", "pool", false },
 	[LIMIT_KERNEL_BYTES] = { "max_user_kernel_bytes", "user", true },
+	[LIMIT_CONTAINER_BYTES] = { "max_container_bytes", "container", true },
+	[LIMIT_CONTAINER_PERSISTENT_BYTES] = { "max_container_persistent_bytes",
+					       "container", true },
 };
 
 struct user_use *sum_by_user(const struct records *pools, size_t *count)
@@ -51,6 +55,61 @@ static void keep_heaviest(struct limit_use *use, uint64_t used, uint64_t holder)
 	use->used = used;
 	use->holder = holder;
 	use->has_holder = true;
+	use->container[0] = '\0';
+}
+
+/* The same for a sum that belongs to @account's container, or to its user. */
+static void keep_account(struct limit_use *use, uint64_t used,
+			 const struct pinpool_account_rec *account,
+			 bool of_container)
+{
+	char *name;
+
+	if (used <= use->used)
+		return;
+	keep_heaviest(use, used, account->uid);
+	if (!of_container)
+		return;
+	name = cgroup_name(account->cgroup);
+	snprintf(use->container, sizeof(use->container), "%s", name);
+	free(name);
+}
+
+static void measure_accounts(struct limit_use uses[LIMIT_COUNT])
+{
+	struct records accounts = module_records(PINPOOL_LIST_ACCOUNTS);
+	const struct pinpool_account_rec *rec;
+
+	for_each_record(rec, accounts) {
+		bool own_user = rec->state & PINPOOL_ACCOUNT_OWN_USER;
+
+		keep_account(&uses[LIMIT_USER_BYTES], rec->user_bytes, rec,
+			     own_user);
+		keep_account(&uses[LIMIT_POOLS], rec->user_pools, rec,
+			     own_user);
+		keep_account(&uses[LIMIT_CONTAINER_BYTES], rec->container_bytes,
+			     rec, true);
+		keep_account(&uses[LIMIT_CONTAINER_PERSISTENT_BYTES],
+			     rec->container_persistent_bytes, rec, true);
+	}
+	free(accounts.items);
+}
+
+/* For a module that lists no accounts, the pools' owners stand in for them. */
+static void measure_owners(const struct records *pools,
+			   struct limit_use uses[LIMIT_COUNT])
+{
+	size_t count, i;
+	struct user_use *users = sum_by_user(pools, &count);
+
+	for (i = 0; i < count; i++) {
+		keep_heaviest(&uses[LIMIT_USER_BYTES], users[i].bytes,
+			      users[i].uid);
+		keep_heaviest(&uses[LIMIT_POOLS], users[i].pools, users[i].uid);
+	}
+	free(users);
+	uses[LIMIT_CONTAINER_BYTES].absent = true;
+	uses[LIMIT_CONTAINER_PERSISTENT_BYTES].absent = true;
 }
 
 void measure_limits(const struct pinpool_ioc_info *info,
@@ -58,8 +117,6 @@ void measure_limits(const struct pinpool_ioc_info *info,
 		    struct limit_use uses[LIMIT_COUNT])
 {
 	const struct pinpool_pool_rec *pool;
-	struct user_use *users;
-	size_t count, i;
 
 	memset(uses, 0, LIMIT_COUNT * sizeof(*uses));
 	uses[LIMIT_BYTES].max = info->max_bytes;
@@ -72,21 +129,21 @@ void measure_limits(const struct pinpool_ioc_info *info,
 	uses[LIMIT_LABELS].max = info->max_labels;
 	uses[LIMIT_SEGMENTS].max = info->max_segments;
 	uses[LIMIT_KERNEL_BYTES].max = info->max_user_kernel_bytes;
+	uses[LIMIT_CONTAINER_BYTES].max = info->max_container_bytes;
+	uses[LIMIT_CONTAINER_PERSISTENT_BYTES].max =
+		info->max_container_persistent_bytes;
 
 	uses[LIMIT_BYTES].used = info->bytes;
 	uses[LIMIT_PERSISTENT_BYTES].used = info->persistent_bytes;
-	keep_heaviest(&uses[LIMIT_USER_BYTES], info->user_bytes, geteuid());
 	keep_heaviest(&uses[LIMIT_KERNEL_BYTES], info->top_kernel_bytes,
 		      info->top_kernel_uid);
 	uses[LIMIT_KERNEL_BYTES].absent = !(info->features &
 					    PINPOOL_FEATURE_ROOM);
-	users = sum_by_user(pools, &count);
-	for (i = 0; i < count; i++) {
-		keep_heaviest(&uses[LIMIT_USER_BYTES], users[i].bytes,
-			      users[i].uid);
-		keep_heaviest(&uses[LIMIT_POOLS], users[i].pools, users[i].uid);
-	}
-	free(users);
+	if (info->features & PINPOOL_FEATURE_CONTAINERS)
+		measure_accounts(uses);
+	else
+		measure_owners(pools, uses);
+	keep_heaviest(&uses[LIMIT_USER_BYTES], info->user_bytes, geteuid());
 	for_each_record(pool, *pools) {
 		keep_heaviest(&uses[LIMIT_MEMBERS], pool->members, pool->id);
 		keep_heaviest(&uses[LIMIT_BUFFERS], pool->buffers, pool->id);
@@ -100,14 +157,14 @@ static const struct column columns[] = {
 	{ "LIMIT", "limit", COLUMN_LEFT | COLUMN_LABEL,
 	  "the module's parameter", NULL },
 	{ "USED", "used", 0,
-	  "use of the limit, by the user or pool that uses most",
+	  "use of the limit, by the user, container or pool that uses most",
 	  "pinpool_limit_used" },
 	{ "MAX", "max", 0, "value of the limit", "pinpool_limit_max" },
 	{ "USE%", "used_percent", COLUMN_BAR, "USED as a share of MAX", NULL },
-	{ "PER", "per", COLUMN_LEFT, "what it applies to: host, user or pool",
-	  NULL },
+	{ "PER", "per", COLUMN_LEFT,
+	  "what it applies to: host, user, container or pool", NULL },
 	{ "HEAVIEST", "heaviest", COLUMN_NAME,
-	  "name of the user, or id of the pool, that uses most", NULL },
+	  "the user, container or pool that uses most", NULL },
 };
 
 const struct layout limits_layout = { "limits", columns, PP_ARRAY_SIZE(columns),
@@ -118,6 +175,8 @@ static char *holder_name(const struct limit_kind *kind,
 {
 	if (!use->has_holder)
 		return NULL;
+	if (*use->container)
+		return format("%s", use->container);
 	if (!strcmp(kind->per, "user"))
 		return format("%s", user_name(use->holder));
 	return format("%" PRIu64, use->holder);

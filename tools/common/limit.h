@@ -6,6 +6,8 @@
 #include "records.h"
 #include "table.h"
 
+#define LIMIT_NAME_SIZE 64
+
 enum limit {
 	LIMIT_BYTES,
 	LIMIT_USER_BYTES,
@@ -17,23 +19,26 @@ enum limit {
 	LIMIT_LABELS,
 	LIMIT_SEGMENTS,
 	LIMIT_KERNEL_BYTES,
+	LIMIT_CONTAINER_BYTES,
+	LIMIT_CONTAINER_PERSISTENT_BYTES,
 	LIMIT_COUNT,
 };
 
 struct limit_kind {
 	const char *name; /* of the module's parameter */
-	const char *per; /* "host", "user" or "pool" */
+	const char *per; /* "host", "user", "container" or "pool" */
 	bool in_bytes;
 };
 
 extern const struct limit_kind limit_kinds[LIMIT_COUNT];
 
-/* Of a limit for each user or pool, the use is that of the heaviest. */
+/* Of a limit for each user, container or pool, the use is that of the heaviest. */
 struct limit_use {
 	uint64_t used, max;
 	bool absent; /* the loaded module is older than this limit */
 	bool has_holder;
 	uint64_t holder; /* that user or pool */
+	char container[LIMIT_NAME_SIZE]; /* or else the name of that container */
 };
 
 struct user_use {

@@ -18,6 +18,8 @@ static const size_t record_sizes[] = {
 	[PINPOOL_LIST_SEGMENTS] = sizeof(struct pinpool_bytes_rec),
 	[PINPOOL_LIST_PAGE_SIZES] = sizeof(struct pinpool_bytes_rec),
 	[PINPOOL_LIST_NODES] = sizeof(struct pinpool_bytes_rec),
+	[PINPOOL_LIST_ACCOUNTS] = sizeof(struct pinpool_account_rec),
+	[PINPOOL_LIST_QUOTAS] = sizeof(struct pinpool_quota_rec),
 };
 
 struct pp_conn *open_device(struct pinpool_ioc_info *info)
@@ -48,16 +50,29 @@ struct records list_records(struct pp_conn *conn, enum pinpool_list_kind kind,
 	return (struct records){ all.items, all.count, size, -err };
 }
 
-struct records module_pools(struct pinpool_ioc_info *info)
+static struct records ask_module(enum pinpool_list_kind kind,
+				 struct pinpool_ioc_info *info)
 {
 	struct pp_conn *conn = open_device(info);
-	struct records pools = { .error = errno };
+	struct records found = { .error = errno };
 
 	if (conn) {
-		pools = list_records(conn, PINPOOL_LIST_POOLS, 0, 0);
+		found = list_records(conn, kind, 0, 0);
 		pp_conn_close(conn);
 	}
-	return pools;
+	return found;
+}
+
+struct records module_pools(struct pinpool_ioc_info *info)
+{
+	return ask_module(PINPOOL_LIST_POOLS, info);
+}
+
+struct records module_records(enum pinpool_list_kind kind)
+{
+	struct pinpool_ioc_info info;
+
+	return ask_module(kind, &info);
 }
 
 void add_record(struct records *records, const void *item)

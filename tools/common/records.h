@@ -28,6 +28,9 @@ struct records list_records(struct pp_conn *conn, enum pinpool_list_kind kind,
 /* The module's figures and the pools in sight. Sets .error if it cannot. */
 struct records module_pools(struct pinpool_ioc_info *info);
 
+/* The accounts or quotas in sight. A module that is too old has none. */
+struct records module_records(enum pinpool_list_kind kind);
+
 /* Appends to records that were started empty, with their item_size. */
 void add_record(struct records *records, const void *item);
 

@@ -29,6 +29,7 @@ int run_grow(struct request *request);
 int run_preload(struct request *request);
 int run_remove(struct request *request);
 int run_limits(struct request *request);
+int run_quota(struct request *request);
 int run_load_module(struct request *request);
 int run_unload_module(struct request *request);
 
@@ -41,6 +42,9 @@ int run_unload_module(struct request *request);
 
 /* module_pools(), or death with the remedy. */
 struct records need_module(struct pinpool_ioc_info *info);
+
+/* Cuts a LIMIT=VALUE operand down to its LIMIT, and returns its VALUE. */
+char *split_setting(char *setting);
 
 /* Checks LIMIT=VALUE operands, and returns them as module options, to be freed. */
 char *limit_options(const struct request *request);

@@ -17,14 +17,25 @@ struct settings {
 	uint64_t values[LIMIT_COUNT];
 };
 
-/* As modprobe does, take '-' for '_'. */
-static enum limit find_limit(char *name)
+char *split_setting(char *setting)
 {
-	char known[LIMIT_COUNT * 32], *at;
+	char *value = strchr(setting, '='), *at;
+
+	if (!value)
+		die_usage("'%.80s' is not LIMIT=VALUE, such as max_bytes=512G",
+			  setting);
+	*value = '\0';
+	/* As modprobe does, take '-' for '_'. */
+	while ((at = strchr(setting, '-')))
+		*at = '_';
+	return value + 1;
+}
+
+static enum limit find_limit(const char *name)
+{
+	char known[LIMIT_COUNT * 32];
 	size_t i, len = 0;
 
-	while ((at = strchr(name, '-')))
-		*at = '_';
 	for (i = 0; i < LIMIT_COUNT; i++) {
 		if (!strcasecmp(name, limit_kinds[i].name))
 			return i;
@@ -40,15 +51,9 @@ static struct settings parse_settings(const struct request *request)
 
 	for (i = 0; i < request->count; i++) {
 		char *name = format("%s", request->operands[i]);
-		char *value = strchr(name, '=');
-		enum limit limit;
+		const char *value = split_setting(name);
+		enum limit limit = find_limit(name);
 
-		if (!value)
-			die_usage(
-				"'%.80s' is not LIMIT=VALUE, such as max_bytes=512G",
-				name);
-		*value++ = '\0';
-		limit = find_limit(name);
 		settings.given[limit] = true;
 		settings.values[limit] = limit_kinds[limit].in_bytes ?
 						 arg_size(name, value) :
@@ -62,7 +67,7 @@ static struct settings parse_settings(const struct request *request)
 char *limit_options(const struct request *request)
 {
 	struct settings settings = parse_settings(request);
-	char text[LIMIT_COUNT * 48] = "";
+	char text[LIMIT_COUNT * 56] = "";
 	size_t i, len = 0;
 
 	for (i = 0; i < LIMIT_COUNT; i++)

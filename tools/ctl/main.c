@@ -72,6 +72,7 @@ static const struct command {
 	    OPT_DROP_CACHE } },
 	{ "remove", run_remove, "NAME", 0, INT_MAX, { OPT_ID, OPT_FILE, 'f' } },
 	{ "limits", run_limits, NULL, 0, INT_MAX, { 0 } },
+	{ "quota", run_quota, NULL, 0, INT_MAX, { 0 } },
 	{ "load-module", run_load_module, NULL, 0, INT_MAX, { OPT_MODULE } },
 	{ "unload-module", run_unload_module, NULL, 0, 0, { 0 } },
 };
@@ -86,6 +87,9 @@ static NO_RETURN void help(void)
 	     "  preload FILE...           keep a copy for this user's pinpool_load()\n"
 	     "  remove NAME...            let a pool go, and say who still holds it\n"
 	     "  limits [LIMIT=VALUE]...   show or set the module's limits\n"
+	     "  quota [CGROUP [LIMIT=VALUE]...]\n"
+	     "                            show or set a cgroup's max_bytes and\n"
+	     "                            max_persistent_bytes; 'none' lifts one\n"
 	     "  load-module [LIMIT=VALUE]...\n"
 	     "                            load the kernel module\n"
 	     "  unload-module             unload it, or say what keeps it\n"
@@ -259,7 +263,7 @@ static const struct command *find_command(const char *name)
 			return &commands[i];
 	if (!name)
 		die_usage(
-			"give a command: create, grow, preload, remove, limits, load-module or unload-module");
+			"give a command: create, grow, preload, remove, limits, quota, load-module or unload-module");
 	if (!strcmp(name, "help"))
 		help();
 	die_usage("there is no command '%.80s'; pinpool-stat lists pools",

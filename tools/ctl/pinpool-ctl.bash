@@ -7,7 +7,7 @@ _pinpool_ctl_operands() {
 
 	case $command,$cur in
 	,-*) echo --help --version ;;
-	,*) echo create grow preload remove limits load-module unload-module ;;
+	,*) echo create grow preload remove limits quota load-module unload-module ;;
 	create,-*) echo "--size --max-size --mode --group --exclusive $memory" ;;
 	grow,-*) echo --size ;;
 	preload,-*) echo "--drop-cache $memory" ;;
@@ -16,8 +16,10 @@ _pinpool_ctl_operands() {
 	*,-*) ;;
 	limits,* | load-module,*)
 		echo max_{bytes,user_bytes,persistent_bytes,user_kernel_bytes}=
+		echo max_container_{bytes,persistent_bytes}=
 		echo max_{pools,members,buffers,tickets,labels,segments}=
 		;;
+	quota,*) echo max_{bytes,persistent_bytes}= ;;
 	create,* | grow,* | remove,*)
 		# Any user can name a pool, so offer only names that need no quoting.
 		find "${PINPOOL_DIR:-/run/pinpool}" -maxdepth 1 -type f -printf '%f\0' 2>/dev/null |
@@ -34,7 +36,7 @@ _pinpool_ctl() {
 	_init_completion -s || return
 	for word in "${words[@]:1:cword-1}"; do
 		case $word in
-		create | grow | preload | remove | limits | load-module | unload-module)
+		create | grow | preload | remove | limits | quota | load-module | unload-module)
 			command=${command:-$word}
 			;;
 		esac

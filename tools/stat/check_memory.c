@@ -119,6 +119,31 @@ static void check_memlock(struct checkup *checkup)
 		HUMAN_SIZE(limit.rlim_cur));
 }
 
+static void warn_of_quota(struct checkup *checkup, const char *cgroup,
+			  const char *name, uint64_t used, uint64_t max)
+{
+	if (max == PINPOOL_NO_QUOTA || !nearly_full(used, max))
+		return;
+	remedy(checkup, "%spinpool-ctl quota CGROUP %s=SIZE", sudo(), name);
+	finding(checkup, VERDICT_WARN,
+		"%s of the %s that the quota %s of %s allows is in use",
+		HUMAN_SIZE(used), HUMAN_SIZE(max), name, cgroup);
+}
+
+static void check_quotas(struct checkup *checkup)
+{
+	struct records quotas = module_records(PINPOOL_LIST_QUOTAS);
+	const struct pinpool_quota_rec *rec;
+
+	for_each_record(rec, quotas) {
+		warn_of_quota(checkup, rec->cgroup, "max_bytes", rec->bytes,
+			      rec->max_bytes);
+		warn_of_quota(checkup, rec->cgroup, "max_persistent_bytes",
+			      rec->persistent_bytes, rec->max_persistent_bytes);
+	}
+	free(quotas.items);
+}
+
 static void check_limits(struct checkup *checkup)
 {
 	size_t before = checkup->table.rows, i;
@@ -137,6 +162,7 @@ static void check_limits(struct checkup *checkup)
 	for (i = 0; i < LIMIT_COUNT; i++)
 		if (!uses[i].absent && nearly_full(uses[i].used, uses[i].max))
 			warn_of_limit(checkup, &limit_kinds[i], &uses[i]);
+	check_quotas(checkup);
 	if (checkup->table.rows == before)
 		finding(checkup, VERDICT_OK,
 			"%s of %s pinned, and no limit is near",

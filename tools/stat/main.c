@@ -24,6 +24,8 @@ static const struct option options[] = {
 	{ "nodes", no_argument, NULL, OPT_VIEW + VIEW_NODES },
 	{ "pages", no_argument, NULL, OPT_VIEW + VIEW_PAGES },
 	{ "users", no_argument, NULL, OPT_VIEW + VIEW_USERS },
+	{ "cgroups", no_argument, NULL, OPT_VIEW + VIEW_CGROUPS },
+	{ "quotas", no_argument, NULL, OPT_VIEW + VIEW_QUOTAS },
 	{ "pools", no_argument, NULL, OPT_VIEW + VIEW_POOLS },
 	{ "members", no_argument, NULL, OPT_VIEW + VIEW_MEMBERS },
 	{ "buffers", no_argument, NULL, OPT_VIEW + VIEW_BUFFERS },
@@ -87,8 +89,9 @@ static NO_RETURN void help(void)
 	     "  -H, --list-columns       what the columns of the chosen views mean\n"
 	     "  -h, --help               this help\n"
 	     "  -V, --version            the version\n"
-	     "\nRoot sees every pool, and other users their own. To get memory back, end the\n"
-	     "members of a pool, and if it is persistent run 'pinpool-ctl remove --id ID'.");
+	     "\nThe host's root sees every pool; other users and containers see their own. To\n"
+	     "get memory back, end the members of a pool, and if it is persistent run\n"
+	     "'pinpool-ctl remove --id ID'.");
 	exit(EXIT_SUCCESS);
 }
 
@@ -191,11 +194,6 @@ static void take_option(struct request *request, int option)
 	}
 }
 
-static bool has_filter(const struct filter *filter)
-{
-	return filter->pool_count || filter->pid_count || filter->uid_count;
-}
-
 static unsigned int default_views(const struct request *request)
 {
 	if (request->all_views || request->list_columns)
@@ -203,7 +201,8 @@ static unsigned int default_views(const struct request *request)
 	if (request->columns)
 		return VIEW_BIT(VIEW_POOLS);
 	if (request->output.format == OUTPUT_PROMETHEUS)
-		return OVERVIEW | VIEW_BIT(VIEW_USERS);
+		return OVERVIEW | VIEW_BIT(VIEW_USERS) |
+		       VIEW_BIT(VIEW_CGROUPS) | VIEW_BIT(VIEW_QUOTAS);
 	if (has_filter(&request->report.filter))
 		return VIEW_BIT(VIEW_POOLS) | VIEW_BIT(VIEW_MEMBERS);
 	return OVERVIEW;
@@ -228,6 +227,11 @@ static void choose_views(struct request *request)
 	if (!asked || request->all_views)
 		report->wanted = default_views(request);
 	request->output.overview = !asked && report->wanted == OVERVIEW;
+	report->brief = request->output.overview &&
+			request->output.format == OUTPUT_TEXT &&
+			!request->output.style.raw;
+	if (report->brief)
+		report->wanted |= VIEW_BIT(VIEW_CGROUPS);
 	if (request->columns && report->wanted & (report->wanted - 1))
 		die_usage("--output is for one view at a time");
 	if (request->output.format != OUTPUT_PROMETHEUS)

@@ -76,6 +76,8 @@ void print_text(const struct report *report, const struct output *output,
 
 		if (!(report->wanted & VIEW_BIT(i)) ||
 		    (i == VIEW_LIMITS && !report->found.module) ||
+		    (i == VIEW_CGROUPS && report->brief &&
+		     !report->found.containers) ||
 		    (i == VIEW_PAGES && paired))
 			continue;
 		if (lines) {

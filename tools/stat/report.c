@@ -17,6 +17,8 @@ const struct view *const views[VIEW_COUNT] = {
 	[VIEW_NODES] = &nodes_view,
 	[VIEW_PAGES] = &pages_view,
 	[VIEW_USERS] = &users_view,
+	[VIEW_CGROUPS] = &cgroups_view,
+	[VIEW_QUOTAS] = &quotas_view,
 	[VIEW_POOLS] = &pools_view,
 	[VIEW_MEMBERS] = &members_view,
 	[VIEW_BUFFERS] = &buffers_view,
@@ -149,8 +151,34 @@ static void note_hidden_pools(struct findings *found, struct pp_conn *conn)
 	found->partial = true;
 	note(found,
 	     format("not shown: %" PRIu64
-		    " of other users' pools, which only the host's root can list",
+		    " of other users' or containers' pools, which only the host's root can list",
 		    exist - found->module_pools.count));
+}
+
+static struct records host_records(struct findings *found, struct pp_conn *conn,
+				   enum pinpool_list_kind kind)
+{
+	struct records list = list_records(conn, kind, 0, 0);
+
+	if (list.error)
+		note_failure(found, format("cannot list the cgroups: %s",
+					   list_error(list.error)));
+	return list;
+}
+
+static void read_accounts(struct report *report, struct pp_conn *conn)
+{
+	struct findings *found = &report->found;
+	const struct pinpool_account_rec *account;
+
+	if (!(found->info.features & PINPOOL_FEATURE_CONTAINERS))
+		return;
+	found->accounts = host_records(found, conn, PINPOOL_LIST_ACCOUNTS);
+	if (report->wanted & VIEW_BIT(VIEW_QUOTAS))
+		found->quotas = host_records(found, conn, PINPOOL_LIST_QUOTAS);
+	for_each_record(account, found->accounts)
+		if (account->state & PINPOOL_ACCOUNT_CONTAINER)
+			found->containers = true;
 }
 
 static void read_module(struct report *report)
@@ -166,6 +194,7 @@ static void read_module(struct report *report)
 	found->module = true;
 	found->module_pools = list_records(conn, PINPOOL_LIST_POOLS, 0, 0);
 	note_hidden_pools(found, conn);
+	read_accounts(report, conn);
 	if (found->module_pools.count &&
 	    (report->wanted & VIEW_BIT(VIEW_MEMBERS) || filter->pid_count ||
 	     filter->uid_count))
@@ -259,6 +288,8 @@ void report_clear(struct report *report)
 		free(found->notes[i]);
 	free(found->notes);
 	free(found->openers.items);
+	free(found->accounts.items);
+	free(found->quotas.items);
 	free(found->module_pools.items);
 	free(found->shown_pools.items);
 	memset(found, 0, sizeof(*found));

@@ -19,6 +19,11 @@ struct filter {
 	size_t pool_count, pid_count, uid_count;
 };
 
+static inline bool has_filter(const struct filter *filter)
+{
+	return filter->pool_count || filter->pid_count || filter->uid_count;
+}
+
 /* A pool that passed the filter, for as long as the views are visiting it. */
 struct pool {
 	struct report *report;
@@ -43,6 +48,8 @@ enum view_id {
 	VIEW_NODES,
 	VIEW_PAGES,
 	VIEW_USERS,
+	VIEW_CGROUPS,
+	VIEW_QUOTAS,
 	VIEW_POOLS,
 	VIEW_MEMBERS,
 	VIEW_BUFFERS,
@@ -59,13 +66,14 @@ enum view_id {
 	 VIEW_BIT(VIEW_POOLS))
 
 extern const struct view limits_view, nodes_view, pages_view, users_view,
-	pools_view, members_view, buffers_view, labels_view, tickets_view,
-	locks_view, fragmentation_view;
+	cgroups_view, quotas_view, pools_view, members_view, buffers_view,
+	labels_view, tickets_view, locks_view, fragmentation_view;
 extern const struct view *const views[VIEW_COUNT];
 
 struct report {
 	/* Set by the caller. */
 	unsigned int wanted; /* VIEW_BIT()s */
+	bool brief; /* leave containers out while none uses pinpool */
 	struct filter filter;
 	struct table tables[VIEW_COUNT];
 
@@ -74,9 +82,11 @@ struct report {
 		bool module; /* the device answered */
 		bool partial; /* there are pools that the caller cannot see */
 		bool failed;
+		bool containers; /* one of the accounts is a container's */
 		struct pinpool_ioc_info info;
 		struct records module_pools; /* all, whatever the filter */
 		struct records shown_pools; /* of both back ends, in no order */
+		struct records accounts, quotas;
 		struct records openers;
 		uint64_t node_bytes[NODES_MAX], page_bytes[SHIFTS_MAX];
 		char **notes; /* what a person should know besides */

@@ -15,6 +15,10 @@ static void finish_limits(struct table *table, const struct report *report)
 	if (!report->found.module)
 		return;
 	measure_limits(&report->found.info, &report->found.module_pools, uses);
+	if (report->brief && !report->found.containers) {
+		uses[LIMIT_CONTAINER_BYTES].absent = true;
+		uses[LIMIT_CONTAINER_PERSISTENT_BYTES].absent = true;
+	}
 	add_limit_rows(table, uses);
 }
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The views with one row for each pool. */
+#include <stdlib.h>
+
+#include "cgroups.h"
 #include "report.h"
 
 static const struct column pool_columns[] = {
@@ -51,6 +54,10 @@ static const struct column pool_columns[] = {
 	  "idle time after which a persistent pool goes", NULL },
 	{ "GRACE", "grace_ms", COLUMN_EXTRA,
 	  "time by which a ticket outlives its sender", NULL },
+	{ "MADE-IN", "made_in", COLUMN_EXTRA | COLUMN_NAME,
+	  "container or unit that made it, as --cgroups names it", NULL },
+	{ "CGROUP", "cgroup", COLUMN_EXTRA | COLUMN_NAME, "cgroup that made it",
+	  NULL },
 };
 
 static const char *const backings[] = {
@@ -85,6 +92,9 @@ static void visit_pool(struct table *table, const struct pool *pool)
 	const struct pinpool_pool_rec *rec = pool->rec;
 	bool has_node = rec->numa == PINPOOL_NUMA_PREFER ||
 			rec->numa == PINPOOL_NUMA_REQUIRE;
+	const struct pinpool_account_rec *maker =
+		find_record(&pool->report->found.accounts, rec->account);
+	char *made_in = maker ? cgroup_name(maker->cgroup) : NULL;
 
 	TABLE_ADD(table, pool_columns, NUMBER(pool->rec->id), pool_title(pool),
 		  TEXT(user_name(rec->uid)), BYTES(rec->size), BYTES(rec->used),
@@ -102,7 +112,9 @@ static void visit_pool(struct table *table, const struct pool *pool)
 		  NUMBER(rec->buffers), NUMBER(rec->tickets),
 		  NUMBER(rec->labels), MS(rec->age_ms),
 		  cell_if(rec->idle_limit_ms, MS(rec->idle_limit_ms)),
-		  MS(rec->grace_ms));
+		  MS(rec->grace_ms), TEXT(made_in),
+		  TEXT(maker ? maker->cgroup : NULL));
+	free(made_in);
 }
 
 const struct view pools_view = {

@@ -44,7 +44,8 @@
  *   ENXIO         the ticket's buffer does not end below the claim's @limit
  *   EOPNOTSUPP    this kernel lacks that kind of pages
  *   EPERM         not the owner, the sender, the addressee, or a holder of the
- *                 buffer or the lock; or the device is not open for writing
+ *                 buffer or the lock; the pool is another container's; or the
+ *                 device is not open for writing
  *   EROFS         the member is read-only
  *   ESRCH         no such member
  *   ESTALE        the pool, the buffer or the ticket is gone
@@ -69,6 +70,10 @@
 #define PINPOOL_TRIM_MIN_MS 100
 #define PINPOOL_TRIM_MAX_MS 86400000
 #define PINPOOL_NO_DEADLINE (~0ULL)
+#define PINPOOL_CGROUP_SIZE 384 /* room for a cgroup's path, with its NUL */
+#define PINPOOL_ACCOUNTS_MAX 4096 /* of one user */
+#define PINPOOL_QUOTAS_MAX 4096
+#define PINPOOL_NO_QUOTA (~0ULL)
 
 /* The argument of the commands that take only a size and flags. */
 struct pinpool_ioc_plain {
@@ -91,6 +96,12 @@ struct pinpool_ioc_plain {
 /* Segments can change: PINPOOL_JOIN_FOLLOW, REGISTER and TRIM. */
 #define PINPOOL_FEATURE_TRIM (1ULL << 7)
 #define PINPOOL_FEATURE_ANCHOR (1ULL << 8) /* see PINPOOL_IOC_RESUME */
+/*
+ * Containers are kept apart and have limits, QUOTA exists, and accounts and
+ * quotas can be listed. A container is a PID namespace other than the host's
+ * or, for a process in the host's, a cgroup namespace other than the host's.
+ */
+#define PINPOOL_FEATURE_CONTAINERS (1ULL << 10)
 
 /*
  * PINPOOL_IOC_INFO: report what the module can do, its limits, and how much of
@@ -130,6 +141,9 @@ struct pinpool_ioc_info {
 	/* The user who has the most. Without CAP_SYS_ADMIN, it is the caller. */
 	__u64 top_kernel_bytes;
 	__u64 top_kernel_uid;
+	/* For each container. struct pinpool_account_rec has their use. */
+	__u64 max_container_bytes;
+	__u64 max_container_persistent_bytes;
 };
 
 /* The kind of pages that a pool is made of. */
@@ -269,10 +283,16 @@ enum pinpool_cause {
 	PINPOOL_CAUSE_MEMORY = 5, /* of the system, or of the cgroup */
 	PINPOOL_CAUSE_HUGE_PAGES = 6,
 	PINPOOL_CAUSE_NODE = 7,
-	/* The rest appear only in the @exact_cause of struct pinpool_ioc_grow. */
+	/* The rest appear only in the @exact_cause of GROW and PERSIST. */
 	PINPOOL_CAUSE_CGROUP_HIGH = 8, /* memory.high; a kind of CGROUP */
 	PINPOOL_CAUSE_CPUSET = 9, /* the cpuset's nodes; a kind of NODE */
 	PINPOOL_CAUSE_POLICY = 10, /* the nodes of MPOL_BIND; a kind of NODE */
+	/* These two are kinds of MAX_USER_BYTES. */
+	PINPOOL_CAUSE_CONTAINER = 11, /* max_container_bytes */
+	PINPOOL_CAUSE_QUOTA = 12,
+	/* These two are kinds of MAX_PERSISTENT_BYTES. */
+	PINPOOL_CAUSE_PERSISTENT_CONTAINER = 13,
+	PINPOOL_CAUSE_PERSISTENT_QUOTA = 14,
 };
 
 /*
@@ -516,19 +536,24 @@ struct pinpool_ioc_lookup {
  * PINPOOL_IOC_PERSIST: keep the pool even while it has no members. The caller
  * must be a read-write member, and own the pool or have CAP_SYS_ADMIN. Calling
  * it on a pool that is already persistent only changes @idle_limit_ms.
+ *
+ * The whole pool counts against the persistent bytes of the caller's container
+ * and cgroup, whoever grows it.
  */
 struct pinpool_ioc_persist {
 	__u32 size;
 	__u32 flags;
 	__u64 idle_limit_ms; /* how long it lasts with no member; 0: for ever */
 	struct pinpool_shortage shortage; /* out */
+	__u64 exact_cause; /* out: as in struct pinpool_ioc_grow */
 };
 
 /*
  * PINPOOL_IOC_REMOVE: end a pool's persistence and the grace period of its
  * tickets, so that the pool is freed when its last descriptor is closed. The
  * caller must own the pool or have CAP_SYS_ADMIN. The descriptor need not have
- * joined the pool, but must not be a read-only member.
+ * joined the pool, but must not be a read-only member. From a container other
+ * than the pool's, the owner needs a descriptor that has joined it.
  */
 struct pinpool_ioc_remove {
 	__u32 size;
@@ -595,6 +620,23 @@ struct pinpool_ioc_event {
 	__u32 lost; /* for OVERFLOW: how many events were dropped */
 };
 
+/*
+ * PINPOOL_IOC_QUOTA: limit the pinned and the persistent bytes of a cgroup,
+ * together with all the cgroups below it. It needs CAP_SYS_ADMIN, and replaces
+ * that cgroup's last quota. PINPOOL_NO_QUOTA in both fields removes the quota.
+ *
+ * @cgroup is a path as the host sees it in /proc/PID/cgroup, such as
+ * "/system.slice/a.service"; under cgroup v1 it is the memory controller's. It
+ * has at most PINPOOL_CGROUP_SIZE - 2 bytes, and the cgroup need not exist.
+ */
+struct pinpool_ioc_quota {
+	__u32 size;
+	__u32 flags;
+	__u64 max_bytes;
+	__u64 max_persistent_bytes;
+	char cgroup[PINPOOL_CGROUP_SIZE];
+};
+
 enum pinpool_list_kind {
 	PINPOOL_LIST_POOLS = 0, /* struct pinpool_pool_rec */
 	PINPOOL_LIST_MEMBERS = 1, /* struct pinpool_member_rec */
@@ -606,6 +648,9 @@ enum pinpool_list_kind {
 	PINPOOL_LIST_SEGMENTS = 7, /* struct pinpool_segment_rec */
 	PINPOOL_LIST_PAGE_SIZES = 8, /* struct pinpool_bytes_rec; id: shift */
 	PINPOOL_LIST_NODES = 9, /* struct pinpool_bytes_rec; id: node */
+	/* For these two, pinpool_ioc_list.pool must be 0. */
+	PINPOOL_LIST_ACCOUNTS = 10, /* struct pinpool_account_rec */
+	PINPOOL_LIST_QUOTAS = 11, /* struct pinpool_quota_rec */
 };
 
 /*
@@ -616,7 +661,10 @@ enum pinpool_list_kind {
  * record is cut or padded with zeros to @stride bytes.
  *
  * A caller sees the pool that its descriptor is a member of, and the pools that
- * it owns. With CAP_SYS_ADMIN it sees every pool. No record contains a secret.
+ * it owns. In a container, it sees only those of its own pools that belong to
+ * that container or have a member there. It sees the accounts of its container,
+ * or on the host those of its user, and the quotas that apply to it. With
+ * CAP_SYS_ADMIN it sees everything. No record contains a secret.
  */
 struct pinpool_ioc_list {
 	__u32 size;
@@ -672,6 +720,7 @@ struct pinpool_pool_rec {
 	__u64 free_tail;
 	__u64 trim_ms;
 	__u64 trim_keep;
+	__u64 account; /* the id of its creator's account */
 };
 
 #define PINPOOL_MEMBER_READ_ONLY (1U << 0)
@@ -751,6 +800,38 @@ struct pinpool_bytes_rec {
 	__u64 bytes;
 };
 
+#define PINPOOL_ACCOUNT_CONTAINER (1U << 0)
+#define PINPOOL_ACCOUNT_ENDED (1U << 1) /* its container has ended */
+/* Root started its container, which therefore counts as a user of its own. */
+#define PINPOOL_ACCOUNT_OWN_USER (1U << 2)
+
+/* What is charged to one user, in one container and one cgroup. */
+struct pinpool_account_rec {
+	__u64 id;
+	__u64 bytes; /* that it pinned */
+	__u64 persistent_bytes; /* of the pools that it made persistent */
+	__u64 kernel_bytes;
+	/* These three, and @user_pools, are sums that the limits apply to. */
+	__u64 user_bytes;
+	__u64 container_bytes;
+	__u64 container_persistent_bytes;
+	__u32 pools; /* that it created */
+	__u32 user_pools;
+	__u32 uid; /* root's, for PINPOOL_ACCOUNT_OWN_USER */
+	__u32 state; /* PINPOOL_ACCOUNT_* */
+	char cgroup[PINPOOL_CGROUP_SIZE]; /* as the host sees it; cut to fit */
+};
+
+/* A quota, and how much of it is in use. */
+struct pinpool_quota_rec {
+	__u64 id;
+	__u64 bytes;
+	__u64 max_bytes; /* or PINPOOL_NO_QUOTA */
+	__u64 persistent_bytes;
+	__u64 max_persistent_bytes; /* or PINPOOL_NO_QUOTA */
+	char cgroup[PINPOOL_CGROUP_SIZE];
+};
+
 #define PINPOOL_IOC_TYPE 0xB9
 
 #define PINPOOL_IOC_INFO _IO(PINPOOL_IOC_TYPE, 0x40)
@@ -782,5 +863,6 @@ struct pinpool_bytes_rec {
 #define PINPOOL_IOC_REGISTER _IO(PINPOOL_IOC_TYPE, 0x5a)
 #define PINPOOL_IOC_TRIM _IO(PINPOOL_IOC_TYPE, 0x5b)
 #define PINPOOL_IOC_RESUME _IO(PINPOOL_IOC_TYPE, 0x5c)
+#define PINPOOL_IOC_QUOTA _IO(PINPOOL_IOC_TYPE, 0x5d)
 
 #endif /* _UAPI_LINUX_PINPOOL_H */
