@@ -39,7 +39,8 @@ DEEP_TESTS += test-python test-torch-newest
 LINT_STEPS += lint-python
 
 .PHONY: python-torch python-cuda-torch test-python test-torch-newest \
-	test-torch-versions lint-python bench-dataloader
+	test-torch-versions lint-python bench-dataloader \
+	bench-loads
 
 python-torch: $(BUILD)/python/torch.stamp $(PYTHON_PACKAGE)
 python-cuda-torch: python-torch $(STANDIN_RUNTIME)
@@ -68,3 +69,7 @@ lint-python:
 bench-dataloader:
 	+$(Q)$(REMAKE) -s python-torch >&2
 	$(Q)PYTHONPATH=$(PINPOOL_BUILD)/python $(TORCH_PYTHON) tools/bench/dataloader.py
+
+bench-loads:
+	+$(Q)$(REMAKE) -s $(BUILD)/python/system.stamp >&2
+	$(Q)PYTHONPATH=$(PINPOOL_BUILD)/python $(SYSTEM_PYTHON) tools/bench/many_loads.py

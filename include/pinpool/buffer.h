@@ -91,6 +91,11 @@ PINPOOL_API int pinpool_alloc_many(struct pinpool *pool, const size_t *lens,
  * close: the memory is freed when every process has released the buffer and
  * left its pool.
  *
+ * Each pool costs a descriptor. So once the process has 128 pools, a buffer of
+ * up to 1 MiB gets its pages from a pool that it shares with other such buffers,
+ * and forked children hold it. Its ticket then opens all of that pool. To prevent
+ * that, give the buffer a title.
+ *
  * The flags in @opts may include those of pinpool_create(), and:
  * * %PINPOOL_INHERIT - Children that this process forks hold the buffer too.
  *

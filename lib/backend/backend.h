@@ -13,6 +13,7 @@
 
 #include <linux/pinpool.h>
 #include <pinpool/base.h>
+#include <stdbool.h>
 
 /*
  * A connection: one open of /dev/pinpool, or the memfd equivalent. A back end
@@ -22,6 +23,12 @@ struct pp_conn {
 	const struct pp_backend *backend;
 	int poll_fd; /* readable while an event is pending; -1 on memfd */
 	uint64_t hint; /* tells another process where to find this member */
+
+	/*
+	 * The copy of a file needs few tables, and memfd can keep those in the
+	 * file of its data. Set the first before CREATE; the second is the result.
+	 */
+	bool wants_one_file, one_file;
 };
 
 struct pp_backend {

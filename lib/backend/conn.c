@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,6 +73,19 @@ int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn)
 	return open_named(id, conn);
 }
 
+int pp_backend_for(enum pinpool_backend id)
+{
+	struct pp_conn *conn;
+	int ret;
+
+	ret = pp_backend_open(id, &conn);
+	if (ret)
+		return ret;
+	ret = conn->backend->id;
+	pp_conn_close(conn);
+	return ret;
+}
+
 void pp_conn_close(struct pp_conn *conn)
 {
 	int saved = errno;
@@ -111,6 +125,31 @@ int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info)
 	*info = (struct pinpool_ioc_info){ .size = sizeof(*info) };
 	err = pp_conn_call(conn, PINPOOL_IOC_INFO, info);
 	return err ? pp_fail_call(err, "ask what the back end offers") : 0;
+}
+
+/* The module's answer is fixed until a reboot. That of memfd follows sysfs. */
+int pp_conn_pages(struct pp_conn *conn, struct pinpool_ioc_info *info)
+{
+	static atomic_uint_least64_t hugetlb_shifts;
+	static atomic_uint thp_shift;
+	static atomic_bool known;
+	bool module = conn->backend->id == PINPOOL_BACKEND_MODULE;
+	int err;
+
+	if (module && known) {
+		*info = (struct pinpool_ioc_info){
+			.hugetlb_shifts = hugetlb_shifts,
+			.thp_shift = thp_shift,
+		};
+		return 0;
+	}
+	err = pp_conn_info(conn, info);
+	if (module && !err) {
+		hugetlb_shifts = info->hugetlb_shifts;
+		thp_shift = info->thp_shift;
+		known = true;
+	}
+	return err;
 }
 
 int pp_conn_record(struct pp_conn *conn, uint64_t pool, uint32_t kind,

@@ -33,12 +33,21 @@ int pp_backend_open_default(struct pp_conn **conn, const char **reason);
 /* Opens the back end @id, or the default one for PINPOOL_BACKEND_AUTO. */
 int pp_backend_open(enum pinpool_backend id, struct pp_conn **conn);
 
+/* Returns which back end pp_backend_open() would open for @id. */
+int pp_backend_for(enum pinpool_backend id);
+
 /* Joins the ticket's pool without mapping it. @flags are PINPOOL_JOIN_*. */
 int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		 struct pp_conn **conn);
 
 /* Asks what the back end offers. @conn need not have joined a pool. */
 int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
+
+/*
+ * Like pp_conn_info(), but only @info's thp_shift and hugetlb_shifts are valid,
+ * and the cost does not depend on how many pools there are.
+ */
+int pp_conn_pages(struct pp_conn *conn, struct pinpool_ioc_info *info);
 
 /*
  * Reads the record whose id is @id into the @size bytes at @rec. Returns

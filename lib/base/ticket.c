@@ -14,7 +14,8 @@
 #define FIELD_MASK 3
 #define READ_ONLY (1U << 4)
 #define WHOLE_PAGES (1U << 5)
-#define UNKNOWN_BITS 0xc0
+#define ONE_FILE (1U << 6)
+#define UNKNOWN_BITS 0x80
 
 #define FAMILY "pinpool"
 #define PREFIX FAMILY "1-"
@@ -65,7 +66,8 @@ void pp_ticket_encode(const struct pp_ticket *fields,
 		.version = VERSION,
 		.type = fields->backend | fields->kind << KIND_SHIFT |
 			(fields->read_only ? READ_ONLY : 0) |
-			(fields->whole_pages ? WHOLE_PAGES : 0),
+			(fields->whole_pages ? WHOLE_PAGES : 0) |
+			(fields->one_file ? ONE_FILE : 0),
 		.pool = htole64(fields->pool),
 		.id = htole64(fields->id),
 		.key = htole64(fields->key),
@@ -108,9 +110,11 @@ int pp_ticket_decode(const struct pinpool_ticket *ticket,
 
 	fields->backend = wire.type & FIELD_MASK;
 	fields->kind = wire.type >> KIND_SHIFT & FIELD_MASK;
+	fields->one_file = wire.type & ONE_FILE;
 	if (wire.version != VERSION || (wire.type & UNKNOWN_BITS) ||
 	    !fields->kind || !fields->backend ||
-	    fields->backend > PINPOOL_BACKEND_MEMFD)
+	    fields->backend > PINPOOL_BACKEND_MEMFD ||
+	    (fields->one_file && fields->backend != PINPOOL_BACKEND_MEMFD))
 		return fail_newer();
 	fields->read_only = wire.type & READ_ONLY;
 	fields->whole_pages = wire.type & WHOLE_PAGES;

@@ -17,7 +17,9 @@ struct pp_ticket {
 	enum pinpool_backend backend;
 	enum pp_ticket_kind kind;
 	bool read_only;
-	bool whole_pages; /* the buffer has a pool of its own */
+	bool whole_pages; /* the buffer has its pages to itself */
+	/* The first release would take such a memfd pool for one that is gone. */
+	bool one_file;
 	uint64_t pool;
 	uint8_t secret[PINPOOL_SECRET_SIZE];
 	uint64_t id; /* the buffer's id for SHARE, the ticket's for SEND */

@@ -57,9 +57,12 @@ static int reserve(struct pinpool *pool)
 		return reserve_at(pool, pool->opts.address);
 	errno = ENOMEM;
 	if (pool->max_size <= SIZE_MAX / 2) {
-		pool->base = pp_reserve_aligned(pool->max_size,
-						pp_max(PP_ALIGN_MAX,
-						       pool->page_size));
+		/* The padding is given back at once, but it scatters the pools. */
+		if (!(pool->opts.flags & PP_FILE_COPY))
+			pool->base =
+				pp_reserve_aligned(pool->max_size,
+						   pp_max(PP_ALIGN_MAX,
+							  pool->page_size));
 		if (!pool->base)
 			pool->base = pp_reserve_aligned(pool->max_size,
 							pool->page_size);

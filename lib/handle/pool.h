@@ -31,6 +31,11 @@
  */
 #define PP_PROTECTED (1U << 30)
 
+/* Two more: the pool holds the copy of a file, or is a pack of pool/lone.c. */
+#define PP_FILE_COPY (1U << 29)
+#define PP_PACK (1U << 28)
+#define PP_PACK_SIZE (64 * PP_MIB)
+
 struct pinpool {
 	/* These fields are constant once the pool is in the registry. */
 	struct pp_conn *conn; /* use pp_call(), or call pp_pool_ready() first */
@@ -61,7 +66,7 @@ struct pinpool {
 	atomic_bool sent;
 
 	/* Written under the registry's lock. */
-	LIST_ENTRY(pinpool) link;
+	LIST_ENTRY(pinpool) link, id_link, pack_link;
 	atomic_bool cached;
 	size_t opens; /* opts.progress is cleared when this drops to 0 */
 

@@ -20,11 +20,27 @@ void pp_registry_reset(void)
 	pp_registry.cached = 0;
 }
 
+/* The module's ids are consecutive, and those of memfd are random. */
+#define BUCKET(id) (&pp_registry.by_id[(id) % PP_REGISTRY_BUCKETS])
+
 void pp_registry_add(struct pinpool *pool)
 {
 	pthread_mutex_lock(&pp_registry.lock);
 	LIST_INSERT_HEAD(&pp_registry.pools, pool, link);
+	LIST_INSERT_HEAD(BUCKET(pool->id), pool, id_link);
+	if (pool->opts.flags & PP_PACK)
+		LIST_INSERT_HEAD(&pp_registry.packs, pool, pack_link);
+	pp_registry.count++;
 	pthread_mutex_unlock(&pp_registry.lock);
+}
+
+static void unlist(struct pinpool *pool)
+{
+	LIST_REMOVE(pool, link);
+	LIST_REMOVE(pool, id_link);
+	if (pool->opts.flags & PP_PACK)
+		LIST_REMOVE(pool, pack_link);
+	pp_registry.count--;
 }
 
 struct pinpool *pp_registry_find(const struct pp_ticket *ticket, bool protected,
@@ -33,7 +49,7 @@ struct pinpool *pp_registry_find(const struct pp_ticket *ticket, bool protected,
 	struct pinpool *pool, *found = NULL;
 
 	pthread_mutex_lock(&pp_registry.lock);
-	LIST_FOREACH(pool, &pp_registry.pools, link) {
+	LIST_FOREACH(pool, BUCKET(ticket->pool), id_link) {
 		if (pool->id != ticket->pool || pool == skip ||
 		    pool->conn->backend->id != ticket->backend ||
 		    !!(pool->opts.flags & PP_PROTECTED) != protected ||
@@ -83,7 +99,7 @@ static bool drop(struct pinpool *pool, bool stay)
 	stay = stay && pool->refs == 1 && atomic_exchange(&pool->sent, false);
 	last = !stay && --pool->refs == 0;
 	if (last)
-		LIST_REMOVE(pool, link);
+		unlist(pool);
 	pthread_mutex_unlock(&pp_registry.lock);
 	if (last)
 		pp_pool_destroy(pool);
@@ -178,6 +194,8 @@ static struct pinpool *next_idle(struct pinpool *pool)
 
 	pthread_mutex_lock(&pp_registry.lock);
 	next = pool ? LIST_NEXT(pool, link) : LIST_FIRST(&pp_registry.pools);
+	if (!pp_registry.cached)
+		next = NULL;
 	while (next && !(next->cached && next->refs == 1))
 		next = LIST_NEXT(next, link);
 	if (next)

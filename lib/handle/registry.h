@@ -11,6 +11,8 @@
 
 #include "handle/pool.h"
 
+#define PP_REGISTRY_BUCKETS 1024
+
 struct pp_registry {
 	/*
 	 * Held while joining or sweeping, so that no pool is joined or left
@@ -21,6 +23,9 @@ struct pp_registry {
 	/* Guards the fields below. */
 	pthread_mutex_t lock;
 	LIST_HEAD(, pinpool) pools;
+	LIST_HEAD(, pinpool) by_id[PP_REGISTRY_BUCKETS]; /* the same, hashed */
+	LIST_HEAD(, pinpool) packs; /* those marked PP_PACK, the newest first */
+	atomic_size_t count; /* of @pools; it may be read without the lock */
 	LIST_HEAD(, pinpool_buf) inherited; /* those marked PINPOOL_INHERIT */
 	unsigned int cached; /* the number of pools in the cache */
 	bool sweeping; /* the "pinpool-sweep" thread is running */

@@ -21,7 +21,9 @@ struct load {
 	bool reading; /* the pool is committed, and reading has begun */
 	bool changed; /* the file changed while it was being read */
 	bool made; /* this call has read the file into a new copy */
+	bool found; /* it met a name that the last survey did not cover */
 	int tries; /* how many attempts have failed */
+	int backend;
 	uint64_t origin;
 	struct pinpool_ticket wrong; /* of a copy with other contents */
 };
@@ -53,10 +55,16 @@ static int is_current(struct pp_opener *opener)
 	const struct pp_name_record *record = &opener->name.record;
 	struct load *load = (struct load *)opener;
 
+	/* A name that counts as empty is unlinked without a search for its pool. */
+	if (pp_copy_is_known_gone(&opener->name)) {
+		opener->name.st.st_size = 0;
+		return 0;
+	}
 	/* The last attempt must not be spent on a comparison. */
 	if (!memcmp(&record->ticket, &load->wrong, sizeof(load->wrong)) ||
 	    (load->tries == READ_TRIES - 1 && !is_vouched_for(load)))
 		return 0;
+	load->found = true;
 	return pp_source_is(&load->source, &record->version);
 }
 
@@ -135,6 +143,10 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 	struct pinpool *pool;
 	int err;
 
+	/* Where one name was stale, the next files' names may well be too. */
+	if (load->found && load->backend == PINPOOL_BACKEND_MEMFD)
+		pp_copies_survey();
+
 	/* Remove copies of files that this path used to name, to make room. */
 	pp_hash_paths(load->source.path, &record->paths, resolved);
 	if (pp_source_settle(&load->source) ||
@@ -187,8 +199,7 @@ static int compare(struct load *load, struct pinpool *pool)
 	return -EAGAIN;
 }
 
-static struct pinpool *open_copy(struct load *load, const char *path,
-				 enum pinpool_backend backend)
+static struct pinpool *open_copy(struct load *load, const char *path)
 {
 	struct pinpool *pool = NULL;
 	int saved;
@@ -199,7 +210,8 @@ static struct pinpool *open_copy(struct load *load, const char *path,
 	if (pp_source_open(&load->source, path))
 		return NULL;
 	load->origin = pp_source_origin(&load->source);
-	if (!pp_copy_locate(&load->opener.name, backend, &load->source.version))
+	if (!pp_copy_locate(&load->opener.name, load->backend,
+			    &load->source.version))
 		pool = pp_open_named(&load->opener);
 	if (pool && !load->made && !is_vouched_for(load) &&
 	    compare(load, pool)) {
@@ -243,13 +255,12 @@ struct pinpool_buf *pinpool_load(const char *path,
 	struct pinpool_buf *buf = NULL;
 	struct pinpool *pool;
 	unsigned int flags;
-	int backend;
 
 	if (pp_opts_load(opts, from, LOAD_FLAGS, __func__) ||
 	    check_load(path, opts))
 		return NULL;
-	backend = pp_backend_for(opts);
-	if (backend < 0)
+	load.backend = pp_backend_for(opts->backend);
+	if (load.backend < 0)
 		return NULL;
 
 	/*
@@ -257,14 +268,17 @@ struct pinpool_buf *pinpool_load(const char *path,
 	 * processes can register in parallel with this one.
 	 */
 	flags = opts->flags;
-	opts->flags = (flags & ~PINPOOL_CUDA) | PINPOOL_CREATE;
+	opts->flags = (flags & ~PINPOOL_CUDA) | PINPOOL_CREATE | PP_FILE_COPY;
 	if (!(flags & PINPOOL_WRITABLE))
 		opts->flags |= PP_PROTECTED;
 	do {
-		pool = open_copy(&load, path, backend);
+		pool = open_copy(&load, path);
 	} while (!pool && load.changed && ++load.tries < READ_TRIES);
 	if (!pool)
 		return NULL;
+	/* Any other copy goes with its holders, and need not be found again. */
+	if (flags & PINPOOL_PERSISTENT)
+		pp_copy_index(&load.opener.name);
 
 	if ((!(flags & PINPOOL_CUDA) || !pp_pool_use_cuda(pool, opts)) &&
 	    ((flags & PINPOOL_WRITABLE) || !pp_pool_protect(pool)))

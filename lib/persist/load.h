@@ -10,6 +10,11 @@
 
 #include "persist/named.h"
 
+/* How the files that belong to a user's copies start. */
+#define PP_COPY_PREFIX ".copy-%u-"
+#define PP_LINK_PREFIX ".path-%u-"
+#define PP_COPY_NAME_SIZE 80
+
 /* load_source.c */
 
 struct pp_source {
@@ -60,6 +65,14 @@ static inline uint64_t pp_hash_text(const char *text)
 	return value;
 }
 
+/* load_gone.c */
+
+/* Notes which memfd pools exist now. It costs a search of /proc. */
+void pp_copies_survey(void);
+
+/* Returns whether the last survey shows that the copy behind @name is gone. */
+bool pp_copy_is_known_gone(const struct pp_name *name);
+
 /* load_names.c */
 
 /*
@@ -78,11 +91,26 @@ int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
  */
 void pp_copy_vouch(struct pp_name *name, uint64_t origin);
 
+/* Lets the persistent copy in @name's record be found by its paths. */
+void pp_copy_index(const struct pp_name *name);
+
+/*
+ * Sets @base to the name of the copy that was indexed under the path with this
+ * @hash, in the folder of @name. Returns false if there is none.
+ */
+bool pp_copy_look_up(const struct pp_name *name, uint64_t hash,
+		     char base[PP_COPY_NAME_SIZE]);
+
+/* Removes the links that pp_copy_index() made to @name. */
+void pp_copy_unindex(const struct pp_name *name);
+
+/* load_sweep.c */
+
 /*
  * Removes this user's outdated copies from the folder of @name: those that were
- * loaded through one of @paths, and are not of @version. It also deletes old
- * names whose pools are gone. Returns 0 or -EINTR. Other errors are ignored, so
- * an old copy that cannot be removed does not stop a load.
+ * loaded through one of @paths, and are not of @version. Now and then it also
+ * deletes names whose pools are gone. Returns 0 or -EINTR. Other errors are
+ * ignored, so an old copy that cannot be removed does not stop a load.
  */
 int pp_copy_supersede(const struct pp_name *name,
 		      const struct pp_file_version *version,

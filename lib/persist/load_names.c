@@ -1,39 +1,18 @@
 // SPDX-License-Identifier: MIT
-/* Naming shared copies, and finding and removing the old ones. */
-#include <dirent.h>
+/* The names of shared copies, and the index that finds them by path. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "backend/memfd/memfd.h"
-#include "base/wait.h"
 #include "persist/load.h"
-
-#define PREFIX ".copy-%u-"
-#define NAME_SIZE 80
-
-/*
- * Only names older than this are checked for a dead pool, so that loading many
- * shards in a row stays cheap.
- */
-#define PROBE_AFTER_S 600
 
 #ifndef STATX_ATTR_MOUNT_ROOT
 #define STATX_ATTR_MOUNT_ROOT 0x2000
 #endif
-
-/* Which copies to remove. */
-struct sweep {
-	const struct pp_file_version *version;
-	const struct pp_file_paths *paths;
-	/* also remove copies of @version's file; report errors */
-	bool unloading;
-	struct pinpool_removal *removal;
-};
 
 /*
  * Returns the FNV-1a hash of an absolute path and of the mount that it is on.
@@ -104,11 +83,11 @@ void pp_hash_paths(const char *path, struct pp_file_paths *paths,
 int pp_copy_locate(struct pp_name *name, enum pinpool_backend backend,
 		   const struct pp_file_version *version)
 {
-	char base[NAME_SIZE], kind[16] = "module";
+	char base[PP_COPY_NAME_SIZE], kind[16] = "module";
 
 	if (backend == PINPOOL_BACKEND_MEMFD)
 		snprintf(kind, sizeof(kind), "memfd.%06x", pp_memfd_layout);
-	snprintf(base, sizeof(base), PREFIX "%s-%" PRIx64 "-%" PRIx64,
+	snprintf(base, sizeof(base), PP_COPY_PREFIX "%s-%" PRIx64 "-%" PRIx64,
 		 geteuid(), kind, version->device, version->inode);
 	return pp_name_locate_hidden(name, base);
 }
@@ -131,141 +110,55 @@ void pp_copy_vouch(struct pp_name *name, uint64_t origin)
 	pp_name_release(name);
 }
 
-static bool is_wanted(const struct pp_name_record *record,
-		      const struct sweep *sweep)
+/*
+ * The index is a symbolic link for each hash of a path. It is only a hint, since
+ * whoever follows it checks the paths in the name's record.
+ */
+static int locate_link(struct pp_name *link, const struct pp_name *name,
+		       uint64_t hash)
 {
-	const struct pp_file_paths *its = &record->paths, *paths = sweep->paths;
-	const struct pp_file_version *version = sweep->version;
+	char base[PP_COPY_NAME_SIZE];
 
-	if (sweep->unloading && version->device == record->version.device &&
-	    version->inode == record->version.inode)
-		return true;
-	/*
-	 * Keep a copy of the same version, which the other back end may have.
-	 */
-	if (!memcmp(version, &record->version, sizeof(*version)))
-		return false;
-	return its->given == paths->given || its->given == paths->resolved ||
-	       its->resolved == paths->given ||
-	       its->resolved == paths->resolved;
+	snprintf(base, sizeof(base), PP_LINK_PREFIX "%016" PRIx64, geteuid(),
+		 hash);
+	return pp_name_sibling(link, name, base, "");
 }
 
-static void tidy(struct pp_name *name)
+bool pp_copy_look_up(const struct pp_name *name, uint64_t hash,
+		     char base[PP_COPY_NAME_SIZE])
 {
-	if (name->st.st_mtime > time(NULL) - PROBE_AFTER_S ||
-	    pp_name_relock(name, PP_NAME_NOWAIT) <= 0)
+	struct pp_name link;
+
+	memset(base, 0, PP_COPY_NAME_SIZE);
+	return !locate_link(&link, name, hash) &&
+	       readlink(link.path, base, PP_COPY_NAME_SIZE - 1) > 0 &&
+	       !strchr(base, '/');
+}
+
+static void set_link(const struct pp_name *name, uint64_t hash, bool wanted)
+{
+	const char *base = name->path + name->base;
+	char old[PP_COPY_NAME_SIZE];
+	struct pp_name link;
+	bool present;
+
+	present = pp_copy_look_up(name, hash, old) && !strcmp(old, base);
+	if (present == wanted || locate_link(&link, name, hash))
 		return;
-	/*
-	 * Check under the lock: an empty name may have been written meanwhile.
-	 */
-	if (pp_name_is_empty(name) ||
-	    (name->record.is_copy && !pp_name_is_foreign(name) &&
-	     pp_hurried(pp_name_is_stale(name))))
-		pp_name_discard(name);
+	unlink(link.path);
+	/* Without the link, the copy is still found when the folder is read. */
+	if (wanted && symlink(base, link.path))
+		return;
 }
 
-/*
- * Removes the copy behind @name if @sweep selects it. Returns 1 if it did, 0 if
- * not, or a negative errno.
- *
- * The caller may hold the lock of an empty name. That cannot deadlock, because
- * this waits only for the locks of names that have been written, and the holder
- * of such a lock never waits for another.
- */
-static int visit(struct pp_name *name, const struct sweep *sweep)
+void pp_copy_index(const struct pp_name *name)
 {
-	int ret = 0;
-
-	name->record.is_copy = false;
-	if (pp_name_acquire(name, PP_NAME_MINE | PP_NAME_UNLOCKED, 0))
-		return 0;
-	if (name->record.is_copy && is_wanted(&name->record, sweep)) {
-		ret = pp_name_relock(name, 0);
-		if (ret > 0)
-			ret = pp_remove_locked(name, sweep->removal) ?: 1;
-		/* A memfd pool of another layout has only its name to lose. */
-		if (ret == -EPROTO)
-			ret = pp_name_unlink(name) ?: 1;
-	} else {
-		tidy(name);
-	}
-	pp_name_release(name);
-	return ret < 0 && ret != -EINTR && !sweep->unloading ? 0 : ret;
+	set_link(name, name->record.paths.given, true);
+	set_link(name, name->record.paths.resolved, true);
 }
 
-/*
- * Visits this user's copies in the folder of @name. Returns how many it
- * removed, or a negative errno.
- */
-static int sweep_folder(const struct pp_name *name, const struct sweep *sweep)
+void pp_copy_unindex(const struct pp_name *name)
 {
-	char prefix[NAME_SIZE];
-	struct dirent *entry;
-	struct pp_name other;
-	int ret, removed = 0;
-	DIR *folder;
-
-	ret = pp_name_sibling(&other, name, "", "");
-	if (ret)
-		return ret;
-	folder = opendir(other.path);
-	if (!folder)
-		return pp_fail(errno, "cannot list the names in %s: %m",
-			       other.shown);
-	snprintf(prefix, sizeof(prefix), PREFIX, geteuid());
-	while (ret >= 0 && (entry = readdir(folder))) {
-		if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
-			continue;
-		ret = pp_name_sibling(&other, name, entry->d_name, "") ?:
-			      visit(&other, sweep);
-		removed += ret > 0;
-	}
-	closedir(folder);
-	if (ret < 0)
-		errno = -ret;
-	return ret < 0 ? ret : removed;
-}
-
-int pp_copy_supersede(const struct pp_name *name,
-		      const struct pp_file_version *version,
-		      const struct pp_file_paths *paths)
-{
-	const struct sweep sweep = { .version = version, .paths = paths };
-
-	/* A process that is stopped in an old copy must not hold up the new. */
-	return pp_hurried(sweep_folder(name, &sweep)) == -EINTR ? -EINTR : 0;
-}
-
-int pinpool_unload(const char *path, struct pinpool_removal *removal)
-{
-	struct pp_file_version version = { 0 };
-	struct pp_file_paths paths;
-	struct pinpool_removal ours;
-	const struct sweep sweep = { &version, &paths, true,
-				     removal ? &ours : NULL };
-	char resolved[PATH_MAX];
-	struct pp_name name;
-	struct stat st;
-	int ret;
-
-	if (!path || !*path)
-		return pp_fail(EINVAL, "the path to unload is empty");
-	ret = pp_removal_load(&ours, removal, __func__);
-	if (ret)
-		return ret;
-	/* The file itself may be gone. */
-	if (!stat(path, &st)) {
-		version.device = st.st_dev;
-		version.inode = st.st_ino;
-	}
-	pp_hash_paths(path, &paths, resolved);
-	ret = pp_copy_locate(&name, PINPOOL_BACKEND_MODULE, &version) ?:
-		      sweep_folder(&name, &sweep);
-	pp_sized_return(removal, &ours);
-	if (!ret)
-		return pp_fail(
-			ENOENT,
-			"cannot unload %s: user %u has no copy of it; pinpool-stat lists the copies under their paths",
-			PP_QUOTE(path), geteuid());
-	return ret < 0 ? ret : 0;
+	set_link(name, name->record.paths.given, false);
+	set_link(name, name->record.paths.resolved, false);
 }

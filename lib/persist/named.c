@@ -30,19 +30,6 @@ const char *pp_title(const char *text)
 	return text + cut;
 }
 
-int pp_backend_for(const struct pinpool_opts *opts)
-{
-	struct pp_conn *conn;
-	int ret;
-
-	ret = pp_backend_open(opts->backend, &conn);
-	if (ret)
-		return ret;
-	ret = conn->backend->id;
-	pp_conn_close(conn);
-	return ret;
-}
-
 int pp_check_keep(const struct pinpool_opts *opts)
 {
 	int backend;
@@ -52,7 +39,7 @@ int pp_check_keep(const struct pinpool_opts *opts)
 			       pp_fail(EINVAL,
 				       "an idle time is only for a persistent pool; add PINPOOL_PERSISTENT") :
 			       0;
-	backend = pp_backend_for(opts);
+	backend = pp_backend_for(opts->backend);
 	if (backend == PINPOOL_BACKEND_MEMFD)
 		return pp_fail_call(EOPNOTSUPP, "make a pool persistent");
 	return backend < 0 ? backend : 0;

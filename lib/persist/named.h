@@ -41,9 +41,6 @@ int pp_check_keep(const struct pinpool_opts *opts);
 /* Returns the longest tail of @text that fits in a pool's title. */
 const char *pp_title(const char *text);
 
-/* Returns the back end that a new pool would use, or a negative errno. */
-int pp_backend_for(const struct pinpool_opts *opts);
-
 /* remove.c */
 
 /*

@@ -110,6 +110,14 @@ static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 		pp_release_id(pool, extent->buffer);
 		return err;
 	}
+	/*
+	 * Children must hold a packed buffer, as lone.c explains. If this is only
+	 * a pool that looks like a pack, they hold a buffer that they need not.
+	 */
+	if (pp_unlikely(ticket->whole_pages) &&
+	    pool->max_size == PP_PACK_SIZE &&
+	    pool->backing == PINPOOL_BACKING_BASE)
+		flags |= PINPOOL_INHERIT;
 	pp_buf_init(buf, pool, extent,
 		    (flags & PINPOOL_INHERIT) |
 			    (ticket->read_only ? PINPOOL_READ_ONLY : 0) |

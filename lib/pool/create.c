@@ -120,7 +120,7 @@ static int make_plan(struct plan *plan, struct pp_conn *conn,
 {
 	bool required = opts->flags & PINPOOL_REQUIRE_PAGES;
 	struct pinpool_ioc_info info;
-	int err = pp_conn_info(conn, &info);
+	int err = pp_conn_pages(conn, &info);
 	bool thp = info.thp_shift && opts->pages != PINPOOL_PAGES_BASE;
 	uint64_t page = opts->page_size;
 
@@ -186,6 +186,7 @@ static int create(struct pp_conn *conn, const struct pinpool_opts *opts,
 		arg.flags = PINPOOL_CREATE_REQUIRE_PAGES;
 	snprintf(arg.name, sizeof(arg.name), "%s",
 		 opts->title ? opts->title : "");
+	conn->wants_one_file = opts->flags & PP_FILE_COPY;
 	err = pp_conn_call(conn, PINPOOL_IOC_CREATE, &arg);
 	if (err == -ENODEV)
 		return pp_fail(
@@ -311,32 +312,4 @@ struct pinpool *pinpool_create(const struct pinpool_opts *opts)
 	if (pp_opts_load(&loaded, opts, CREATE_FLAGS, __func__))
 		return NULL;
 	return pp_pool_create(&loaded);
-}
-
-struct pinpool_buf *pinpool_alloc_big(size_t len,
-				      const struct pinpool_opts *opts)
-{
-	struct pinpool_buf *buf = NULL;
-	struct pinpool_opts loaded;
-	struct pinpool *pool;
-
-	if (pp_opts_load(&loaded, opts, CREATE_FLAGS | PINPOOL_INHERIT,
-			 __func__))
-		return NULL;
-	if (loaded.size || loaded.max_size) {
-		pp_fail(EINVAL,
-			"%s() sizes the pool itself; leave size and max_size zero",
-			__func__);
-		return NULL;
-	}
-	loaded.size = len;
-	loaded.max_size = pp_max(len, 1);
-	pool = pp_pool_create(&loaded);
-	if (!pool)
-		return NULL;
-	if (!pinpool_alloc_many(pool, &len, 1, 0,
-				loaded.flags & PINPOOL_INHERIT, 0, &buf))
-		buf->flags |= PP_BUF_WHOLE_PAGES;
-	pinpool_close(pool);
-	return buf;
 }

@@ -22,6 +22,7 @@ static void describe(struct pp_ticket *fields, struct pinpool *pool,
 		.read_only = (flags & PINPOOL_READ_ONLY) || pool->read_only ||
 			     pool->write_protected,
 		.whole_pages = flags & PP_BUF_WHOLE_PAGES,
+		.one_file = conn->one_file,
 		.pool = pool->id,
 		.id = buf ? buf->id : 0,
 		.address = buf ? (uintptr_t)pp_buf_data(buf) : 0,

@@ -28,8 +28,12 @@ int names_setup(void **state UNUSED)
 static int delete (const char *path, const struct stat *st, int type UNUSED,
 		   struct FTW *walk UNUSED)
 {
-	/* A failed test may have left a pool kept. */
-	if (S_ISREG(st->st_mode) && !pinpool_remove(path, NULL))
+	/*
+	 * A failed test may have left a pool kept. Each stale name of a memfd copy
+	 * would cost a search of /proc.
+	 */
+	if (S_ISREG(st->st_mode) && !strstr(path, "-memfd.") &&
+	    !pinpool_remove(path, NULL))
 		return 0;
 	return remove(path);
 }

@@ -28,9 +28,10 @@ static void exceed_address_space(struct child *parent UNUSED, void *arg UNUSED)
 	assert_said("of 4 GiB; raise ulimit -v");
 	if (on_module())
 		return;
-	/* The tables need more than this, however small the pool is. */
+	/* This pool would fit, but its tables do not. */
 	lower(RLIMIT_AS, GIB);
-	assert_refused(pinpool_create(OPTS(.size = 1)), ENOMEM, "RLIMIT_AS");
+	assert_refused(pinpool_create(OPTS(.max_size = 256 * MIB)), ENOMEM,
+		       "RLIMIT_AS");
 }
 
 static void exceed_data(struct child *parent UNUSED, void *arg UNUSED)

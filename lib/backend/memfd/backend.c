@@ -184,3 +184,27 @@ int pp_memfd_for_each_pool(int (*visit)(struct pp_conn *conn, void *arg),
 	tdestroy(survey.seen, free);
 	return ret;
 }
+
+static int note_id(pid_t pid, int fd, uint64_t pool, void *arg)
+{
+	struct pp_records *ids = arg;
+	uint64_t *items = ids->items;
+
+	(void)pid;
+	(void)fd;
+	/* The array is full whenever its count is a power of two. */
+	if (!(ids->count & (ids->count - 1)))
+		items = reallocarray(items, 2 * ids->count + 1, sizeof(*items));
+	if (!items)
+		return -ENOMEM;
+	items[ids->count++] = pool;
+	ids->items = items;
+	return 0;
+}
+
+/* It walks twice, because a pool can be handed on behind the first walk. */
+int pp_memfd_pool_ids(struct pp_records *ids)
+{
+	*ids = (struct pp_records){ 0 };
+	return pp_proc_walk(note_id, ids) ?: pp_proc_walk(note_id, ids);
+}

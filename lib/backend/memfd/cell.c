@@ -27,29 +27,31 @@ FITS(struct pp_text);
  */
 #define CHECKED_FROM (256 * PP_KIB)
 
-static int extend(struct pp_control *ctl, int fd)
+static int extend(struct pp_memfd *m)
 {
+	struct pp_control *ctl = m->ctl;
 	uint64_t length = (uint64_t)ctl->cells_backed * PP_CELL_SIZE;
 	uint64_t more = pp_round_up(length / 4, getpagesize());
 	struct pinpool_shortage shortage;
 	int err;
 
-	more = pp_min(pp_min(more, EXTEND_MAX), PP_CONTROL_MAX - length);
+	more = pp_min(pp_min(more, EXTEND_MAX), pp_excess(m->capacity, length));
 	if (!more)
 		return pp_table_full(
-			PP_CONTROL_MAX,
-			"bytes of tables for a pool's buffers, references and tickets",
-			"release some, or use several pools");
+			m->capacity,
+			"bytes of tables for the buffers, references and tickets of a pool of this size",
+			"release some, or use a larger max_size or several pools");
 	if (length >= CHECKED_FROM &&
 	    pp_room_check(PP_ORDINARY, more, &shortage) == -ENOMEM)
 		return pp_blame_shortage(ENOMEM, &shortage);
-	err = pp_file_resize(fd, length + more);
+	err = pp_file_lengthen(m, m->control_fd, length + more);
 	if (err)
 		return err;
 	/*
 	 * Allocate the pages now. In a page fault, failure would be a SIGBUS.
 	 */
-	while (fallocate(fd, 0, (off_t)length, (off_t)more))
+	while (fallocate(m->control_fd, 0, (off_t)(m->tables_at + length),
+			 (off_t)more))
 		if (errno != EINTR)
 			return -ENOMEM;
 	pp_add(ctl, ctl->cells_backed, more / PP_CELL_SIZE);
@@ -67,7 +69,7 @@ int pp_cells_reserve(struct pp_memfd *m)
 	if (ctl->nr_unused + ctl->cells_backed - ctl->cells_used >=
 	    PP_STEP_CELLS)
 		return 0;
-	return pp_memfd_has_files(m) ? extend(ctl, m->control_fd) : -ENOTCONN;
+	return pp_memfd_has_files(m) ? extend(m) : -ENOTCONN;
 }
 
 /*

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "backend/memfd/control.h"
-#include "backend/memfd/pages.h"
 #include "backend/memfd/proc.h"
 
 /* Guards both descriptors. If that fails, both are closed. */
@@ -12,6 +11,10 @@ static int keep_files(struct pp_memfd *m)
 {
 	int err = pp_fd_keep(&m->control, &m->control_fd);
 
+	if (m->conn.one_file) {
+		m->data_fd = m->control_fd;
+		return err;
+	}
 	if (err) {
 		close(m->data_fd);
 		m->data_fd = -1;
@@ -25,7 +28,8 @@ static int keep_files(struct pp_memfd *m)
 
 static bool has_both(const struct pp_memfd *m)
 {
-	return pp_fd_is_ours(&m->control) && pp_fd_is_ours(&m->data);
+	return pp_fd_is_ours(&m->control) &&
+	       (m->conn.one_file || pp_fd_is_ours(&m->data));
 }
 
 /* Returns whether another process that has the files gave them back. */
@@ -74,12 +78,13 @@ int pp_memfd_take_files(struct pp_memfd *m)
 
 	if (err)
 		return err;
-	map = mmap(NULL, PP_CONTROL_MAX, PROT_READ | PROT_WRITE,
-		   MAP_SHARED | MAP_NORESERVE, m->control_fd, 0);
+	map = mmap(NULL, m->capacity, PROT_READ | PROT_WRITE,
+		   MAP_SHARED | MAP_NORESERVE, m->control_fd,
+		   (off_t)m->tables_at);
 	if (map == MAP_FAILED)
-		return pp_blame_mapping(PP_CONTROL_MAX);
-	madvise(map, PP_CONTROL_MAX, MADV_DONTDUMP);
-	madvise(map, PP_CONTROL_MAX, MADV_NOHUGEPAGE);
+		return pp_blame_mapping(m->capacity);
+	madvise(map, m->capacity, MADV_DONTDUMP);
+	madvise(map, m->capacity, MADV_NOHUGEPAGE);
 	m->ctl = map;
 	return 0;
 }
@@ -91,25 +96,44 @@ void pp_memfd_detach(struct pp_memfd *m)
 	/* A create or a join may have failed before it came to guard them. */
 	if (m->control_fd >= 0)
 		close(m->control_fd);
-	if (m->data_fd >= 0)
+	if (m->data_fd >= 0 && !m->conn.one_file)
 		close(m->data_fd);
 	if (m->ctl)
-		munmap(m->ctl, PP_CONTROL_MAX);
+		munmap(m->ctl, m->capacity);
 	m->ctl = NULL;
 	m->control_fd = -1;
 	m->data_fd = -1;
+	m->conn.one_file = false;
 	m->read_only = false;
 }
 
-int pp_control_init(struct pp_control *ctl, int fd)
+/* Asks first, because the kernel's own refusal comes with SIGXFSZ. */
+int pp_file_resize(int fd, uint64_t length)
 {
+	int err = pp_check_file_size(length);
+
+	if (err)
+		return err;
+	return ftruncate(fd, (off_t)length) ? -errno : 0;
+}
+
+/* A pool that is one file has its full length from the start. */
+int pp_file_lengthen(const struct pp_memfd *m, int fd, uint64_t length)
+{
+	return m->conn.one_file ? 0 : pp_file_resize(fd, length);
+}
+
+int pp_control_init(struct pp_memfd *m)
+{
+	struct pp_control *ctl = m->ctl;
 	uint64_t length = pp_round_up(sizeof(*ctl), getpagesize());
 	pthread_mutexattr_t attr;
 	int err;
 
-	err = pp_file_resize(fd, length);
+	err = pp_file_lengthen(m, m->control_fd, length);
 	if (err)
 		return err;
+	ctl->capacity = m->capacity;
 	ctl->cells_used = PP_FIRST_CELL;
 	ctl->cells_backed = length / PP_CELL_SIZE;
 

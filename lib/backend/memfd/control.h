@@ -27,12 +27,15 @@
  * headers only for pthread_mutex_t, whose size follows the word size in the
  * magic number, and for the two lengths that are asserted below.
  */
-#define PP_LAYOUT 0x7e6168
+#define PP_LAYOUT 0x14cb50
 #define PP_CONTROL_MAGIC \
 	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
 #define PP_CELL_SIZE 64
 #define PP_CONTROL_MAX (1UL << 30)
+
+/* A pool that is one file has tables of this length, at the end of the file. */
+#define PP_TAIL_TABLES (1UL << 20)
 
 #define PP_MAX_MEMBERS 4096
 #define PP_MAX_BUFFERS (1U << 22)
@@ -228,6 +231,7 @@ struct pp_control {
 	/* The fields down to @made are constant once @magic has been set. */
 	_Atomic uint64_t magic;
 	uint64_t id;
+	uint64_t capacity; /* the most bytes that the tables can grow to */
 	uint64_t salt;
 	uint64_t created_ns;
 	uint32_t uid;

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "backend/backend.h"
+#include "backend/conn.h"
 
 /* Two libraries can share a pool only if they agree on this number. */
 extern const unsigned int pp_memfd_layout;
@@ -26,5 +26,11 @@ int pp_memfd_for_each_pool(int (*visit)(struct pp_conn *conn, void *arg),
 			   void (*unreadable)(uint64_t pool, pid_t pid,
 					      void *arg),
 			   void *arg);
+
+/*
+ * Lists the id of each pool that a process in sight has open, some more than
+ * once. The caller frees @ids->items, even after a failure.
+ */
+int pp_memfd_pool_ids(struct pp_records *ids);
 
 #endif /* PP_MEMFD_H */

@@ -15,24 +15,23 @@
 /* How much of a dead member's growth is freed under one hold of the mutex. */
 #define DISCARD_SLICE (4 * PP_MIB)
 
-/* Asks first, because the kernel's own refusal comes with SIGXFSZ. */
-int pp_file_resize(int fd, uint64_t length)
+static int cut(struct pp_memfd *m, uint64_t size)
 {
-	int err = pp_check_file_size(length);
-
-	if (err)
-		return err;
-	return ftruncate(fd, (off_t)length) ? -errno : 0;
+	if (!m->conn.one_file)
+		return ftruncate(m->data_fd, (off_t)size);
+	if (size >= m->tables_at)
+		return 0;
+	return fallocate(m->data_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			 (off_t)size, (off_t)(m->tables_at - size));
 }
 
 /*
- * A memfd that has no seals can always be shortened. A growth can run in the
- * background, so the program may have closed the file since that began.
+ * Frees the pool's pages from @size on, which cannot fail. A growth can run in
+ * the background, so the program may have closed the file since that began.
  */
 void pp_pages_cut(struct pp_memfd *m, uint64_t size)
 {
-	while (pp_memfd_has_files(m) && ftruncate(m->data_fd, (off_t)size) &&
-	       errno == EINTR)
+	while (pp_memfd_has_files(m) && cut(m, size) && errno == EINTR)
 		continue;
 }
 
@@ -105,7 +104,7 @@ int pp_pages_reserve(struct pp_memfd *m, struct pp_grant *grant, char *base,
 
 	err = pp_grant_begin(grant, &origin, end - start, shortage);
 	if (!err)
-		err = pp_file_resize(m->data_fd, end);
+		err = pp_file_lengthen(m, m->data_fd, end);
 	if (err || !is_hugetlb(m->ctl))
 		return err;
 	map = mmap(NULL, end - start, PROT_NONE, MAP_SHARED, m->data_fd,

@@ -15,7 +15,6 @@
 #endif
 
 /* pages.c */
-int pp_file_resize(int fd, uint64_t length);
 void pp_pages_cut(struct pp_memfd *m, uint64_t size);
 void pp_growth_discard(struct pp_memfd *m);
 bool pp_growth_discard_slice(struct pp_memfd *m);

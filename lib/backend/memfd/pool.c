@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Making a pool's two files, and checking those of an existing pool. */
+#include <assert.h>
 #include <fcntl.h>
 #include <linux/memfd.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +15,17 @@
 
 /* Ids are random, and exact as JSON numbers. */
 #define POOL_ID_BITS 53
+
+/*
+ * The tables take address space in proportion to the pool. Each 64 bytes of it
+ * can be a buffer with a holder, a ticket and a free range. The constant part is
+ * for members, labels, further tickets and empty buffers.
+ */
+#define TABLES_PER_BYTE 4
+#define TABLES_MIN (16 * PP_MIB)
+
+/* A larger file may be a model, with more tickets than PP_TAIL_TABLES holds. */
+#define ONE_FILE_MAX (64 * PP_MIB)
 
 struct randoms {
 	uint64_t id;
@@ -41,8 +54,36 @@ static int complete(struct pinpool_ioc_create *made)
 	return 0;
 }
 
-static int make_files(struct pp_memfd *m, uint64_t id,
-		      const struct pinpool_ioc_create *made)
+static bool fits_one_file(const struct pinpool_ioc_create *made)
+{
+	struct rlimit limit;
+
+	return made->backing != PINPOOL_BACKING_HUGETLB &&
+	       made->max_size <= ONE_FILE_MAX &&
+	       !getrlimit(RLIMIT_FSIZE, &limit) &&
+	       made->max_size + PP_TAIL_TABLES <= limit.rlim_cur;
+}
+
+/* The file is sparse. Its seals tell a joiner that it is the only one. */
+static int make_one_file(struct pp_memfd *m, uint64_t id, uint64_t max_size)
+{
+	int err;
+
+	m->control_fd = pp_proc_create(id, true, MFD_ALLOW_SEALING);
+	if (m->control_fd < 0)
+		return m->control_fd;
+	m->conn.one_file = true;
+	m->tables_at = max_size;
+	m->capacity = PP_TAIL_TABLES;
+	err = pp_file_resize(m->control_fd, max_size + PP_TAIL_TABLES);
+	if (!err && fcntl(m->control_fd, F_ADD_SEALS,
+			  F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+		err = -errno;
+	return err;
+}
+
+static int make_two_files(struct pp_memfd *m, uint64_t id,
+			  const struct pinpool_ioc_create *made)
 {
 	unsigned int flags = 0;
 
@@ -52,9 +93,20 @@ static int make_files(struct pp_memfd *m, uint64_t id,
 	if (m->control_fd < 0)
 		return m->control_fd;
 	m->data_fd = pp_proc_create(id, false, flags);
-	if (m->data_fd < 0)
-		return m->data_fd;
-	return pp_memfd_take_files(m) ?: pp_control_init(m->ctl, m->control_fd);
+	m->tables_at = 0;
+	m->capacity = pp_min(TABLES_MIN + TABLES_PER_BYTE * made->max_size,
+			     PP_CONTROL_MAX);
+	return m->data_fd < 0 ? m->data_fd : 0;
+}
+
+static int make_files(struct pp_memfd *m, uint64_t id,
+		      const struct pinpool_ioc_create *made)
+{
+	int err = m->conn.wants_one_file && fits_one_file(made) ?
+			  make_one_file(m, id, made->max_size) :
+			  make_two_files(m, id, made);
+
+	return err ?: pp_memfd_take_files(m) ?: pp_control_init(m);
 }
 
 static void fill_header(struct pp_control *ctl, const struct randoms *randoms,
@@ -109,22 +161,37 @@ int pp_memfd_create(struct pp_memfd *m, void *arg)
  */
 int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 {
-	uint64_t magic = 0;
+	struct {
+		uint64_t magic, id, capacity;
+	} head = { 0 };
 	struct stat st;
 	int err;
 
-	if (fstat(m->control_fd, &st) ||
-	    pread(m->control_fd, &magic, sizeof(magic), 0) < 0)
+	static_assert(offsetof(struct pp_control, capacity) ==
+			      offsetof(__typeof__(head), capacity),
+		      "that is how the header starts");
+	m->conn.one_file = pp_proc_is_one_file(m->control_fd);
+	if (m->conn.one_file && m->data_fd != m->control_fd)
+		close(m->data_fd);
+	if (fstat(m->control_fd, &st))
 		return -errno;
-	if (!magic)
+	m->tables_at = m->conn.one_file ?
+			       pp_excess(st.st_size, PP_TAIL_TABLES) :
+			       0;
+	if (pread(m->control_fd, &head, sizeof(head), (off_t)m->tables_at) < 0)
+		return -errno;
+	if (!head.magic)
 		return -ESTALE;
 	/*
 	 * A privileged observer must not trust tables that another user wrote.
 	 */
 	if (m->observer && st.st_uid != geteuid())
 		return -EACCES;
-	if (magic != PP_CONTROL_MAGIC || st.st_size < (off_t)sizeof(*m->ctl))
+	if (head.magic != PP_CONTROL_MAGIC ||
+	    st.st_size < (off_t)sizeof(*m->ctl))
 		return -EPROTO;
+	m->capacity = pp_min(pp_max(head.capacity, PP_TAIL_TABLES),
+			     PP_CONTROL_MAX);
 	err = pp_memfd_take_files(m);
 	if (err)
 		return err;

@@ -204,6 +204,14 @@ static int verdict(int result)
 	return is_shortage(result) ? result : 0;
 }
 
+/* Only a pool that is one file has its length sealed. */
+bool pp_proc_is_one_file(int control_fd)
+{
+	int seals = fcntl(control_fd, F_GET_SEALS);
+
+	return seals > 0 && (seals & F_SEAL_SHRINK);
+}
+
 static int try_data(pid_t pid, int fd, uint64_t pool, void *arg)
 {
 	const struct search *search = arg;
@@ -226,6 +234,11 @@ int pp_proc_open(struct pp_memfd *m, uint64_t pool, pid_t pid, int fd)
 	control_fd = open_file(pid, fd, pool, true);
 	if (control_fd < 0)
 		return control_fd;
+	if (pp_proc_is_one_file(control_fd)) {
+		m->control_fd = control_fd;
+		m->data_fd = control_fd;
+		return 0;
+	}
 	/*
 	 * The data file is opened right after the control file, so try @fd + 1.
 	 */

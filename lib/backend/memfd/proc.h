@@ -8,6 +8,7 @@
 /* proc.c */
 int pp_proc_create(uint64_t pool, bool control, unsigned int flags);
 int pp_proc_reopen(int fd, int mode);
+bool pp_proc_is_one_file(int control_fd);
 uint64_t pp_proc_describe(int control_fd, char comm[16]);
 uint64_t pp_proc_pid_namespace(void);
 int pp_proc_find(struct pp_memfd *m, uint64_t pool, uint64_t hint);

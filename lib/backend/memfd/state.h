@@ -66,7 +66,9 @@ struct pp_memfd {
 	struct pp_conn conn;
 	struct pp_control *ctl; /* NULL until it has a pool */
 	int control_fd;
-	int data_fd;
+	int data_fd; /* the same number, if conn.one_file */
+	uint64_t tables_at,
+		capacity; /* the range of control_fd that @ctl maps */
 	struct pp_fd control, data; /* these guard those two */
 	bool read_only; /* and so is a child that rejoins */
 	bool observer;
@@ -89,7 +91,9 @@ static inline uint64_t pp_page_size(const struct pp_control *ctl)
 int pp_memfd_take_files(struct pp_memfd *m);
 bool pp_memfd_has_files(struct pp_memfd *m);
 void pp_memfd_detach(struct pp_memfd *m);
-int pp_control_init(struct pp_control *ctl, int fd);
+int pp_file_resize(int fd, uint64_t length);
+int pp_file_lengthen(const struct pp_memfd *m, int fd, uint64_t length);
+int pp_control_init(struct pp_memfd *m);
 void pp_rollback(struct pp_control *ctl);
 
 /* lock.c */

@@ -95,6 +95,17 @@ static struct pp_ticket_cell *find(struct pp_memfd *m, uint64_t id)
 	return NULL;
 }
 
+/*
+ * Tickets and their buffers may take half of the tables. If they could fill them,
+ * nobody could join to claim one. The copy of a file has only one buffer.
+ */
+static uint64_t most_tickets(const struct pp_memfd *m)
+{
+	uint64_t half = m->capacity / PP_CELL_SIZE / 2;
+
+	return pp_min(m->conn.one_file ? half : half / 2, PP_MAX_TICKETS);
+}
+
 int pp_memfd_send(struct pp_memfd *m, void *arg)
 {
 	struct pp_member *sender = m->self->member, *keeper = sender;
@@ -113,9 +124,9 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 		if (!keeper || !pp_member_is_alive(m, keeper->id))
 			return -ESRCH;
 	}
-	if (ctl->nr_tickets == PP_MAX_TICKETS)
-		return pp_table_full(PP_MAX_TICKETS,
-				     "unclaimed tickets in a pool",
+	if (ctl->nr_tickets >= most_tickets(m))
+		return pp_table_full(most_tickets(m),
+				     "unclaimed tickets in a pool of this size",
 				     "claim or revoke some");
 
 	buffer = pp_cell(ctl, hold->buffer);

@@ -280,7 +280,10 @@ ForkingPickler.register(Buffer, reduce_for_queue)
 def alloc(
     size: Size, *, pages: Size = "auto", cuda: bool = False, **options: Unpack[Options]
 ) -> Buffer:
-    """One big, zeroed allocation, in a pool of its own that goes with it."""
+    """One zeroed allocation, in a pool of its own that goes with it.
+
+    In a process with many pools, small ones share a pool unless they are given a title.
+    """
     return Buffer(_core.alloc_big(_args.size(size, "the size"), _args.opts(options, pages, cuda)))
 
 

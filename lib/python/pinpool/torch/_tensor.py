@@ -32,7 +32,7 @@ def empty(
     pool: Pool | None = None,
     **options: Unpack[Options],
 ) -> torch.Tensor:
-    """A tensor from `pool`, or else a zeroed one in a pool of its own.
+    """A tensor from `pool`, or else a zeroed one that is allocated as by pinpool.alloc().
 
     Unless `cuda` says otherwise, it is registered if PyTorch has a GPU to use.
     """
