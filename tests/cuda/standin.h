@@ -5,7 +5,8 @@
  *
  * It pins what is registered, runs copies late on a thread for each stream,
  * and refuses what the driver refuses. Where the driver's behaviour would be
- * undefined, it aborts with a message.
+ * undefined, it aborts with a message. So does a copy through a registration
+ * whose pages have since been cut from their file.
  */
 #ifndef TESTS_CUDA_STANDIN_H
 #define TESTS_CUDA_STANDIN_H

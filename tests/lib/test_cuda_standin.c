@@ -106,6 +106,30 @@ static void misbehave(struct child *parent, void *in_callback)
 	}
 }
 
+static void use_replaced_pages(struct child *parent, void *arg)
+{
+	int fd = memfd_create("replaced", MFD_CLOEXEC);
+	uint64_t device;
+	char *host;
+
+	(void)arg;
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	signal(SIGABRT, SIG_DFL);
+	close(STDERR_FILENO);
+	gpu_setup(NULL);
+	device = new_device_memory(SIZE, 0);
+	assert_int_equal(ftruncate(fd, SIZE), 0);
+	host = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	assert_cu(cu.MemHostRegister(host, SIZE, 0));
+	assert_cu(cu.MemcpyHtoD(device, host, SIZE));
+	assert_int_equal(ftruncate(fd, SIZE / 2), 0);
+	assert_int_equal(ftruncate(fd, SIZE), 0);
+	fill_seeded(host, SIZE, 1, 0);
+	child_step(parent);
+	cu.MemcpyHtoD(device, host, SIZE);
+	cu.CtxSynchronize();
+}
+
 static void it_aborts_where_the_driver_would_be_undefined(void **state)
 {
 	struct child child;
@@ -113,6 +137,9 @@ static void it_aborts_where_the_driver_would_be_undefined(void **state)
 	child_start(&child, misbehave, state);
 	assert_int_equal(WTERMSIG(child_wait(&child)), SIGABRT);
 	child_start(&child, misbehave, NULL);
+	assert_int_equal(WTERMSIG(child_wait(&child)), SIGABRT);
+	child_start(&child, use_replaced_pages, NULL);
+	child_await(&child);
 	assert_int_equal(WTERMSIG(child_wait(&child)), SIGABRT);
 
 	/* Only now, since a child of a process that has started cannot. */

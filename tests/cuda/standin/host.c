@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@
 
 #define MAX_RINGS 64 /* each takes a descriptor */
 #define MAX_IOVEC (1UL << 30) /* io_uring's limit */
+
+#define PAGEMAP_PRESENT_OR_MOVING (3ULL << 62)
 
 static struct registration *registrations;
 static unsigned int rings;
@@ -94,6 +97,46 @@ static bool pin(struct registration *reg)
 	return true;
 }
 
+/*
+ * A GPU keeps the pages that were registered, even if they are cut from their
+ * file and the CPU gets new ones. The cut unmaps them everywhere, so a mapping
+ * that nothing touches again shows it. Files are cut from the end, so the last
+ * page is enough. Private memory and hugetlb pages cannot be mapped twice.
+ */
+static void add_witness(struct registration *reg)
+{
+	char *last = reg->start + reg->len - 1;
+	size_t page = getpagesize();
+	char *witness = mremap(last - (uintptr_t)last % page, 0, page,
+			       MREMAP_MAYMOVE);
+
+	if (witness == MAP_FAILED)
+		return;
+	madvise(witness, page, MADV_DONTFORK);
+	readable(witness);
+	reg->witness = witness;
+}
+
+void check_pages(const struct registration *reg)
+{
+	uintptr_t page = (uintptr_t)reg->witness / getpagesize();
+	uint64_t entry;
+	int fd;
+
+	if (!reg->witness)
+		return;
+	/* A process that has changed its user may not read this. */
+	fd = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	if (pread(fd, &entry, sizeof(entry), (off_t)(page * sizeof(entry))) >
+		    0 &&
+	    !(entry & PAGEMAP_PRESENT_OR_MOVING))
+		undefined(
+			"a copy used registered pages that have been replaced");
+	close(fd);
+}
+
 static void drop(struct registration **link)
 {
 	struct registration *reg = *link;
@@ -110,6 +153,8 @@ static void drop(struct registration **link)
 		rings--;
 		state.pinned_bytes -= (long long)reg->len;
 	}
+	if (reg->witness)
+		munmap(reg->witness, getpagesize());
 	state.registrations--;
 	state.registered_bytes -= (long long)reg->len;
 	*link = reg->next;
@@ -196,6 +241,7 @@ unsigned int cuMemHostRegister_v2(void *start, size_t len, unsigned int flags)
 		free(reg);
 		return leave(PP_CU_INVALID_VALUE);
 	}
+	add_witness(reg);
 	registrations = reg;
 	state.registrations++;
 	state.registered_bytes += (long long)len;

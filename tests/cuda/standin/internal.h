@@ -35,6 +35,7 @@ struct registration {
 	unsigned int flags;
 	unsigned int copies; /* queued ones that use it */
 	int ring; /* the io_uring that pins it, or -1 */
+	char *witness; /* a second mapping of its last page, or NULL */
 };
 
 extern struct state state;
@@ -65,6 +66,9 @@ void drop_registrations(struct CUctx_st *context);
 /* Finds a copy's registration, which is NULL for pageable memory. */
 unsigned int find_host(const void *host, size_t len,
 		       struct registration **found);
+
+/* Aborts if the registration has pages that the CPU no longer sees. */
+void check_pages(const struct registration *reg);
 
 /* The bytes behind a device pointer, or NULL. */
 char *find_device(unsigned long long pointer, size_t len);

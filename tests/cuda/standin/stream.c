@@ -49,6 +49,8 @@ static void run(struct work *work)
 		work->callback(work->arg);
 		in_callback = false;
 	} else {
+		if (work->reg)
+			check_pages(work->reg);
 		memcpy(work->to, work->from, work->len);
 	}
 }
