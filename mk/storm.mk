@@ -4,7 +4,8 @@
 
 STORM := $(BUILD)/tests/storm/storm
 
-$(STORM): $(call objects,$(wildcard tests/storm/*.c)) $(LIB)
+$(STORM): private LDLIBS += $(STANDIN) -Wl,-rpath,'$$ORIGIN/../cuda'
+$(STORM): $(call objects,$(wildcard tests/storm/*.c)) $(LIB) | $(STANDIN)
 	$(LINK)
 
 .PHONY: test-storm

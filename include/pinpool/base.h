@@ -39,6 +39,7 @@ struct pinpool_buf;
 #define PINPOOL_NO_GRACE (1U << 11) /* tickets expire when the sender leaves */
 #define PINPOOL_PERSISTENT (1U << 12) /* the pool outlives its members */
 #define PINPOOL_ANY_OWNER (1U << 13) /* trust names that other users own */
+#define PINPOOL_FIXED_SEGMENTS (1U << 14) /* keep the pool's pages in place */
 
 /**
  * enum pinpool_backend - what keeps a pool's reference counts

@@ -95,14 +95,19 @@ enum pinpool_placement {
  *     calling thread's current device, or else on the first GPU on which the
  *     process has a context, or else on GPU 0.
  * @reserved: Must be 0.
+ * @trim_after_ms: A new pool gives back the memory at its end that no buffer has
+ *     used for this long, down to @size, as pinpool_trim() does. That happens
+ *     within twice this time. It is at least 100 ms and at most one day. The
+ *     default is never.
  *
  * Zero the struct, set @sz, and then set the fields that you need. Zero selects
  * a field's default, and passing NULL for the whole struct selects all the
  * defaults. A call fails with EINVAL if a field is out of range or contradicts
  * another, and with ENAMETOOLONG if @title is too long.
  *
- * The fields from @size to @title describe a new pool, and joining ignores
- * them. The fields from @threads on apply only to the calling process.
+ * The fields from @size to @title, and @trim_after_ms, describe a new pool, and
+ * joining ignores them. The fields from @threads to @cuda_device apply only to
+ * the calling process.
  *
  * @progress runs on the thread that asked for the memory: at the start, about
  * every 10 ms, and at the end. It also follows later growths on demand, so
@@ -136,6 +141,8 @@ struct pinpool_opts {
 	uint64_t cuda_chunk;
 	uint32_t cuda_device;
 	uint32_t reserved;
+
+	uint64_t trim_after_ms;
 };
 
 /**
@@ -233,6 +240,7 @@ struct pinpool_member_stats {
  *   asked for.
  * * %PINPOOL_NEAR_GPU - Prefer the NUMA node of the GPU @cuda_device, if it has
  *   one. With PINPOOL_PLACE_REQUIRE, require that node.
+ * * %PINPOOL_FIXED_SEGMENTS - As for pinpool_join().
  *
  * Context: Blocks while the memory is committed, as pinpool_grow() does. A
  * forked child may call it.
@@ -249,6 +257,7 @@ struct pinpool_member_stats {
  * * %EOPNOTSUPP - The system does not have the required kind of pages.
  * * %ENOBUFS - This user has as many pools, or as much kernel memory, as the
  *   module allows.
+ * * %EPROTO - @trim_after_ms is set, and the loaded module is too old for it.
  * * %EEXIST - The requested address range is in use.
  * * %ENOMEM - The process has too little address space for @max_size.
  */
@@ -278,6 +287,10 @@ PINPOOL_API struct pinpool *pinpool_create(const struct pinpool_opts *opts);
  * * %PINPOOL_CUDA - Register the pool with CUDA, now and whenever it grows.
  * * %PINPOOL_READ_ONLY - Join read-only even if the ticket allows writing. It
  *   has no effect in a process that is already a read-write member.
+ * * %PINPOOL_FIXED_SEGMENTS - While this process is a member, each growth stays
+ *   a segment of its own, which no buffer crosses, and the pool cannot be
+ *   trimmed. Pass it if the program itself registers more of the pool with a
+ *   device than the buffers that it holds.
  *
  * Context: Blocks while the pool is mapped, faulted in and registered. A forked
  * child may call it.
@@ -291,8 +304,8 @@ PINPOOL_API struct pinpool *pinpool_create(const struct pinpool_opts *opts);
  *   namespace looks the same.
  * * %EKEYREJECTED - The secret in the ticket is wrong.
  * * %ENOBUFS - The pool has as many members as it may.
- * * %EEXIST - The requested address range is in use, or this process already
- *   maps the pool elsewhere.
+ * * %EEXIST - The requested address range is in use, or this process is already
+ *   a member at another address or without PINPOOL_FIXED_SEGMENTS.
  * * %ENOMEM - The process has too little address space for the pool.
  * * %ENOENT - The pool is on the module and /dev/pinpool is missing, or it is
  *   on memfd and /proc is not mounted.
@@ -329,13 +342,8 @@ PINPOOL_API void pinpool_close(struct pinpool *pool);
  *     to whole pages.
  *
  * Allocation grows a pool on demand, so this call is needed only to pay that
- * cost early, or to make room for one large buffer. It does nothing if the pool
- * is already large enough. A growth is all or nothing, and the new memory is
- * zeroed.
- *
- * Each growth adds one segment, and an allocated buffer never spans two
- * segments. A pool that has grown in small steps can therefore be too divided
- * for a large buffer even when it is empty.
+ * cost early. It does nothing if the pool is already large enough. A growth is
+ * all or nothing, and the new memory is zeroed.
  *
  * Context: Blocks while the memory is committed, and while another member grows
  * the pool. A signal interrupts it only if that member has been stopped, but the
@@ -359,6 +367,34 @@ PINPOOL_API void pinpool_close(struct pinpool *pool);
  * * %EINTR - A signal handler ended the wait for a stopped process.
  */
 PINPOOL_API int pinpool_grow(struct pinpool *pool, uint64_t size);
+
+/**
+ * pinpool_trim() - give a pool's unused memory back to the system
+ * @pool: The pool.
+ * @keep: The size that the pool is to keep at least, in bytes. It is rounded up
+ *     to whole pages.
+ *
+ * Frees the pages after the last buffer. Buffers never move, so one that is live
+ * keeps everything before it. While any member has registered the pool with
+ * CUDA, it also keeps the rest of its own segment. The pool grows again on
+ * demand, with zeroed memory. If it is growing at this moment, nothing is freed.
+ *
+ * Other members need not do anything, and may go on working. Pages that one of
+ * them has registered with CUDA are free only once it has unregistered them. A
+ * thread of the library does that within a second, when the GPU is idle.
+ *
+ * Context: Blocks while the pages are freed. If this process has registered them
+ * with CUDA, it also waits until the GPU is idle. A forked child may use a pool
+ * handle that it inherited.
+ * Return: The number of bytes by which the pool has shrunk, or a negative errno.
+ * Errors:
+ * * %EINVAL - @pool is NULL.
+ * * %EROFS - This process joined the pool read-only.
+ * * %EBUSY - There is memory to free, but a member has PINPOOL_FIXED_SEGMENTS or
+ *   uses an older library. The message names it.
+ * * %EOPNOTSUPP - The loaded module is older than this library.
+ */
+PINPOOL_API int64_t pinpool_trim(struct pinpool *pool, uint64_t keep);
 
 /**
  * pinpool_base() - get the address at which a pool is mapped

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
+#include <inttypes.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -207,4 +209,54 @@ int pp_conn_list(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 		       sizeof(arg.start));
 	} while (++arg.start);
 	return 0;
+}
+
+const char *pp_conn_fixer(struct pp_conn *conn, uint64_t pool, char *text)
+{
+	const struct pinpool_member_rec *member = NULL;
+	char comm[sizeof(member->comm) + 1] = "";
+	struct pp_records all;
+	size_t i;
+
+	pp_conn_list(conn, pool, PINPOOL_LIST_MEMBERS, 0, sizeof(*member),
+		     &all);
+	snprintf(text, PP_FIXER_SIZE, "a member needed fixed segments");
+	for (i = 0, member = all.items; i < all.count; i++, member++) {
+		if (member->state & PINPOOL_MEMBER_FOLLOWS)
+			continue;
+		memcpy(comm, member->comm, sizeof(member->comm));
+		snprintf(
+			text, PP_FIXER_SIZE,
+			"%s (%s %" PRIu64
+			") needs fixed segments, because it asked for them or its pinpool is older",
+			PP_QUOTE(comm), member->pid ? "pid" : "member",
+			(uint64_t)(member->pid ?: member->id));
+		break;
+	}
+	free(all.items);
+	return text;
+}
+
+int64_t pp_conn_trim(struct pp_conn *conn, uint64_t pool, uint64_t keep)
+{
+	struct pinpool_ioc_trim arg = { .size = sizeof(arg),
+					.pool = pool,
+					.keep = keep };
+	int err = pp_conn_call(conn, PINPOOL_IOC_TRIM, &arg);
+	char fixer[PP_FIXER_SIZE];
+
+	if (err == -EBUSY)
+		return pp_fail(err,
+			       "cannot trim pool %" PRIu64
+			       ": %s; try again when that has left",
+			       pool, pp_conn_fixer(conn, pool, fixer));
+	if (err == -ENOTTY)
+		return pp_fail(
+			EOPNOTSUPP,
+			"cannot trim pool %" PRIu64
+			": the loaded module is too old for that; load the new one",
+			pool);
+	if (err)
+		return pp_fail_call(err, "trim pool %" PRIu64, pool);
+	return (int64_t)arg.freed;
 }

@@ -77,4 +77,14 @@ struct pp_records {
 int pp_conn_list(struct pp_conn *conn, uint64_t pool, uint32_t kind,
 		 uint64_t member, size_t size, struct pp_records *all);
 
+/*
+ * Describes a member that keeps the segments of @pool from changing, for an
+ * error message. Returns @text, which needs PP_FIXER_SIZE bytes.
+ */
+#define PP_FIXER_SIZE 256
+const char *pp_conn_fixer(struct pp_conn *conn, uint64_t pool, char *text);
+
+/* Trims @pool, and returns the bytes freed. Sets the error message. */
+int64_t pp_conn_trim(struct pp_conn *conn, uint64_t pool, uint64_t keep);
+
 #endif /* PP_BACKEND_CONN_H */

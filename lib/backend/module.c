@@ -74,10 +74,29 @@ static int open_device(void)
 	return fd < 0 ? -errno : fd;
 }
 
+/*
+ * A module without PINPOOL_FEATURE_TRIM refuses a member that offers to follow
+ * changes of segments. Takes that offer out of @arg, and returns whether it had one.
+ */
+static bool withdraw_following(unsigned int command, void *arg)
+{
+	struct pinpool_ioc_plain *plain = arg;
+	uint32_t flag = 0;
+
+	if (command == PINPOOL_IOC_CREATE)
+		flag = plain->flags & PINPOOL_CREATE_FOLLOW;
+	else if (command == PINPOOL_IOC_JOIN)
+		flag = plain->flags & PINPOOL_JOIN_FOLLOW;
+	plain->flags &= ~flag;
+	return flag;
+}
+
 static int control(int fd, unsigned int command, void *arg)
 {
 	int result = ioctl(fd, command, arg);
 
+	if (result < 0 && errno == EINVAL && withdraw_following(command, arg))
+		result = ioctl(fd, command, arg);
 	if (result >= 0)
 		return result;
 	return errno == ENOBUFS ? pp_module_blame(fd, command, arg) : -errno;

@@ -30,7 +30,7 @@ int pp_module_blame(int fd, unsigned int command, const void *arg)
 		command = ((const struct pinpool_ioc_batch *)arg)->command;
 	if (command == PINPOOL_IOC_GROW)
 		return blame_table("max_segments", info.max_segments,
-				   "growths of a pool",
+				   "segments in a pool",
 				   "grow it in larger steps");
 	if ((info.features & PINPOOL_FEATURE_ROOM) &&
 	    info.user_kernel_bytes + OBJECT_MAX > info.max_user_kernel_bytes)

@@ -67,6 +67,9 @@ static struct pinpool_buf *alloc_empty(const struct growable *g)
 	int err;
 
 	opts.flags &= ~PINPOOL_CUDA;
+	/* Only the worker may change how much is committed. */
+	opts.flags |= PINPOOL_FIXED_SEGMENTS;
+	opts.trim_after_ms = 0;
 	opts.max_size = g->max_size;
 	pool = pp_pool_create(&opts);
 	if (!pool)
@@ -76,7 +79,7 @@ static struct pinpool_buf *alloc_empty(const struct growable *g)
 		if (err)
 			pp_fail_call(err, "make a growable buffer");
 		else
-			buf = pp_buf_new(pool, &arg.extent,
+			buf = pp_buf_new(pool, &arg.extent, arg.layout,
 					 PP_BUF_WHOLE_PAGES |
 						 (opts.flags &
 						  PINPOOL_INHERIT));

@@ -35,13 +35,11 @@ size_t pp_batch_many(struct pinpool *pool, unsigned int command, void *args,
 	return done;
 }
 
-int pp_hold_id(struct pinpool *pool, uint64_t id, struct pinpool_extent *extent)
+int pp_hold_id(struct pinpool *pool, uint64_t id, struct pinpool_ioc_hold *hold)
 {
-	struct pinpool_ioc_hold arg = { .size = sizeof(arg), .buffer = id };
-	int err = pp_call(pool, PINPOOL_IOC_HOLD, &arg);
-
-	*extent = arg.extent;
-	return err;
+	*hold = (struct pinpool_ioc_hold){ .size = sizeof(*hold),
+					   .buffer = id };
+	return pp_call(pool, PINPOOL_IOC_HOLD, hold);
 }
 
 void pp_released(struct pinpool *pool)
@@ -81,12 +79,11 @@ void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,
 
 PP_HOT struct pinpool_buf *pp_buf_new(struct pinpool *pool,
 				      const struct pinpool_extent *extent,
-				      unsigned int flags)
+				      uint64_t layout, unsigned int flags)
 {
 	struct pinpool_buf *buf = malloc(sizeof(*buf));
 
-	if (buf ? pp_pool_reach(pool, extent->segment_end) :
-		  pp_fail_no_memory()) {
+	if (buf ? pp_pool_reach(pool, extent, layout) : pp_fail_no_memory()) {
 		free(buf);
 		pp_release_id(pool, extent->buffer);
 		return NULL;
@@ -119,7 +116,7 @@ int pp_buf_resize(struct pinpool_buf *buf, uint64_t length)
 	if (err)
 		return pp_fail_call(err, "resize the buffer to %s",
 				    PP_BYTES(length));
-	err = pp_pool_reach(buf->pool, arg.extent.segment_end);
+	err = pp_pool_reach(buf->pool, &arg.extent, arg.layout);
 	if (err) {
 		arg.length = buf->length;
 		pp_call(buf->pool, PINPOOL_IOC_RESIZE, &arg);
@@ -135,19 +132,19 @@ int pp_buf_resize(struct pinpool_buf *buf, uint64_t length)
 struct pinpool_buf *pinpool_hold(struct pinpool *pool, uint64_t id,
 				 unsigned int flags)
 {
-	struct pinpool_extent extent;
+	struct pinpool_ioc_hold hold;
 	int err;
 
 	if (pp_pool_check(pool) ||
 	    pp_check_flags(flags, PINPOOL_INHERIT, __func__) ||
 	    pp_pool_ready(pool))
 		return NULL;
-	err = pp_hold_id(pool, id, &extent);
+	err = pp_hold_id(pool, id, &hold);
 	if (err) {
 		pp_fail_call(err, "hold buffer %" PRIu64, id);
 		return NULL;
 	}
-	return pp_buf_new(pool, &extent, flags);
+	return pp_buf_new(pool, &hold.extent, hold.layout, flags);
 }
 
 void pp_buf_disinherit(struct pinpool_buf *buf)

@@ -5,7 +5,7 @@
 #ifndef PP_HANDLE_BUFFER_H
 #define PP_HANDLE_BUFFER_H
 
-#include "handle/map.h"
+#include "handle/follow.h"
 
 /*
  * An internal flag in pinpool_buf.flags: the buffer is the only one in its
@@ -49,7 +49,7 @@ struct pinpool_buf {
  */
 struct pinpool_buf *pp_buf_new(struct pinpool *pool,
 			       const struct pinpool_extent *extent,
-			       unsigned int flags);
+			       uint64_t layout, unsigned int flags);
 
 /* Initialises a handle that the caller allocated. The buffer must be mapped. */
 void pp_buf_init(struct pinpool_buf *buf, struct pinpool *pool,
@@ -92,7 +92,7 @@ static inline char *pp_buf_data(const struct pinpool_buf *buf)
  * of the ioctl does not set the error message.
  */
 int pp_hold_id(struct pinpool *pool, uint64_t id,
-	       struct pinpool_extent *extent);
+	       struct pinpool_ioc_hold *hold);
 void pp_release_id(struct pinpool *pool, uint64_t id);
 
 /*

@@ -13,6 +13,7 @@
 #include "handle/buffer.h"
 #include "handle/registration.h"
 #include "handle/registry.h"
+#include "handle/tend.h"
 
 /*
  * The pipe on which the child tells the parent that it holds its inherited
@@ -55,6 +56,7 @@ static void inherit_pool(struct pinpool *pool)
 	pthread_mutex_init(&pool->grow_lock, NULL);
 	pthread_mutex_init(&pool->lock, NULL);
 	pool->sent = false;
+	pool->tended = false;
 	pool->use_cuda = false;
 	pool->ready = pool->mapped;
 	if (pool->cuda)
@@ -71,7 +73,7 @@ static void inherit_pool(struct pinpool *pool)
 
 static void in_child(void)
 {
-	struct pinpool_extent extent;
+	struct pinpool_ioc_hold hold;
 	struct pinpool *pool, *next;
 	struct pinpool_buf *buf;
 	int saved = errno;
@@ -79,13 +81,14 @@ static void in_child(void)
 	pthread_mutex_unlock(&pp_registry.lock);
 	pthread_mutex_unlock(&pp_registry.join_lock);
 	pp_registry_reset();
+	pp_tend_reset();
 	for (pool = LIST_FIRST(&pp_registry.pools); pool; pool = next) {
 		next = LIST_NEXT(pool, link);
 		inherit_pool(pool);
 	}
 	LIST_FOREACH(buf, &pp_registry.inherited, link)
 		if (buf->generation == pp_generation - 1 &&
-		    !pp_deferring(pp_hold_id(buf->pool, buf->id, &extent)))
+		    !pp_deferring(pp_hold_id(buf->pool, buf->id, &hold)))
 			buf->generation = pp_generation;
 	if (held[0] >= 0) {
 		TEMP_FAILURE_RETRY(write(held[1], "", 1));
@@ -98,5 +101,6 @@ static void in_child(void)
 void pp_watch_forks(void)
 {
 	pp_registry_reset();
+	pp_tend_reset();
 	pthread_atfork(prepare, in_parent, in_child);
 }

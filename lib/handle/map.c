@@ -6,13 +6,13 @@
  * faults it in again when it rejoins.
  */
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/limits.h"
 #include "base/wait.h"
 #include "handle/map.h"
-#include "handle/options.h"
-#include "handle/registration.h"
 
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
@@ -20,6 +20,8 @@
 #ifndef MAP_FIXED_NOREPLACE
 #define MAP_FIXED_NOREPLACE 0x100000
 #endif
+
+#define TOUCHES_AT_ONCE 256
 
 static int reserve_at(struct pinpool *pool, char *address)
 {
@@ -131,11 +133,32 @@ void pp_map_trim(struct pinpool *pool, uint64_t end)
 }
 
 /*
+ * Reads one byte from each of @count pages. It has the kernel do the reading,
+ * because a load would raise SIGBUS if the pool has just been trimmed.
+ */
+static void touch(char *at, uint64_t count, uint64_t step)
+{
+	struct iovec from[TOUCHES_AT_ONCE];
+	char bytes[TOUCHES_AT_ONCE];
+	struct iovec to = { .iov_base = bytes };
+	size_t i;
+
+	for (; count; count -= to.iov_len) {
+		to.iov_len = pp_min(count, TOUCHES_AT_ONCE);
+		for (i = 0; i < to.iov_len; i++, at += step)
+			from[i] = (struct iovec){ at, 1 };
+		if (process_vm_readv((pid_t)syscall(SYS_gettid), &to, 1, from,
+				     to.iov_len, 0) < 0)
+			break;
+	}
+}
+
+/*
  * Fills in the page tables from @start to @end. Read faults are enough, because
  * shared memory is mapped writable on the first fault, and each read fault also
  * maps the neighbouring pages.
  */
-static void prefault(struct pinpool *pool, uint64_t start, uint64_t end)
+void pp_map_prefault(struct pinpool *pool, uint64_t start, uint64_t end)
 {
 	uint64_t step = pool->page_size;
 	struct pinpool_pool_rec rec;
@@ -148,8 +171,7 @@ static void prefault(struct pinpool *pool, uint64_t start, uint64_t end)
 	if (pp_hurried(pp_conn_query(pool->conn, pool->id, &rec)) ||
 	    rec.huge_bytes < rec.size)
 		step = sysconf(_SC_PAGESIZE);
-	for (; start < end; start += step)
-		(void)*(volatile char *)(pool->base + start);
+	touch(pool->base + start, (end - start) / step, step);
 }
 
 static int rejoin(struct pinpool *pool)
@@ -159,7 +181,9 @@ static int rejoin(struct pinpool *pool)
 	struct pinpool_ioc_self self = { .size = sizeof(self) };
 	int err;
 
-	err = conn->backend->rejoin(conn, pool->guest ? PINPOOL_JOIN_GUEST : 0);
+	err = conn->backend->rejoin(
+		conn, (pool->guest ? PINPOOL_JOIN_GUEST : 0) |
+			      (pool->follows ? PINPOOL_JOIN_FOLLOW : 0));
 	if (!err)
 		err = pp_conn_call(conn, PINPOOL_IOC_SELF, &self);
 	if (!err)
@@ -173,11 +197,12 @@ static int rejoin(struct pinpool *pool)
 		return pp_fail_join(err, pool->id);
 	pool->member = self.member;
 	/*
-	 * The parent may have shrunk the pool since the fork, and fork() does
+	 * The pool may have shrunk since the fork, and fork() does
 	 * not copy the page tables of a shared mapping.
 	 */
 	pp_map_trim(pool, rec.size);
-	prefault(pool, 0, pool->mapped);
+	pp_map_prefault(pool, 0, pool->mapped);
+	pool->layout = rec.layout;
 	pool->generation = pp_generation;
 	return 0;
 }
@@ -207,94 +232,25 @@ int pp_pool_rejoin(struct pinpool *pool)
 	return err;
 }
 
-/*
- * Registers the mapped part of the pool with CUDA. The driver pins pages for
- * writing even if the program only reads them, so a write-protected mapping is
- * made writable during the call.
- */
-static int register_mapped(struct pinpool *pool)
+/* Makes the pool usable up to @end, and raises pool->mapped. */
+int pp_map_extend(struct pinpool *pool, uint64_t end)
 {
-	bool lift = pool->write_protected && !pool->read_only;
-	int err = lift ? protect(pool, 0, pool->mapped, true) : 0;
+	int err = protect(pool, pool->mapped, end,
+			  !pool->read_only && !pool->write_protected);
 
-	if (!err)
-		err = pp_cuda_register(pool, pool->mapped, pool->mapped);
-	if (lift && protect(pool, 0, pool->mapped, false))
-		err = -errno;
-	return err;
-}
-
-static int map_locked(struct pinpool *pool, uint64_t end)
-{
-	struct pinpool_pool_rec rec;
-	int err;
-
-	if (pool->use_cuda)
-		pp_cuda_await(pool, 0, UINT64_MAX);
-	/*
-	 * Another thread may have shrunk the pool since the caller learnt @end.
-	 */
-	if (end > pool->mapped &&
-	    !pp_hurried(pp_conn_query(pool->conn, pool->id, &rec)))
-		end = pp_min(end, rec.size & ~(pool->page_size - 1));
-	if (end > pool->mapped) {
-		err = protect(pool, pool->mapped, end,
-			      !pool->read_only && !pool->write_protected);
-		if (err)
-			return err;
-		prefault(pool, pool->mapped, end);
-		pool->mapped = end;
-	}
-	if (pool->use_cuda && pool->ready < pool->mapped) {
-		err = register_mapped(pool);
-		if (err)
-			return err;
-	}
-	pool->ready = pool->mapped;
+	if (err || end <= pool->mapped)
+		return err;
+	pp_map_prefault(pool, pool->mapped, end);
+	pool->mapped = end;
 	return 0;
 }
 
-int pp_pool_map(struct pinpool *pool, uint64_t end)
+/* Lifts or restores what pp_pool_protect() did. Otherwise it is a no-op. */
+int pp_map_lift(struct pinpool *pool, bool writable)
 {
-	int err = pp_pool_ready(pool);
-
-	if (err || end <= pool->ready)
-		return err;
-	/* On memfd, @end comes from tables that any member can overwrite. */
-	if (end > pool->max_size || (end & (pool->page_size - 1)))
-		return pp_fail(
-			EUCLEAN,
-			"cannot map the pool: its tables are corrupt; make a new one");
-	pthread_mutex_lock(&pool->lock);
-	err = map_locked(pool, end);
-	pthread_mutex_unlock(&pool->lock);
-	return err;
-}
-
-int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *from)
-{
-	int err = pp_pool_ready(pool);
-	struct pinpool_opts opts;
-
-	if (err || pool->use_cuda)
-		return err;
-	pthread_mutex_lock(&pool->lock);
-	pp_cuda_await(pool, 0, UINT64_MAX);
-	if (!pool->use_cuda) {
-		opts = from ? *from : (struct pinpool_opts){ 0 };
-		pp_opts_inherit_cuda(&opts, &pool->opts);
-		err = pp_cuda_enable(pool, &opts);
-		if (!err && pool->mapped)
-			err = register_mapped(pool);
-		if (!err) {
-			pool->opts.cuda_device = opts.cuda_device;
-			pool->opts.cuda_block = opts.cuda_block;
-			pool->opts.cuda_chunk = opts.cuda_chunk;
-			pool->use_cuda = true;
-		}
-	}
-	pthread_mutex_unlock(&pool->lock);
-	return err;
+	if (!pool->write_protected || pool->read_only)
+		return 0;
+	return protect(pool, 0, pool->mapped, writable);
 }
 
 int pp_pool_protect(struct pinpool *pool)
@@ -332,6 +288,6 @@ int pinpool_remap(struct pinpool *pool)
 		pool->base = old;
 		return err;
 	}
-	prefault(pool, 0, pool->mapped);
+	pp_map_prefault(pool, 0, pool->mapped);
 	return 0;
 }

@@ -35,26 +35,10 @@ int pp_map_reserve(struct pinpool *pool);
 
 /* These are called with pool->lock held. */
 int pp_map_open(struct pinpool *pool, uint64_t end);
+int pp_map_extend(struct pinpool *pool, uint64_t end);
+void pp_map_prefault(struct pinpool *pool, uint64_t start, uint64_t end);
 void pp_map_trim(struct pinpool *pool, uint64_t end);
-
-/*
- * Makes the pool accessible below the offset @end, faults it in, and registers
- * it with CUDA if pool->use_cuda is set. Takes pool->lock.
- */
-int pp_pool_map(struct pinpool *pool, uint64_t end);
-
-/* Like pp_pool_map(), with an inline fast path for a part that is ready. */
-static inline int pp_pool_reach(struct pinpool *pool, uint64_t end)
-{
-	return pp_unlikely(end > pool->ready) ? pp_pool_map(pool, end) : 0;
-}
-
-/*
- * Registers the pool with CUDA, now and as it grows. Calling it a second time
- * has no effect. On success the pool keeps the cuda_* fields that are set in
- * @opts, which may be NULL.
- */
-int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts);
+int pp_map_lift(struct pinpool *pool, bool writable);
 
 /*
  * Makes the mapping of a PP_PROTECTED handle permanently read-only. Its buffers

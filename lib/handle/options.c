@@ -24,6 +24,7 @@ static int check_ranges(const struct pinpool_opts *opts)
 		{ "threads", opts->threads, THREADS_MAX },
 		{ "cuda_block", opts->cuda_block, PINPOOL_SIZE_MAX },
 		{ "cuda_chunk", opts->cuda_chunk, PINPOOL_SIZE_MAX },
+		{ "trim_after_ms", opts->trim_after_ms, PINPOOL_TRIM_MAX_MS },
 		{ "reserved", opts->reserved, 0 },
 	};
 	size_t i;
@@ -61,6 +62,10 @@ static int check_combination(const struct pinpool_opts *opts)
 		return pp_fail(
 			EINVAL,
 			"PINPOOL_NEAR_GPU chooses the node; do not also give one, or interleave");
+	if (opts->trim_after_ms && (opts->flags & PINPOOL_FIXED_SEGMENTS))
+		return pp_fail(
+			EINVAL,
+			"a pool with fixed segments cannot be trimmed; leave the option trim_after_ms zero");
 	if (opts->title &&
 	    strnlen(opts->title, PINPOOL_NAME_SIZE) == PINPOOL_NAME_SIZE)
 		return pp_fail(ENAMETOOLONG,

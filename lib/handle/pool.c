@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "base/wait.h"
-#include "handle/map.h"
+#include "handle/follow.h"
 #include "handle/options.h"
 #include "handle/pool.h"
+#include "handle/registration.h"
 #include "handle/registry.h"
-#include "handle/stats.h"
+#include "handle/tend.h"
 
 /*
  * Installs the fork handlers. It runs after the constructor in base/fork.c, and
@@ -36,6 +37,10 @@ static int describe(struct pinpool *pool)
 	pool->member = self.member;
 	pool->read_only = self.state & PINPOOL_MEMBER_READ_ONLY;
 	pool->guest = self.state & PINPOOL_MEMBER_GUEST;
+	pool->follows = self.state & PINPOOL_MEMBER_FOLLOWS;
+	if (!pp_pool_on_module(pool) && !pool->read_only)
+		pool->trim_ms = rec.trim_ms;
+	pool->layout = rec.layout;
 	memcpy(pool->secret_ro, self.secret_ro, sizeof(self.secret_ro));
 	memcpy(pool->secret_rw, self.secret_rw, sizeof(self.secret_rw));
 	pool->max_size = rec.max_size;
@@ -69,7 +74,36 @@ struct pinpool *pp_pool_new(struct pp_conn *conn,
 		return NULL;
 	}
 	pp_registry_add(pool);
+	if (pool->trim_ms)
+		pp_tend(pool);
 	return pool;
+}
+
+int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *from)
+{
+	int err = pp_pool_ready(pool);
+	struct pinpool_opts opts;
+
+	if (err || pool->use_cuda)
+		return err;
+	pthread_mutex_lock(&pool->lock);
+	pp_cuda_await(pool, 0, UINT64_MAX);
+	if (!pool->use_cuda) {
+		opts = from ? *from : (struct pinpool_opts){ 0 };
+		pp_opts_inherit_cuda(&opts, &pool->opts);
+		err = pp_cuda_enable(pool, &opts) ?: pp_pool_map_for_cuda(pool);
+		if (!err) {
+			pool->opts.cuda_device = opts.cuda_device;
+			pool->opts.cuda_block = opts.cuda_block;
+			pool->opts.cuda_chunk = opts.cuda_chunk;
+			pool->use_cuda = true;
+		}
+	}
+	pthread_mutex_unlock(&pool->lock);
+	/* The shared copy of a file has nothing that a trim could take. */
+	if (!err && pool->follows && !(pool->opts.flags & PP_PROTECTED))
+		pp_tend(pool);
+	return err;
 }
 
 int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket)
@@ -107,6 +141,8 @@ static struct pinpool *find_or_join(const struct pp_ticket *ticket,
 	struct pp_ticket demoted = *ticket;
 	struct pp_conn *conn;
 
+	if (!(opts->flags & PINPOOL_FIXED_SEGMENTS))
+		flags |= PINPOOL_JOIN_FOLLOW;
 	if (!pool) {
 		if (pp_conn_join(ticket, flags, &conn))
 			return NULL;
@@ -161,17 +197,18 @@ static struct pinpool *join_in_turn(const struct pp_ticket *ticket,
 
 static int finish_join(struct pinpool *pool, const struct pinpool_opts *opts)
 {
-	struct pinpool_pool_rec rec;
 	int err;
 
+	if ((opts->flags & PINPOOL_FIXED_SEGMENTS) && pool->follows)
+		return pp_fail(
+			EEXIST,
+			"cannot join the pool with fixed segments: this process is a member without them already; close that first");
 	if (opts->address && opts->address != pool->base)
 		return pp_fail(
 			EEXIST,
 			"cannot map the pool at %p: this process maps it at %p already; close that first",
 			opts->address, pool->base);
-	err = pp_pool_query(pool, &rec);
-	if (!err)
-		err = pp_pool_map(pool, rec.size);
+	err = pp_pool_map(pool);
 	if (!err && (opts->flags & PINPOOL_CUDA))
 		err = pp_pool_use_cuda(pool, opts);
 	return err;
@@ -202,7 +239,9 @@ struct pinpool *pinpool_join(const struct pinpool_ticket *ticket,
 	struct pinpool_opts loaded;
 	struct pp_ticket fields;
 
-	if (pp_opts_load(&loaded, opts, PINPOOL_CUDA | PINPOOL_READ_ONLY,
+	if (pp_opts_load(&loaded, opts,
+			 PINPOOL_CUDA | PINPOOL_READ_ONLY |
+				 PINPOOL_FIXED_SEGMENTS,
 			 __func__) ||
 	    pp_ticket_decode(ticket, &fields))
 		return NULL;

@@ -48,6 +48,7 @@ struct pinpool {
 	uint32_t node;
 	bool read_only;
 	bool guest; /* joined by a claim */
+	bool follows; /* it lets the segments change; see follow.h */
 	uint8_t secret_ro[PINPOOL_SECRET_SIZE];
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
 	/* the options of the call that made this handle, without the title */
@@ -70,6 +71,11 @@ struct pinpool {
 	atomic_bool cached;
 	size_t opens; /* opts.progress is cleared when this drops to 0 */
 
+	/* These are for tend.c. */
+	LIST_ENTRY(pinpool) tend_link;
+	uint32_t trim_ms; /* how often this process has to trim the pool, or 0 */
+	atomic_bool tended;
+
 	/* Lets one thread at a time change the pool's size. */
 	pthread_mutex_t grow_lock;
 
@@ -79,12 +85,14 @@ struct pinpool {
 	 */
 	pthread_mutex_t lock;
 	atomic_uint generation; /* pp_generation of the process that joined */
+	atomic_bool use_cuda;
+	atomic_bool write_protected;
 	uint64_t member;
 	uint64_t mapped; /* accessible and faulted in below this offset */
 	/* as @mapped, and registered if use_cuda */
 	atomic_uint_least64_t ready;
-	atomic_bool use_cuda;
-	atomic_bool write_protected;
+	/* the pool's layout counter, as of which @mapped and @ready hold */
+	atomic_uint_least64_t layout;
 
 	/* These belong to table.c and registration.c. */
 	void *_Atomic cuda;
@@ -105,6 +113,13 @@ struct pinpool *pp_pool_new(struct pp_conn *conn,
  */
 struct pinpool *pp_pool_join(const struct pp_ticket *ticket,
 			     const struct pinpool_opts *opts, bool guest);
+
+/*
+ * Registers the pool with CUDA, now and as it changes. Calling it a second time
+ * has no effect. On success the pool keeps the cuda_* fields that are set in
+ * @opts, which may be NULL.
+ */
+int pp_pool_use_cuda(struct pinpool *pool, const struct pinpool_opts *opts);
 
 /* Fails with EKEYREJECTED unless @ticket holds the secret of @pool. */
 int pp_check_secret(const struct pinpool *pool, const struct pp_ticket *ticket);

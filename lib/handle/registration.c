@@ -7,6 +7,7 @@
 
 int pp_cuda_enable(struct pinpool *pool, const struct pinpool_opts *opts)
 {
+	struct pinpool_ioc_plain arg = { .size = sizeof(arg) };
 	struct pp_cuda_plan plan;
 	struct pp_cuda *cuda;
 	int err;
@@ -26,6 +27,11 @@ int pp_cuda_enable(struct pinpool *pool, const struct pinpool_opts *opts)
 		return pp_fail(
 			EEXIST,
 			"cannot register the pool with CUDA: ranges in it are registered by hand; unregister or release those first");
+	if (!err && pool->follows) {
+		err = pp_conn_call(pool->conn, PINPOOL_IOC_REGISTER, &arg);
+		if (err)
+			return pp_fail_call(err, "register the pool");
+	}
 	cuda->plan = plan;
 	/*
 	 * A read-only pool that cannot be registered still works, with staged
@@ -36,40 +42,69 @@ int pp_cuda_enable(struct pinpool *pool, const struct pinpool_opts *opts)
 	return 0;
 }
 
-int pp_cuda_register(struct pinpool *pool, uint64_t ready, uint64_t end)
+static bool is_stale(const struct pp_chunk *chunk)
 {
-	struct pp_cuda *cuda = pool->cuda;
-	uint64_t stop;
-	int err = 0;
+	return chunk->stale || (chunk->leaving && !chunk->owner);
+}
 
-	while (!err && !cuda->by_hand && cuda->done < end) {
-		stop = ready < end ? pp_cuda_next_cut(&cuda->plan, cuda->done) :
-				     end;
+bool pp_cuda_has_stale(const struct pinpool *pool, uint64_t start, uint64_t end)
+{
+	const struct pp_cuda *cuda = pool->cuda;
+	size_t i;
+
+	for (i = pp_cuda_search(cuda, start);
+	     i < cuda->count && cuda->chunks[i].start < end; i++)
+		if (is_stale(&cuda->chunks[i]))
+			return true;
+	return false;
+}
+
+uint64_t pp_cuda_sound(const struct pinpool *pool, bool whole)
+{
+	const struct pp_cuda *cuda = pool->cuda;
+	uint64_t end = 0;
+	size_t i;
+
+	for (i = 0; i < cuda->count; end = cuda->chunks[i++].end) {
+		if (whole && cuda->chunks[i].start > end)
+			return end;
+		if (is_stale(&cuda->chunks[i]))
+			return cuda->chunks[i].start;
+	}
+	return whole ? end : UINT64_MAX;
+}
+
+int pp_cuda_register(struct pinpool *pool,
+		     const struct pinpool_segment_rec *segment, uint64_t ready)
+{
+	uint64_t at = segment->id, end = at + segment->bytes, stop;
+	struct pp_cuda *cuda = pool->cuda;
+	struct pp_cuda_plan plan = cuda->plan;
+	size_t i;
+	int err;
+
+	for (i = pp_cuda_search(cuda, at);
+	     i < cuda->count && cuda->chunks[i].start < end; i++) {
+		if (is_stale(&cuda->chunks[i]) ||
+		    cuda->chunks[i].serial != segment->serial)
+			return 0;
+		at = cuda->chunks[i].end;
+	}
+
+	plan.serial = segment->serial;
+	for (; !cuda->by_hand && at < end; at = stop) {
+		stop = ready < end ? pp_cuda_next_cut(&plan, at) : end;
 		if (stop > ready)
 			break;
-		err = pp_cuda_add(pool, &cuda->plan, cuda->done, stop);
-		if (!err)
-			cuda->done = stop;
+		err = pp_cuda_add(pool, &plan, at, stop);
+		if (err)
+			return err;
 	}
-	/*
-	 * A GPU may report support for read-only memory, yet refuse this
-	 * mapping.
-	 */
-	if (pool->read_only && err && err != -ENOMEM && err != -EEXIST) {
-		cuda->by_hand = true;
-		return 0;
-	}
-	return err;
+	return 0;
 }
 
 void pp_cuda_drop(struct pinpool *pool, uint64_t offset)
 {
-	struct pp_cuda *cuda = pool->cuda;
-	size_t first = pp_cuda_search(cuda, offset);
-
-	if (first < cuda->count)
-		offset = pp_min(offset, cuda->chunks[first].start);
-	cuda->done = pp_min(cuda->done, offset);
 	pp_cuda_remove(pool, offset, UINT64_MAX, PP_ANY_OWNER);
 }
 
@@ -105,6 +140,51 @@ static uint32_t handles(struct pinpool *pool, uint64_t id)
 	if (pp_is_held_up(err))
 		return UINT32_MAX;
 	return err ? 0 : rec.held;
+}
+
+/* A growth registers ahead of the pool's end, under the serial that it expects. */
+static uint64_t serial_at(const struct pp_records *segments, uint64_t offset,
+			  uint64_t layout)
+{
+	const struct pinpool_segment_rec *all = segments->items;
+	size_t low = 0, high = segments->count, middle;
+
+	while (low < high) {
+		middle = low + (high - low) / 2;
+		if (all[middle].id <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low || offset - all[low - 1].id >= all[low - 1].bytes)
+		return layout;
+	return all[low - 1].serial;
+}
+
+void pp_cuda_mark_stale(struct pinpool *pool, const struct pp_records *segments,
+			uint64_t layout, bool changed)
+{
+	struct pp_cuda *cuda = pool->cuda;
+	uint64_t owner = 0;
+	bool held = true;
+	size_t i;
+
+	for (i = 0; i < cuda->count; i++) {
+		struct pp_chunk *chunk = &cuda->chunks[i];
+
+		if (!chunk->owner) {
+			chunk->stale |= chunk->serial != serial_at(segments,
+								   chunk->start,
+								   layout);
+			continue;
+		}
+		/* This may have outlived its buffer; see pp_cuda_reap(). */
+		if (changed && chunk->owner != owner) {
+			owner = chunk->owner;
+			held = handles(pool, owner);
+		}
+		chunk->stale |= !held;
+	}
 }
 
 /*

@@ -12,12 +12,38 @@
 /* Prepares to register all of @pool with @opts. Registers nothing yet. */
 int pp_cuda_enable(struct pinpool *pool, const struct pinpool_opts *opts);
 
+/* @records is a struct pp_records of struct pinpool_segment_rec. */
+#define pp_for_each_segment(segment, records)                              \
+	for ((segment) = (records)->items;                                 \
+	     (segment) &&                                                  \
+	     (size_t)((segment) - (__typeof__(segment))(records)->items) < \
+		     (records)->count;                                     \
+	     (segment)++)
+
 /*
- * Registers whatever is not yet registered below the offset @end. During a
- * growth, only the memory below @ready exists. Then this registers the whole
- * chunks below @ready, and must be called again, finally with @ready == @end.
+ * Registers whatever is not yet registered of @segment, unless something stale
+ * is in the way. During a growth, only the memory below @ready exists. Then this
+ * registers the whole chunks below @ready, and must be called again.
  */
-int pp_cuda_register(struct pinpool *pool, uint64_t ready, uint64_t end);
+int pp_cuda_register(struct pinpool *pool,
+		     const struct pinpool_segment_rec *segment, uint64_t ready);
+
+/*
+ * Marks the registrations that do not fit @segments, which were listed after
+ * @layout was read. @changed says that @layout is new to this process.
+ */
+void pp_cuda_mark_stale(struct pinpool *pool, const struct pp_records *segments,
+			uint64_t layout, bool changed);
+
+/* Returns whether a buffer in the range must wait for an unregistering. */
+bool pp_cuda_has_stale(const struct pinpool *pool, uint64_t start,
+		       uint64_t end);
+
+/*
+ * Returns the offset below which nothing is stale and, with @whole, everything
+ * is registered.
+ */
+uint64_t pp_cuda_sound(const struct pinpool *pool, bool whole);
 
 /*
  * Call these two only if pool->cuda is set.

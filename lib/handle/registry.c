@@ -5,6 +5,7 @@
 #include "base/wait.h"
 #include "handle/registration.h"
 #include "handle/registry.h"
+#include "handle/tend.h"
 
 #define SWEEP_INTERVAL PP_NS_PER_S
 
@@ -69,6 +70,7 @@ void pp_pool_destroy(struct pinpool *pool)
 {
 	int saved = errno;
 
+	pp_tend_stop(pool);
 	if (pool->cuda)
 		pp_cuda_close(pool, 0);
 	if (pool->base)

@@ -155,7 +155,8 @@ int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 {
 	struct pp_chunk next = { .start = start,
 				 .context = plan->context,
-				 .owner = plan->owner };
+				 .owner = plan->owner,
+				 .serial = plan->serial };
 	struct pp_cuda *cuda = pool->cuda;
 	size_t i = pp_cuda_search(cuda, start);
 	/*
@@ -211,6 +212,13 @@ static void unregister_chunk(struct pinpool *pool, struct pp_chunk chunk)
 	pthread_mutex_lock(&pool->lock);
 }
 
+static bool is_picked(const struct pp_chunk *chunk, uint64_t owner)
+{
+	if (owner == PP_STALE)
+		return chunk->stale;
+	return owner == PP_ANY_OWNER || owner == chunk->owner;
+}
+
 size_t pp_cuda_remove(struct pinpool *pool, uint64_t start, uint64_t end,
 		      uint64_t owner)
 {
@@ -221,7 +229,7 @@ size_t pp_cuda_remove(struct pinpool *pool, uint64_t start, uint64_t end,
 	pp_cuda_await(pool, start, end);
 	for (i = pp_cuda_search(cuda, start);
 	     i < cuda->count && cuda->chunks[i].start < end; i++) {
-		if (owner != PP_ANY_OWNER && owner != cuda->chunks[i].owner)
+		if (!is_picked(&cuda->chunks[i], owner))
 			continue;
 		cuda->chunks[i].leaving = &marked;
 		marked++;

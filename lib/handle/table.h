@@ -22,6 +22,9 @@ struct pp_chunk {
 	uint64_t start, end;
 	struct CUctx_st *context;
 	uint64_t owner; /* a buffer's id, or 0 if it is the pool's own */
+	uint64_t serial; /* of its segment, if it is the pool's own */
+	/* Its pages or its bounds are no longer the pool's. It must not be used. */
+	bool stale;
 	const void *leaving; /* identifies the call that is unregistering it */
 	bool continues; /* it was registered together with the previous chunk */
 	/*
@@ -34,7 +37,7 @@ struct pp_chunk {
 /* How a range is to be registered. */
 struct pp_cuda_plan {
 	struct CUctx_st *context;
-	uint64_t owner;
+	uint64_t owner, serial;
 	uint64_t origin; /* cuts are at multiples of @block from here */
 	uint64_t block;
 	uint64_t chunk; /* the longest registration to try */
@@ -49,7 +52,6 @@ struct pp_cuda {
 
 	/* For registering the whole pool. */
 	struct pp_cuda_plan plan;
-	uint64_t done; /* everything below this offset is registered */
 	/* do not register the whole pool, only requested ranges */
 	bool by_hand;
 };
@@ -88,7 +90,9 @@ uint64_t pp_cuda_next_cut(const struct pp_cuda_plan *plan, uint64_t start);
 int pp_cuda_add(struct pinpool *pool, const struct pp_cuda_plan *plan,
 		uint64_t start, uint64_t end);
 
+/* In place of an owner, these pick all chunks, or those that are stale. */
 #define PP_ANY_OWNER UINT64_MAX
+#define PP_STALE (UINT64_MAX - 1)
 
 /*
  * Unregisters every chunk of @owner that overlaps the range, including any part

@@ -61,7 +61,8 @@ static int join(struct target *target, const struct pp_ticket *ticket)
 	struct pp_conn *conn;
 	int err;
 
-	err = pp_conn_join(ticket, PINPOOL_JOIN_GUEST, &conn);
+	err = pp_conn_join(ticket, PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW,
+			   &conn);
 	if (err)
 		return err;
 	target->conn = conn;

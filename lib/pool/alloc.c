@@ -10,12 +10,20 @@
 #include "pool/grow.h"
 
 /*
- * A pool grows by doubling, until the step reaches DOUBLING_MAX. Once size /
- * STEP_DIVISOR is larger than that, it becomes the step.
+ * A flexible pool grows by size / STEP_DIVISOR, and a small one doubles until the
+ * step reaches STEP_MIN. Fixed segments must be large enough for later requests
+ * from the start, so a pool that has them doubles for longer.
  */
-#define DOUBLING_MAX PP_GIB
-#define STEP_DIVISOR 4
+#define STEP_DIVISOR 8
+#define STEP_MIN (2 * PP_MIB)
+#define SLACK_DIVISOR 8
+#define FIXED_STEP_DIVISOR 4
+#define FIXED_STEP_MIN PP_GIB
 
+/* How often to try again, rather than grow, if others take the room first. */
+#define LOST_RACES_MAX 4
+
+#define SHORTAGE_WAIT PP_NS_PER_S
 #define RETRY_MIN (PP_NS_PER_MS / 4)
 #define RETRY_MAX (250 * PP_NS_PER_MS)
 
@@ -24,6 +32,7 @@ struct job {
 	struct pp_request request;
 	struct pinpool_ioc_alloc *args;
 	size_t done; /* how many of @args have been allocated */
+	bool at_max; /* the pool is flexible, and has been grown to its max_size */
 };
 
 /* Allocates the remaining buffers until one fails. Sets no error message. */
@@ -89,41 +98,56 @@ static uint64_t end_of(const struct job *job, uint64_t start, size_t count)
 }
 
 /*
- * Returns the size to grow to, with room to spare for later requests. No buffer
- * spans two segments, so space left over at the end of one may be wasted. The
- * step is therefore a multiple of this request's size. If no such request would
- * fit between the target and max_size, the target becomes max_size.
+ * Returns the size to grow to, with room to spare for later requests. The
+ * remaining buffers would lie from @start to @needed.
  */
-static uint64_t generous_target(const struct job *job, uint64_t size,
-				uint64_t needed)
+static uint64_t generous_target(const struct job *job,
+				const struct pinpool_pool_rec *rec,
+				uint64_t start, uint64_t needed)
 {
-	const struct pinpool *pool = job->pool;
-	uint64_t unit = pp_round_up(needed - size, job->request.align);
-	uint64_t step = pp_max(pp_min(size, DOUBLING_MAX), size / STEP_DIVISOR);
-	uint64_t target;
+	bool fixed = !(rec->state & PINPOOL_POOL_FLEXIBLE);
+	uint64_t unit = pp_round_up(needed - start, job->request.align);
+	uint64_t size = rec->size, step, target;
 
-	step = pp_max(step / unit, 1) * unit;
-	target = pp_round_up(size + step, pool->page_size);
-	return target + unit > pool->max_size ? pool->max_size : target;
+	step = pp_max(pp_min(size, fixed ? FIXED_STEP_MIN : STEP_MIN),
+		      size / (fixed ? FIXED_STEP_DIVISOR : STEP_DIVISOR));
+	/*
+	 * Where the growth becomes a segment, space that is left over at its end
+	 * is wasted, so it is made a whole number of such requests. In a flexible
+	 * pool each gets some slack, so that slowly rising sizes fit for a while.
+	 */
+	if (!fixed)
+		unit += unit / SLACK_DIVISOR;
+	if (fixed || (rec->state & PINPOOL_POOL_REGISTERED))
+		target = start + pp_max((size + step - start) / unit, 1) * unit;
+	else
+		target = pp_max(size + step, needed);
+	target = pp_round_up(target, job->pool->page_size);
+	/* A fixed segment that is too short for another request is useless. */
+	return target + (fixed ? unit : 0) > rec->max_size ? rec->max_size :
+							     target;
 }
 
 /*
- * Grows a pool of @size bytes to fit the remaining buffers. Returns -ENOSPC,
- * without setting the error message, if max_size is in the way.
+ * Grows the pool to fit the remaining buffers. Returns -ENOSPC, without setting
+ * the error message, if max_size is in the way.
  */
-static int grow_for(struct job *job, uint64_t size)
+static int grow_for(struct job *job, const struct pinpool_pool_rec *rec)
 {
+	uint64_t start = rec->size - rec->free_tail, needed, target;
+	size_t count = job->request.count - job->done;
 	struct pinpool *pool = job->pool;
-	uint64_t needed, target;
 	int err;
 
-	if (end_of(job, size, 1) > pool->max_size)
+	/* Others keep taking the free end first, so do not count on it. */
+	if (end_of(job, start, 1) <= rec->size)
+		start = rec->size;
+	if (end_of(job, start, 1) > pool->max_size)
 		return -ENOSPC;
-	needed = pp_min(end_of(job, size, job->request.count - job->done),
-			pool->max_size);
-	if (needed <= size)
+	needed = pp_min(end_of(job, start, count), pool->max_size);
+	if (needed <= rec->size)
 		return -ENOSPC;
-	target = generous_target(job, size, needed);
+	target = generous_target(job, rec, start, needed);
 	if (target > pp_round_up(needed, pool->page_size)) {
 		err = pp_grow_locked(pool, target, PP_GROW_SPARE);
 		if (err != -ENOMEM && err != -EDQUOT)
@@ -132,37 +156,44 @@ static int grow_for(struct job *job, uint64_t size)
 	return pp_grow_locked(pool, needed, 0);
 }
 
+/* Returns whether the next buffer, which did not fit a moment ago, may fit now. */
+static bool has_room(const struct job *job, const struct pinpool_pool_rec *rec)
+{
+	return job->request.lens[job->done] <= rec->largest_free ||
+	       end_of(job, rec->size - rec->free_tail, 1) <= rec->size;
+}
+
 /*
  * Allocates the remaining buffers, growing the pool for as long as it can.
- * Needs pool->grow_lock. Sets the error message, except for -ENOSPC.
+ * Needs pool->grow_lock. Sets the error message, except for -ENOSPC, with which
+ * @rec describes the pool.
  */
-static int attempt_growing(struct job *job)
+static int attempt_growing(struct job *job, struct pinpool_pool_rec *rec)
 {
 	struct pinpool *pool = job->pool;
-	struct pinpool_pool_rec rec;
+	unsigned int lost = 0;
 	int err;
 
 	for (;;) {
-		/*
-		 * Read the size before trying. If another member grows the pool
-		 * in between, this one then does not grow it a second time.
-		 */
-		err = pp_pool_query(pool, &rec);
-		if (err)
-			return err;
 		err = attempt(job);
 		if (err != -ENOSPC)
 			return err ? fail(job, err) : 0;
+		err = pp_pool_query(pool, rec);
+		if (err)
+			return err;
+		if (has_room(job, rec) && lost++ < LOST_RACES_MAX)
+			continue;
+		lost = 0;
 		/*
 		 * If another member is growing the pool, ask for the same
 		 * target. A slightly larger one would only add a tiny segment.
 		 */
 		err = -ENOMEM;
-		if (rec.growth_target > rec.size)
-			err = pp_grow_locked(pool, rec.growth_target,
+		if (rec->growth_target > rec->size)
+			err = pp_grow_locked(pool, rec->growth_target,
 					     PP_GROW_SPARE);
 		if (err == -ENOMEM || err == -EDQUOT)
-			err = grow_for(job, rec.size);
+			err = grow_for(job, rec);
 		if (err == PP_GREW_ANYWAY)
 			return pp_fail_call(ECANCELED, "allocate a buffer");
 		if (err)
@@ -171,60 +202,113 @@ static int attempt_growing(struct job *job)
 }
 
 /*
+ * Buffers that fit one after the other may not fit in segments that are merged
+ * for one at a time. So this has one segment made for them all.
+ */
+static int attempt_as_one(struct job *job)
+{
+	struct pinpool_ioc_alloc all = { .size = sizeof(all),
+					 .align = job->request.align };
+
+	undo(job);
+	all.length = end_of(job, 0, job->request.count);
+	if (pp_call(job->pool, PINPOOL_IOC_ALLOC, &all))
+		return -ENOSPC;
+	pp_release_id(job->pool, all.extent.buffer);
+	return attempt(job);
+}
+
+/*
+ * Like attempt_growing(), but takes the lock. Where the request does not fit
+ * after the pool's last buffer, it may still fit there once that buffer has been
+ * released. The back end cannot grow the pool then, so a caller that @will_wait
+ * commits the rest now, which is less than the request.
+ */
+static int attempt_all_ways(struct job *job, bool will_wait)
+{
+	bool many = job->request.count > 1, flexible;
+	struct pinpool *pool = job->pool;
+	struct pinpool_pool_rec rec;
+	int err;
+
+	err = pp_grow_lock(pool);
+	if (err)
+		return err;
+	err = attempt_growing(job, &rec);
+	flexible = err == -ENOSPC && (rec.state & PINPOOL_POOL_FLEXIBLE);
+	if (flexible && (will_wait || many) && rec.size < rec.max_size)
+		err = pp_grow_locked(pool, rec.max_size, 0) ?: -ENOSPC;
+	pthread_mutex_unlock(&pool->grow_lock);
+	if (err == PP_GREW_ANYWAY)
+		return pp_fail_call(ECANCELED, "allocate a buffer");
+	job->at_max = flexible && err == -ENOSPC;
+	if (!job->at_max || !many)
+		return err;
+	err = attempt_as_one(job);
+	return err && err != -ENOSPC ? fail(job, err) : err;
+}
+
+/*
  * Waits until @deadline for room. A job of several buffers holds none of them
  * while it sleeps, because two such jobs could otherwise deadlock. It sleeps in
  * the back end until enough bytes are free. If they are free but too scattered,
- * it has to poll.
+ * it has to poll, less often the longer ago it @began. Returns -ENOSPC if the
+ * caller is to start again, because the pool may have been trimmed.
  */
-static int wait_for_room(struct job *job, uint64_t deadline)
+static int wait_for_room(struct job *job, uint64_t began, uint64_t deadline)
 {
-	uint64_t began = pp_now(), total = 0, pause;
+	uint32_t flags = job->at_max ? PINPOOL_ALLOC_AT_MAX : 0;
+	uint64_t total = 0, pause;
 	size_t i;
 	int err;
 
 	if (job->request.count == 1)
-		return attempt_until(job, deadline, 0, 0);
+		return attempt_until(job, deadline, flags, 0);
 	for (i = 0; i < job->request.count; i++)
 		total += pp_round_up(job->request.lens[i], PINPOOL_MIN_ALIGN);
-	while ((err = attempt_until(job, deadline, 0, total)) == -ENOSPC) {
+	while ((err = attempt_until(job, deadline, flags, total)) == -ENOSPC) {
 		undo(job);
 		if (pp_now() >= deadline)
 			return -ETIMEDOUT;
 		pause = pp_min(RETRY_MIN + (pp_now() - began) / 4, RETRY_MAX);
 		err = pp_sleep_until(pp_min(pp_now() + pause, deadline));
-		if (err)
-			break;
+		if (err || job->at_max)
+			return err ?: -ENOSPC;
 	}
 	return err;
 }
 
 static PP_COLD int make_room(struct job *job, uint64_t deadline)
 {
-	struct pinpool *pool = job->pool;
+	uint64_t began = pp_now(), until;
 	struct pp_error shortage;
-	bool at_max;
+	bool full;
 	int err;
 
-	err = pp_grow_lock(pool);
-	if (!err) {
-		err = attempt_growing(job);
-		pthread_mutex_unlock(&pool->grow_lock);
-	}
-	/* A buffer may have been released while another member was growing. */
-	if (err == -ETIMEDOUT && !pp_hurried(attempt(job)))
-		return 0;
-	at_max = err == -ENOSPC;
-	if (!at_max && err != -ENOMEM && err != -EDQUOT && err != -ENOBUFS)
-		return err;
+	do {
+		err = attempt_all_ways(job, deadline);
+		/* A buffer may have been released while another member grew. */
+		if (err == -ETIMEDOUT && !pp_hurried(attempt(job)))
+			return 0;
+		full = err == -ENOSPC;
+		if (!full && err != -ENOMEM && err != -EDQUOT &&
+		    err != -ENOBUFS)
+			return err;
 
-	errno = -err;
-	pp_error_save(&shortage);
-	undo(job);
-	if (deadline && pp_could_fit(pool, &job->request))
-		err = wait_for_room(job, deadline);
-	else if (!at_max)
-		return pp_error_restore(&shortage);
-	if (err == -ETIMEDOUT && !at_max && !pp_patience.gave_up)
+		errno = -err;
+		pp_error_save(&shortage);
+		undo(job);
+		if (!deadline ||
+		    !pp_could_fit(job->pool, &job->request, job->at_max))
+			return full ? fail(job, err) :
+				      pp_error_restore(&shortage);
+		/* When memory is short, the pool may yet grow, or be trimmed. */
+		until = full ? deadline :
+			       pp_min(deadline, pp_now() + SHORTAGE_WAIT);
+		err = wait_for_room(job, began, until);
+	} while (err == -ENOSPC || (err == -ETIMEDOUT && until < deadline &&
+				    !pp_patience.gave_up));
+	if (err == -ETIMEDOUT && !full && !pp_patience.gave_up)
 		return pp_fail(err, "no buffer was released in time, and %s",
 			       shortage.text);
 	return err ? fail(job, err) : 0;
@@ -272,6 +356,7 @@ static int make_handles(struct job *job, unsigned int flags,
 
 	for (made = 0; made < job->done; made++) {
 		bufs[made] = pp_buf_new(job->pool, &job->args[made].extent,
+					job->args[made].layout,
 					flags & PINPOOL_INHERIT);
 		if (!bufs[made])
 			break;

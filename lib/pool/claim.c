@@ -7,7 +7,6 @@
 #include "base/wait.h"
 #include "handle/buffer.h"
 #include "handle/registry.h"
-#include "handle/stats.h"
 
 #define CLAIM_FLAGS (PINPOOL_CUDA | PINPOOL_INHERIT)
 #define CLAIMS_AT_ONCE 64
@@ -91,22 +90,20 @@ static uint64_t mapped_bytes(struct pinpool *pool)
 
 /*
  * Maps the claimed buffer and initialises @buf. On failure, drops the reference
- * in @extent.
+ * that @arg describes.
  */
 static int adopt(struct pinpool_buf *buf, struct pinpool *pool,
 		 const struct pp_ticket *ticket,
-		 const struct pinpool_extent *extent, unsigned int flags)
+		 const struct pinpool_ioc_claim *arg, unsigned int flags)
 {
-	int err = pp_pool_reach(pool, extent->segment_end);
+	const struct pinpool_extent *extent = &arg->extent;
+	int err = pp_pool_reach(pool, extent, arg->layout);
 
 	/*
 	 * If the buffer is mapped and only its CUDA registration failed,
 	 * succeed. It is still usable, with copies that are staged.
 	 */
-	if (pp_unlikely(err) &&
-	    extent->offset + extent->length <= mapped_bytes(pool))
-		err = 0;
-	if (err) {
+	if (pp_unlikely(err) && !pp_pool_is_usable(pool, extent, arg->layout)) {
 		pp_release_id(pool, extent->buffer);
 		return err;
 	}
@@ -146,14 +143,12 @@ static PP_COLD int map_and_claim(struct pinpool *pool,
 				 const struct pp_ticket *ticket,
 				 struct pinpool_ioc_claim *arg)
 {
-	struct pinpool_pool_rec rec;
-	int failure = pp_pool_query(pool, &rec);
+	int failure = pp_pool_map_for_cpu(pool);
 	int err;
 
-	if (failure)
+	if (pp_is_held_up(failure))
 		return failure;
-	failure = pp_pool_map(pool, rec.size);
-	/* What failed may have been only the registration with CUDA. */
+	/* What failed may lie beyond this buffer. */
 	arg->limit = failure ? mapped_bytes(pool) + 1 : 0;
 	err = pp_call(pool, PINPOOL_IOC_CLAIM, arg);
 	if (failure && (err == -ENXIO || err == -E2BIG)) {
@@ -170,16 +165,21 @@ static int claim_in(struct pinpool *pool, const struct pp_ticket *ticket,
 	int err;
 
 	prepare(&arg, pool, ticket);
-	if (ticket->kind == PP_TICKET_SEND)
+	if (ticket->kind == PP_TICKET_SEND) {
 		err = pp_call(pool, PINPOOL_IOC_CLAIM, &arg);
-	else
-		err = pp_hold_id(pool, ticket->id, &arg.extent);
+	} else {
+		struct pinpool_ioc_hold hold;
+
+		err = pp_hold_id(pool, ticket->id, &hold);
+		arg.extent = hold.extent;
+		arg.layout = hold.layout;
+	}
 	/* The module of version 0.1 refuses any limit, with E2BIG. */
 	if (err == -ENXIO || err == -E2BIG)
 		err = map_and_claim(pool, ticket, &arg);
 	else if (err)
 		err = fail_claim(ticket, err);
-	return err ?: adopt(buf, pool, ticket, &arg.extent, flags);
+	return err ?: adopt(buf, pool, ticket, &arg, flags);
 }
 
 PP_HOT struct pinpool_buf *pinpool_claim(const struct pinpool_ticket *ticket,
@@ -267,7 +267,7 @@ static size_t claim_run(const struct pinpool_ticket *tickets, size_t count,
 		if (i < claimed && i > done) {
 			pp_release_id(pool, args[i].extent.buffer);
 		} else if (i < claimed && !adopt(handles[i], pool, &fields[i],
-						 &args[i].extent, flags)) {
+						 &args[i], flags)) {
 			bufs[done++] = handles[i];
 			continue;
 		}

@@ -154,20 +154,23 @@ static void end_overlap(struct growth *growth)
 static void hand_to_cuda(struct growth *growth,
 			 const struct pinpool_pool_rec *rec)
 {
+	const struct pinpool_segment_rec segment = {
+		.id = growth->start,
+		.bytes = growth->target - growth->start,
+		.serial = rec->layout,
+	};
 	struct pinpool *pool = growth->pool;
 
 	if (growth->undone || rec->growth_done < growth->handed)
 		end_overlap(growth);
 	/* Another member's growth could be undone without our knowing. */
 	if (!growth->overlap || rec->members > 1 ||
-	    rec->growth_done <= growth->start ||
+	    rec->size != growth->start || rec->growth_done <= growth->start ||
 	    rec->growth_done >= growth->target)
 		return;
 	growth->handed = rec->growth_done;
 	pthread_mutex_lock(&pool->lock);
-	pp_cuda_await(pool, 0, UINT64_MAX);
-	growth->overlap = !pp_cuda_register(pool, growth->handed,
-					    growth->target);
+	growth->overlap = !pp_cuda_register(pool, &segment, growth->handed);
 	pthread_mutex_unlock(&pool->lock);
 }
 

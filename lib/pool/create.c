@@ -5,13 +5,16 @@
 
 #include "cuda/driver.h"
 #include "base/room.h"
+#include "handle/follow.h"
 #include "handle/options.h"
 #include "handle/registry.h"
 #include "pool/grow.h"
 #include "pool/headroom.h"
 #include "pool/verbs.h"
 
-#define CREATE_FLAGS (PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU)
+#define CREATE_FLAGS                                               \
+	(PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU | \
+	 PINPOOL_FIXED_SEGMENTS)
 
 /* AUTO wastes at most this part of a pool to get pages larger than a PMD. */
 #define GIGANTIC_WASTE_DIVISOR 8
@@ -179,15 +182,23 @@ static int create(struct pp_conn *conn, const struct pinpool_opts *opts,
 		.numa = numa[opts->placement],
 		.node = opts->node,
 		.grace_ms = opts->grace_ms,
+		.trim_ms = opts->trim_after_ms,
+		.trim_keep = opts->trim_after_ms ? opts->size : 0,
 	};
 	int err;
 
 	if (opts->flags & PINPOOL_REQUIRE_PAGES)
 		arg.flags = PINPOOL_CREATE_REQUIRE_PAGES;
+	if (!(opts->flags & PINPOOL_FIXED_SEGMENTS))
+		arg.flags |= PINPOOL_CREATE_FOLLOW;
 	snprintf(arg.name, sizeof(arg.name), "%s",
 		 opts->title ? opts->title : "");
 	conn->wants_one_file = opts->flags & PP_FILE_COPY;
 	err = pp_conn_call(conn, PINPOOL_IOC_CREATE, &arg);
+	if (err == -E2BIG)
+		return pp_fail(
+			EPROTO,
+			"cannot make the pool: the loaded module is too old to trim it when idle; load the new one");
 	if (err == -ENODEV)
 		return pp_fail(
 			err,
@@ -213,7 +224,7 @@ static int fill(struct pinpool *pool, const struct pinpool_opts *opts)
 	pthread_mutex_unlock(&pool->grow_lock);
 	if (err == PP_GREW_ANYWAY)
 		return pp_fail_call(ECANCELED, "make the pool");
-	return err;
+	return err ?: pp_pool_map(pool);
 }
 
 /* Takes over @conn. */

@@ -35,18 +35,12 @@ static bool enough_slots(const struct pinpool_bytes_rec *segments, int count,
 	return slots >= wanted;
 }
 
-/* This may return true wrongly, because the exact answer is bin packing. */
-bool pp_could_fit(struct pinpool *pool, const struct pp_request *request)
+static bool segments_suffice(const struct pinpool_bytes_rec *segments,
+			     int count, const struct pp_request *request)
 {
 	uint64_t least = UINT64_MAX, most = 0, total = 0, size = 0;
-	struct pinpool_bytes_rec *segments = NULL;
-	int count = pp_pool_list(pool, PINPOOL_LIST_SEGMENTS, sizeof(*segments),
-				 (void **)&segments);
-	bool fits;
 	size_t i;
 
-	if (count < 0)
-		return true;
 	for (i = 0; i < request->count; i++) {
 		if (request->lens[i])
 			least = pp_min(least, request->lens[i]);
@@ -55,8 +49,28 @@ bool pp_could_fit(struct pinpool *pool, const struct pp_request *request)
 	}
 	for (i = 0; i < (size_t)count; i++)
 		size += segments[i].bytes;
-	fits = total <= size && enough_slots(segments, count, request, most) &&
+	return total <= size && enough_slots(segments, count, request, most) &&
 	       enough_slots(segments, count, request, pp_min(least, most));
+}
+
+/* This may return true wrongly, because the exact answer is bin packing. */
+bool pp_could_fit(struct pinpool *pool, const struct pp_request *request,
+		  bool can_grow)
+{
+	struct pinpool_bytes_rec *segments = NULL, whole = { 0 };
+	struct pinpool_pool_rec rec;
+	bool fits;
+	int count;
+
+	if (pp_pool_query(pool, &rec))
+		return true;
+	if (rec.state & PINPOOL_POOL_FLEXIBLE) {
+		whole.bytes = can_grow ? rec.max_size : rec.size;
+		return segments_suffice(&whole, 1, request);
+	}
+	count = pp_pool_list(pool, PINPOOL_LIST_SEGMENTS, sizeof(*segments),
+			     (void **)&segments);
+	fits = count < 0 || segments_suffice(segments, count, request);
 	free(segments);
 	return fits;
 }
@@ -132,6 +146,7 @@ int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 		 int err)
 {
 	char what[64], holders[PP_ERROR_SIZE / 2] = "";
+	char fixer[PP_FIXER_SIZE], remedy[2 * PP_FIXER_SIZE];
 	struct pinpool_pool_rec rec;
 	uint64_t total = 0;
 	FILE *text;
@@ -149,14 +164,26 @@ int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 		return pp_fail(errno == EINTR ? EINTR : err,
 			       "cannot allocate %s: the pool is full, and %s",
 			       what, pinpool_last_error());
-	fits = pp_could_fit(pool, request);
+	fits = pp_could_fit(pool, request, true);
+	if (fits)
+		snprintf(
+			remedy, sizeof(remedy),
+			"release buffers, or make the pool with a larger max_size");
+	else if (rec.state & PINPOOL_POOL_FLEXIBLE)
+		snprintf(
+			remedy, sizeof(remedy),
+			"with their alignment the buffers need more than its max_size, so make it with a larger one");
+	else
+		snprintf(
+			remedy, sizeof(remedy),
+			"a buffer lies within one of the segments that it grew by, and they are too small and cannot be merged: %s; make it with its full size at once, or with a larger max_size",
+			pp_conn_fixer(pool->conn, pool->id, fixer));
 	if (!fits && !rec.used)
 		return pp_fail(
 			err,
-			"cannot allocate %s: the pool of %s is empty and can grow by %s, but it has %u segment%s, and an aligned buffer lies within one; make it with its full size at once, or with a larger max_size",
+			"cannot allocate %s: the pool of %s is empty and can grow by %s, but %s",
 			what, PP_BYTES(rec.size),
-			PP_BYTES(rec.max_size - rec.size), rec.segments,
-			rec.segments == 1 ? "" : "s");
+			PP_BYTES(rec.max_size - rec.size), remedy);
 
 	text = fmemopen(holders, sizeof(holders) - 1, "w");
 	if (text) {
@@ -169,7 +196,5 @@ int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 		what, err == -ETIMEDOUT ? " within the timeout" : "",
 		PP_BYTES(rec.used), PP_BYTES(rec.size),
 		PP_BYTES(rec.largest_free), PP_BYTES(rec.max_size - rec.size),
-		holders,
-		fits ? "release buffers, or make the pool with a larger max_size" :
-		       "a buffer lies within one of the segments that it grew by, and they are too small, so make it with its full size at once, or with a larger max_size");
+		holders, remedy);
 }

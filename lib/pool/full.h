@@ -15,8 +15,10 @@ struct pp_request {
 
 /*
  * Returns whether releasing buffers could ever make room for all of @request.
+ * With @can_grow, a flexible pool counts with its max_size.
  */
-bool pp_could_fit(struct pinpool *pool, const struct pp_request *request);
+bool pp_could_fit(struct pinpool *pool, const struct pp_request *request,
+		  bool can_grow);
 
 /*
  * Sets an error message that says why there is no room, and who holds the

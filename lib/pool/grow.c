@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Changing a pool's size, and what to try when memory is short. */
 #include "base/wait.h"
-#include "handle/map.h"
+#include "handle/follow.h"
 #include "handle/registration.h"
 #include "handle/registry.h"
 #include "handle/stats.h"
+#include "handle/tend.h"
 #include "pool/grow.h"
 
 /* The back ends settle races among growers themselves. */
@@ -23,30 +24,29 @@ static int grow_from(struct pinpool *pool, uint64_t size, uint64_t target,
 	return err;
 }
 
-/* Leaves in @rec what the pool was like before. */
 static int grow_in_turn(struct pinpool *pool, uint64_t target,
-			unsigned int flags, struct pinpool_pool_rec *rec)
+			unsigned int flags)
 {
+	struct pinpool_pool_rec rec;
 	int err;
 
 	do {
-		err = pp_pool_query(pool, rec);
-		if (err || rec->size >= target)
+		err = pp_pool_query(pool, &rec);
+		if (err || rec.size >= target)
 			return err;
 		if (pool->read_only)
 			return pp_fail_call(EROFS, "grow the pool");
-		err = grow_from(pool, rec->size, target, flags);
+		err = grow_from(pool, rec.size, target, flags);
 		if (err != -EBUSY)
 			return err;
-		err = pp_await_growth(pool, rec->size, target, flags);
+		err = pp_await_growth(pool, rec.size, target, flags);
 	} while (!err);
 	return err;
 }
 
 int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags)
 {
-	struct pinpool_pool_rec rec;
-	int result, err;
+	int result;
 
 	if (target > pool->max_size)
 		return pp_fail(
@@ -54,13 +54,12 @@ int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags)
 			"cannot grow the pool to %s: its max_size is %s; make one with a larger max_size",
 			PP_BYTES(target), PP_BYTES(pool->max_size));
 	target = pp_round_up(target, pool->page_size);
-	result = grow_in_turn(pool, target, flags, &rec);
-	if (result < 0) {
+	result = grow_in_turn(pool, target, flags);
+	if (result < 0)
 		errno = -result;
-		return result;
-	}
-	err = pp_pool_map(pool, pp_max(rec.size, target));
-	return err ? err : result;
+	else if (pool->trim_ms)
+		pp_tend(pool); /* A forked child has no such thread yet. */
+	return result;
 }
 
 int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags)
@@ -71,7 +70,7 @@ int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags)
 		return err;
 	err = pp_grow_locked(pool, size, flags);
 	pthread_mutex_unlock(&pool->grow_lock);
-	return err == PP_GREW_ANYWAY ? 0 : err;
+	return err < 0 ? err : pp_pool_map(pool);
 }
 
 int pinpool_grow(struct pinpool *pool, uint64_t size)
@@ -110,7 +109,7 @@ static int shrink_locked(struct pinpool *pool, uint64_t target)
 		return 0;
 	pp_fail_call(err, "shrink the pool");
 	pp_error_save(&error);
-	pp_pool_map(pool, rec.size);
+	pp_pool_map(pool);
 	return pp_error_restore(&error);
 }
 
@@ -129,4 +128,19 @@ int pp_pool_shrink(struct pinpool *pool, uint64_t size)
 	}
 	return pp_is_held_up(err) ? pp_fail_call(EBUSY, "shrink the pool") :
 				    err;
+}
+
+int64_t pinpool_trim(struct pinpool *pool, uint64_t keep)
+{
+	int64_t freed;
+
+	if (pp_pool_check(pool) || pp_pool_ready(pool))
+		return -errno;
+	if (pool->write_protected)
+		return pp_fail_call(EROFS, "trim the pool");
+	freed = pp_conn_trim(pool->conn, pool->id, keep);
+	/* If this fails, the next buffer or tend.c makes up for it. */
+	if (freed >= 0 && pool->cuda)
+		pp_pool_let_go(pool);
+	return freed;
 }

@@ -24,7 +24,8 @@ int pp_pool_grow(struct pinpool *pool, uint64_t size, unsigned int flags);
 
 /*
  * Like pp_pool_grow(), but needs pool->grow_lock, and may return
- * PP_GREW_ANYWAY.
+ * PP_GREW_ANYWAY. It leaves the mapping to the caller, because that can wait for
+ * the GPU, which must not happen under this lock.
  */
 int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags);
 

@@ -75,7 +75,7 @@ struct pinpool_buf *pp_lookup(struct pinpool *pool, const char *label,
 		fail_label(err, "look up", label);
 		return NULL;
 	}
-	return pp_buf_new(pool, &arg.extent, flags);
+	return pp_buf_new(pool, &arg.extent, arg.layout, flags);
 }
 
 struct pinpool_buf *pinpool_lookup(struct pinpool *pool, const char *label,

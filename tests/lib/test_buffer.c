@@ -234,8 +234,9 @@ static void a_wait_ends_when_room_is_released_or_time_is_up(void **state UNUSED)
 static void a_wait_that_cannot_succeed_does_not_begin(void **state UNUSED)
 {
 	const size_t lens[] = { 3 * MIB, 3 * MIB / 2, 3 * MIB / 2 };
-	struct pinpool *pool =
-		create(OPTS(.size = 2 * MIB, .max_size = 6 * MIB));
+	struct pinpool *pool = create(OPTS(.flags = PINPOOL_FIXED_SEGMENTS,
+					   .size = 2 * MIB,
+					   .max_size = 6 * MIB));
 	const size_t thirds[] = { 1400 * KIB, 1400 * KIB, 1400 * KIB,
 				  1400 * KIB };
 	struct pinpool_buf *bufs[4];
@@ -244,10 +245,10 @@ static void a_wait_that_cannot_succeed_does_not_begin(void **state UNUSED)
 	assert_ok(pinpool_grow(pool, 6 * MIB));
 	assert_fails(pinpool_alloc_many(pool, lens, 3, 0, 0, PINPOOL_FOREVER,
 					bufs),
-		     ENOSPC, "3 segments");
+		     ENOSPC, "fixed segments");
 	assert_fails(pinpool_alloc_many(pool, thirds, 4, 0, 0, PINPOOL_FOREVER,
 					bufs),
-		     ENOSPC, "3 segments");
+		     ENOSPC, "fixed segments");
 	pinpool_close(pool);
 }
 

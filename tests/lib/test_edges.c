@@ -38,7 +38,10 @@ static void one_growth_covers_the_padding_between_buffers(void **state UNUSED)
 
 static void a_growth_takes_an_end_too_short_for_a_buffer(void **state UNUSED)
 {
-	struct pinpool *pool = base_pool(2 * MIB, 4 * MIB + MIB / 2);
+	struct pinpool *pool = create(OPTS(.flags = PINPOOL_FIXED_SEGMENTS,
+					   .pages = PINPOOL_PAGES_BASE,
+					   .size = 2 * MIB,
+					   .max_size = 4 * MIB + MIB / 2));
 	struct pinpool_buf *bufs[] = { alloc(pool, 2 * MIB), NULL };
 
 	bufs[1] = alloc(pool, MIB);

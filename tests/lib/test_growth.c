@@ -64,8 +64,9 @@ static void growing_on_demand_does_not_waste_max_size(void **state UNUSED)
 
 static void a_buffer_that_no_segment_can_hold_fails_at_once(void **state UNUSED)
 {
-	struct pinpool *pool =
-		create(OPTS(.size = 4 * MIB, .max_size = 8 * MIB));
+	struct pinpool *pool = create(OPTS(.flags = PINPOOL_FIXED_SEGMENTS,
+					   .size = 4 * MIB,
+					   .max_size = 8 * MIB));
 	size_t len = 6 * MIB;
 	struct pinpool_buf *buf;
 
@@ -158,7 +159,7 @@ static void another_member_s_growth_is_mapped_when_it_is_met(void **state UNUSED
 	pool = create(OPTS(.size = 2 * MIB, .max_size = GIB));
 	invite(&child, pool, 0);
 	buf = claim_from(&child);
-	assert_int_equal(smaps(pinpool_base(pool), 6 * MIB, "Rss"), 6 * MIB);
+	assert_int_equal(smaps(pinpool_base(pool), 4 * MIB, "Rss"), 4 * MIB);
 	assert_true(is_all(buf, 3));
 	assert_prefaulted(pinpool_data(buf), 4 * MIB);
 	child_step(&child);

@@ -67,14 +67,14 @@ static void exceed_bytes(struct child *parent UNUSED, void *arg UNUSED)
 	assert_said("leaves 10 MiB of 10 MiB");
 	assert_said(PARAMETERS);
 
-	/* Doubling is refused, but what is needed is there. */
+	/* What is needed is there, though there is none to spare. */
 	pool = create(OPTS(.size = 8 * MIB, .max_size = GIB));
 	alloc(pool, 8 * MIB);
 	alloc(pool, len);
 	assert_refused(pinpool_alloc(pool, len), EDQUOT, changed);
 	assert_fails(pinpool_alloc_many(pool, &len, 1, 0, 0, 10, &buf),
 		     ETIMEDOUT, changed);
-	len = 9 * MIB;
+	len = 11 * MIB;
 	assert_fails(pinpool_alloc_many(pool, &len, 1, 0, 0, PINPOOL_FOREVER,
 					&buf),
 		     EDQUOT, changed);

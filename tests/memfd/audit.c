@@ -12,6 +12,7 @@ struct audit {
 	struct pp_control *ctl;
 	bool *seen; /* by cell */
 	uint32_t *refs; /* by cell: those found for a buffer */
+	uint32_t followers, registered;
 	uint32_t count[PP_CELL_TEXT + 1];
 };
 
@@ -87,6 +88,7 @@ static void audit_trees_of_space(struct audit *a)
 	     segment = pp_tree_after(ctl, ctl->segments, segment)) {
 		visit(a, pp_index(ctl, segment), PP_CELL_SEGMENT);
 		assert_int_equal(segment->start, end);
+		assert_true(segment->serial <= ctl->layout);
 		end = segment->end;
 	}
 	assert_int_equal(end, ctl->size);
@@ -110,6 +112,25 @@ static uint32_t audit_list(struct audit *a, const struct pp_list *list,
 	}
 	assert_int_equal(list->last, prev);
 	return length;
+}
+
+static void audit_stocks(struct audit *a)
+{
+	struct pp_control *ctl = a->ctl;
+	uint64_t end = ctl->size, huge = 0;
+	const struct pp_stock *stock;
+	uint32_t index;
+
+	audit_list(a, &ctl->stocks, PP_CELL_STOCK);
+	for (index = ctl->stocks.last; index; index = stock->cell.prev) {
+		stock = pp_cell(ctl, index);
+		assert_true(stock->start < end);
+		assert_true(stock->huge_bytes <= end - stock->start);
+		huge += stock->huge_bytes;
+		end = stock->start;
+	}
+	assert_int_equal(end, 0);
+	assert_int_equal(huge, ctl->huge_bytes);
 }
 
 static void audit_tickets(struct audit *a, const struct pp_list *list,
@@ -151,6 +172,8 @@ static void audit_member(struct audit *a, struct pp_member *member)
 		a->refs[hold->buffer]++;
 	}
 	assert_int_equal(member->bytes, bytes);
+	a->followers += !!(process->state & PINPOOL_MEMBER_FOLLOWS);
+	a->registered += !!(process->state & PINPOOL_MEMBER_REGISTERED);
 }
 
 static void audit_references(struct audit *a)
@@ -219,6 +242,7 @@ void audit(struct pp_memfd *m)
 
 	audit_blocks(&a);
 	audit_trees_of_space(&a);
+	audit_stocks(&a);
 	audit_references(&a);
 	audit_cells(&a);
 	assert_int_equal(a.count[PP_CELL_UNUSED], ctl->nr_unused);
@@ -228,6 +252,8 @@ void audit(struct pp_memfd *m)
 	assert_int_equal(a.count[PP_CELL_MEMBER], ctl->nr_members);
 	assert_int_equal(a.count[PP_CELL_TICKET], ctl->nr_tickets);
 	assert_int_equal(a.count[PP_CELL_LABEL], ctl->nr_labels);
+	assert_int_equal(a.followers, ctl->nr_followers);
+	assert_int_equal(a.registered, ctl->nr_registered);
 	free(a.seen);
 	free(a.refs);
 }

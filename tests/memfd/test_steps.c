@@ -161,6 +161,43 @@ static void shrink_pool(struct scene *s)
 	MUST(s->m, SHRINK, ARG(shrink, .target = (SEGMENTS - 1) * SEGMENT));
 }
 
+/* The child and the survivor both follow, so the pool is flexible. */
+static void follow(struct scene *s)
+{
+	struct pp_control *ctl = s->m->ctl;
+	struct pp_process *process;
+	struct pp_member *member;
+
+	for (member = pp_tree_from(ctl, ctl->members, 0, 0); member;
+	     member = pp_tree_after(ctl, ctl->members, member)) {
+		process = pp_cell(ctl, member->process);
+		process->state |= PINPOOL_MEMBER_FOLLOWS;
+		ctl->nr_followers++;
+	}
+	map_pool(s);
+}
+
+static void register_pool(struct scene *s)
+{
+	MUST(s->m, REGISTER, ARG(plain));
+}
+
+static void follow_and_register(struct scene *s)
+{
+	follow(s);
+	register_pool(s);
+}
+
+static void alloc_merging(struct scene *s)
+{
+	alloc(s->m, 2 * SEGMENT + 1);
+}
+
+static void trim_pool(struct scene *s)
+{
+	MUST(s->m, TRIM, ARG(trim, .keep = (SEGMENTS - 1) * SEGMENT));
+}
+
 static void hold_and_send(struct scene *s)
 {
 	hold_kept(s);
@@ -397,6 +434,12 @@ int main(void)
 		KILLED("shorten", span_own, shorten_own),
 		KILLED("grow", map_pool, grow_pool),
 		KILLED("shrink", NULL, shrink_pool),
+		KILLED("a_growth_that_extends", follow, grow_pool),
+		KILLED("merge", follow, alloc_merging),
+		KILLED("a_registered_merge", follow_and_register,
+		       alloc_merging),
+		KILLED("register", follow, register_pool),
+		KILLED("trim", follow, trim_pool),
 		KILLED("leave", hold_and_send, leave_pool),
 		KILLED("join", leave_pool, enter_pool),
 		KILLED("recovery", leave_work_half_done, recover),

@@ -388,14 +388,16 @@ int main(int argc, char **argv)
 
 	while (s.kills < kills)
 		run_round(&s, KILLS_PER_ROUND);
-	require(board->traded);
+	require(board->traded && board->copied && board->trims);
 
 	printf("ok 1 - no buffer is reused while held, and no byte leaks\n");
 	printf("# %s, seed %" PRIu64 ": %" PRIu64 " kills, %" PRIu64
 	       " pools, %" PRIu64 " operations, %" PRIu64
-	       " buffers verified, %" PRIu64 " of them traded",
+	       " buffers verified, %" PRIu64 " of them traded, %" PRIu64
+	       " copied to a GPU, %" PRIu64 " trims",
 	       s.storm.on_module ? "module" : "memfd", seed, s.kills, s.rounds,
-	       s.operations, board->verified, board->traded);
+	       s.operations, board->verified, board->traded, board->copied,
+	       board->trims);
 	if (s.storm.on_module)
 		printf(", %" PRIu64 " locks taken over, %" PRIu64
 		       " deaths heard",

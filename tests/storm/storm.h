@@ -10,6 +10,7 @@
 #define WORKERS 4
 #define LABELS 8
 #define LOCKS 2
+#define LENGTH_MAX (32 << 10) /* no buffer is longer */
 
 /* How long anything may take on a loaded, emulated machine. */
 #define PATIENCE_MS 60000
@@ -35,6 +36,8 @@ struct board {
 	atomic_uint lull; /* a futex: the workers are to rest */
 	_Atomic uint64_t verified; /* buffers */
 	_Atomic uint64_t traded; /* of those, from another process */
+	_Atomic uint64_t copied; /* of those, through a GPU too */
+	_Atomic uint64_t trims; /* that freed something */
 	_Atomic uint64_t inherited_locks; /* from a holder that died */
 };
 
@@ -62,6 +65,10 @@ uint64_t verify(const struct pinpool_buf *buf, uint64_t seed);
 			fail("%s:%d: %s; the last error was: %s", __FILE__, \
 			     __LINE__, #condition, pinpool_last_error());   \
 	} while (0)
+
+/* gpu.c */
+void start_gpu(struct pinpool *pool);
+void verify_on_gpu(const struct pinpool_buf *buf);
 
 /* worker.c */
 void work(const struct storm *storm, unsigned int place, uint64_t seed)

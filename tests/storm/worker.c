@@ -2,6 +2,7 @@
 /*
  * A worker does random things with buffers until it is killed. It checks each
  * when it gets it and again when it lets go, and exits at the first surprise.
+ * It also grows and trims the pool, and some workers have it registered with CUDA.
  */
 #include <errno.h>
 #include <linux/futex.h>
@@ -33,6 +34,7 @@ struct worker {
 	struct pinpool *pool;
 	unsigned int place;
 	uint64_t life, member, random;
+	bool has_gpu;
 	struct hand hands[HANDS];
 };
 
@@ -45,6 +47,10 @@ static void check(struct worker *w, struct hand *hand)
 {
 	hand->seed = verify(hand->buf, hand->seed);
 	w->board->verified++;
+	if (w->has_gpu) {
+		verify_on_gpu(hand->buf);
+		w->board->copied++;
+	}
 }
 
 static void allocate(struct worker *w, struct hand *hand)
@@ -153,6 +159,14 @@ static void grow(struct worker *w)
 		require(!pinpool_grow(w->pool, stats.size + GROWTH));
 }
 
+static void trim(struct worker *w)
+{
+	int64_t freed = pinpool_trim(w->pool, 0);
+
+	require(freed >= 0);
+	w->board->trims += freed > 0;
+}
+
 static void use_buffers(struct worker *w)
 {
 	struct hand *hand = &w->hands[below(w, HANDS)];
@@ -216,9 +230,15 @@ void work(const struct storm *storm, unsigned int place, uint64_t seed)
 	w.member = stats.member;
 	w.board->lives[place].member = w.member;
 	w.board->lives[place].joined = w.life + 1;
+	/* So the pool is registered at some times, and not at others. */
+	w.has_gpu = !below(&w, WORKERS);
+	if (w.has_gpu)
+		start_gpu(w.pool);
 	for (;;) {
-		if (!below(&w, 2000))
+		if (!below(&w, 200))
 			grow(&w);
+		else if (!below(&w, 100))
+			trim(&w);
 		else if (storm->on_module && !below(&w, 20))
 			take_a_turn(&w);
 		else

@@ -45,6 +45,9 @@ static int attempt(struct request *r)
 				     "release some, or use several pools");
 	if (r->need.span) {
 		range = pp_space_find(ctl, &r->need, &r->search);
+		if (pp_unlikely(!range) && !r->search.span &&
+		    pp_segments_merge(ctl, &r->need))
+			range = pp_space_find(ctl, &r->need, &r->search);
 		if (!range)
 			return r->search.span ? UNFINISHED : -ENOSPC;
 		if (pp_unlikely(ctl->waiters.first) && has_time(r) &&
@@ -57,13 +60,20 @@ static int attempt(struct request *r)
 	buffer = pp_space_take(ctl, range, &r->need);
 	pp_set(ctl, buffer->length, r->arg->length);
 	pp_add(ctl, ctl->nr_buffers, 1);
-	return pp_buffer_hold(r->m, buffer, &r->arg->extent);
+	return pp_buffer_hold(r->m, buffer, &r->arg->extent, &r->arg->layout);
 }
 
 static bool is_waiting(const struct request *r, int err)
 {
-	return err == HELD_BACK || (err == -ENOSPC && r->arg->deadline &&
-				    !(r->arg->flags & PINPOOL_ALLOC_TURN_ONLY));
+	const struct pp_control *ctl = r->m->ctl;
+
+	if (err != -ENOSPC || !r->arg->deadline)
+		return err == HELD_BACK;
+	/* A waiter sees a trim when it next wakes to look for the dead. */
+	if ((r->arg->flags & PINPOOL_ALLOC_AT_MAX) &&
+	    ctl->size < ctl->made.max_size)
+		return false;
+	return !(r->arg->flags & PINPOOL_ALLOC_TURN_ONLY);
 }
 
 static bool should_sweep(const struct request *r, int err)

@@ -7,7 +7,7 @@
 #include "base/wait.h"
 
 static void describe(struct pp_control *ctl, const struct pp_block *buffer,
-		     struct pinpool_extent *extent)
+		     struct pinpool_extent *extent, __u64 *layout)
 {
 	const struct pp_block *last = pp_cell(ctl, buffer->last);
 	const struct pp_segment *from = pp_cell(ctl, buffer->segment);
@@ -20,6 +20,9 @@ static void describe(struct pp_control *ctl, const struct pp_block *buffer,
 		.segment_start = buffer->segment ? from->start : 0,
 		.segment_end = buffer->segment ? to->end : 0,
 	};
+	*layout = ctl->layout;
+	if (buffer->offset + buffer->length > ctl->reach)
+		ctl->reach = buffer->offset + buffer->length;
 }
 
 /*
@@ -58,7 +61,7 @@ struct pp_hold *pp_hold_find(struct pp_control *ctl, struct pp_member *member,
  * Returns -ENOBUFS if the count would overflow. Call pp_cells_reserve() first.
  */
 int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
-		   struct pinpool_extent *extent)
+		   struct pinpool_extent *extent, __u64 *layout)
 {
 	struct pp_member *member = m->self->member;
 	struct pp_control *ctl = m->ctl;
@@ -81,7 +84,7 @@ int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
 				     "release some");
 	}
 	pp_add(ctl, hold->count, 1);
-	describe(ctl, buffer, extent);
+	describe(ctl, buffer, extent, layout);
 	return 0;
 }
 
@@ -123,11 +126,12 @@ static bool is_surely_live(struct pp_memfd *m, const struct pp_block *buffer)
 static int hold_inherited(struct pp_memfd *m, uint64_t id)
 {
 	struct pp_block *buffer = pp_cell_find(m->ctl, PP_CELL_BUFFER, id);
-	struct pinpool_extent extent;
+	struct pinpool_ioc_hold hold;
 
 	if (!buffer || !m->self->member)
 		return -ESTALE;
-	return pp_cells_reserve(m) ?: pp_buffer_hold(m, buffer, &extent);
+	return pp_cells_reserve(m) ?:
+		       pp_buffer_hold(m, buffer, &hold.extent, &hold.layout);
 }
 
 /* Takes the pool's mutex. With @swept, it trusts that the holders are alive. */
@@ -146,7 +150,8 @@ static int try_hold(struct pp_memfd *m, struct pinpool_ioc_hold *arg,
 		err = -EBUSY;
 	else
 		err = pp_cells_reserve(m) ?:
-			      pp_buffer_hold(m, buffer, &arg->extent);
+			      pp_buffer_hold(m, buffer, &arg->extent,
+					     &arg->layout);
 	pp_control_unlock(m->ctl);
 	return err;
 }
@@ -216,6 +221,6 @@ int pp_memfd_resize(struct pp_memfd *m, void *arg)
 		pp_commit(ctl);
 	pp_set(ctl, buffer->length, resize->length);
 	pp_buffer_settle(ctl);
-	describe(ctl, buffer, &resize->extent);
+	describe(ctl, buffer, &resize->extent, &resize->layout);
 	return 0;
 }

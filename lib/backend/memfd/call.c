@@ -44,6 +44,8 @@ static const struct op ops[] = {
 	OP(BATCH, batch, MEMBER),
 	OP(LABEL, pp_memfd_label, MEMBER | WRITER | LOCKED),
 	OP(LOOKUP, pp_memfd_lookup, MEMBER | LOCKED | CELLS),
+	OP(REGISTER, pp_memfd_register, MEMBER),
+	OP(TRIM, pp_memfd_trim, FILES | WRITER),
 };
 
 static int check(struct pp_memfd *m, const struct op *op)

@@ -35,11 +35,13 @@ int pp_memfd_label(struct pp_memfd *m, void *arg);
 int pp_memfd_list(struct pp_memfd *m, void *arg);
 int pp_memfd_lookup(struct pp_memfd *m, void *arg);
 int pp_memfd_open_data(struct pp_memfd *m, void *arg);
+int pp_memfd_register(struct pp_memfd *m, void *arg);
 int pp_memfd_release(struct pp_memfd *m, void *arg);
 int pp_memfd_resize(struct pp_memfd *m, void *arg);
 int pp_memfd_revoke(struct pp_memfd *m, void *arg);
 int pp_memfd_self(struct pp_memfd *m, void *arg);
 int pp_memfd_send(struct pp_memfd *m, void *arg);
 int pp_memfd_shrink(struct pp_memfd *m, void *arg);
+int pp_memfd_trim(struct pp_memfd *m, void *arg);
 
 #endif /* PP_MEMFD_CALL_H */

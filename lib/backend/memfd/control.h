@@ -27,7 +27,7 @@
  * headers only for pthread_mutex_t, whose size follows the word size in the
  * magic number, and for the two lengths that are asserted below.
  */
-#define PP_LAYOUT 0x14cb50
+#define PP_LAYOUT 0x654c86
 #define PP_CONTROL_MAGIC \
 	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
@@ -65,6 +65,7 @@ enum pp_cell_type {
 	PP_CELL_BUFFER, /* struct pp_block */
 	PP_CELL_PIECE, /* struct pp_block: a buffer's part of a later segment */
 	PP_CELL_SEGMENT,
+	PP_CELL_STOCK,
 	PP_CELL_MEMBER,
 	PP_CELL_PROCESS,
 	PP_CELL_HOLD,
@@ -125,8 +126,18 @@ struct pp_segment {
 	uint64_t start; /* tree key */
 	uint64_t tie;
 	uint64_t end;
+	uint64_t serial;
+};
+
+/*
+ * The pages that one member has committed, from @start up to the next stock or
+ * to the pool's end. It is in pp_control.stocks.
+ */
+struct pp_stock {
+	struct pp_cell cell;
+	uint64_t start;
 	uint64_t huge_bytes;
-	uint64_t locker; /* the id of the member that mlocked it, or 0 */
+	uint64_t locker; /* the id of the member that mlocked them, or 0 */
 };
 
 struct pp_member {
@@ -219,6 +230,7 @@ struct pp_undo {
 struct pp_made {
 	uint64_t max_size;
 	uint64_t grace_ms;
+	uint64_t trim_ms, trim_keep;
 	uint32_t flags; /* PINPOOL_CREATE_* */
 	uint32_t backing;
 	uint32_t page_shift;
@@ -227,6 +239,8 @@ struct pp_made {
 	char name[PINPOOL_NAME_SIZE];
 };
 
+/* The padding keeps the mutex apart from the fields that are read without it. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct pp_control {
 	/* The fields down to @made are constant once @magic has been set. */
 	_Atomic uint64_t magic;
@@ -270,9 +284,18 @@ struct pp_control {
 	struct pp_list orphans; /* tickets without a keeper, by expiry time */
 
 	uint32_t nr_ranges, nr_segments, nr_members, nr_guests;
+	uint32_t nr_followers, nr_registered; /* of the members */
 	uint32_t nr_buffers, nr_tickets, nr_labels;
+	struct pp_list stocks; /* by offset */
 	uint64_t size;
 	uint64_t used;
+	uint64_t huge_bytes;
+	uint64_t layout;
+	/*
+	 * When the next idle trim is due, and the highest offset that was used
+	 * since the last one. These two are only hints, and bypass the undo log.
+	 */
+	uint64_t trim_due_ns, reach;
 	/*
 	 * The id of the member that is growing or shrinking the pool, or 0.
 	 * While it is set, the data file may be longer than @size.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Growing and shrinking. The grower marks the pool, its threads take chunks
+ * Growing. The grower marks the pool, its threads take chunks
  * from a cursor, and the last of them publishes a segment or cuts the file
  * back. If the grower dies, whoever reaps it does the cutting.
  *
@@ -187,7 +187,6 @@ static int publish(struct pp_memfd *m, uint64_t unused)
 {
 	const struct pp_outcome *outcome = &m->self->outcome;
 	struct pp_control *ctl = m->ctl;
-	struct pp_segment *segment;
 	int err = outcome->target ? pp_cells_reserve(m) : 0;
 
 	(void)unused;
@@ -195,9 +194,8 @@ static int publish(struct pp_memfd *m, uint64_t unused)
 		pp_growth_discard(m);
 		return err;
 	}
-	segment = pp_space_grow(ctl, outcome->target);
-	pp_set(ctl, segment->huge_bytes, outcome->huge_bytes);
-	pp_set(ctl, segment->locker, outcome->locked ? ctl->grower : 0);
+	pp_segments_add(ctl, outcome->target, outcome->huge_bytes,
+			outcome->locked ? ctl->grower : 0);
 	pp_set(ctl, ctl->grower, 0);
 	pp_set(ctl, ctl->growth_target, 0);
 	return 0;
@@ -278,7 +276,7 @@ static int grow_to(struct pp_memfd *m, struct pinpool_ioc_grow *grow,
 		free(growth);
 	/* Each thread is told why, whichever of them met the limit. */
 	if (err == -ENOBUFS)
-		return pp_table_full(PP_MAX_SEGMENTS, "growths of a pool",
+		return pp_table_full(PP_MAX_SEGMENTS, "segments in a pool",
 				     "grow it in larger steps");
 	if (err == -EFBIG)
 		pp_check_file_size(target);
@@ -312,47 +310,4 @@ int pp_memfd_grow(struct pp_memfd *m, void *arg)
 	pthread_mutex_unlock(&self->mutex);
 	pthread_setcancelstate(cancel_state, NULL);
 	return err;
-}
-
-/* Takes the space past @target from the allocator, and marks the pool. */
-static int give_up_space(struct pp_memfd *m, uint64_t target)
-{
-	struct pp_control *ctl = m->ctl;
-
-	if (ctl->nr_members > 1 || ctl->grower ||
-	    !pp_space_is_free_from(ctl, target))
-		return -EBUSY;
-
-	/* So that the file is cut even if the caller is killed. */
-	pp_set(ctl, ctl->grower, m->self->id);
-	while (ctl->size > target) {
-		pp_space_shrink(ctl, target);
-		pp_commit(ctl);
-	}
-	return 0;
-}
-
-int pp_memfd_shrink(struct pp_memfd *m, void *arg)
-{
-	const struct pinpool_ioc_shrink *shrink = arg;
-	int err = pp_members_sweep(m) ?: pp_memfd_lock_member(m);
-	struct pp_control *ctl = m->ctl;
-	uint64_t target, size;
-
-	if (err)
-		return err;
-	size = ctl->size;
-	target = pp_round_up(pp_min(shrink->target, size), pp_page_size(ctl));
-	if (target < size)
-		err = give_up_space(m, target);
-	pp_control_unlock(ctl);
-	if (err || target == size)
-		return err;
-
-	pp_pages_cut(m, target);
-	if (m->self->locked_base)
-		munlock(m->self->locked_base + target, size - target);
-	m->self->outcome = (struct pp_outcome){ 0 };
-	pp_memfd_finish(m, publish, 0);
-	return 0;
 }

@@ -145,5 +145,5 @@ int pp_memfd_lookup(struct pp_memfd *m, void *arg)
 	if (!label)
 		return -ENOENT;
 	return pp_buffer_hold(m, pp_cell(m->ctl, label->buffer),
-			      &lookup->extent);
+			      &lookup->extent, &lookup->layout);
 }

@@ -78,26 +78,25 @@ static const struct pp_segment *segment_from(struct listing *l, uint64_t offset)
 }
 
 /*
- * Returns the bytes on huge pages, and sets *@pinned if every segment is pinned.
- * An mlock() ends with the process that made it, so that member must still be
- * present. Hugetlb pages are always pinned.
+ * Returns whether every page is pinned. An mlock() ends with the process that
+ * made it, so that member must still be present. Hugetlb pages are always pinned.
  */
-static uint64_t survey_segments(struct listing *l, bool *pinned)
+static bool is_pinned(struct pp_control *ctl)
 {
-	const struct pp_segment *segment;
-	uint64_t huge = 0;
+	const struct pp_stock *stock;
+	uint32_t index;
 
-	*pinned = true;
-	for (segment = segment_from(l, 0); segment;
-	     segment = segment_from(l, segment->end)) {
-		huge += segment->huge_bytes;
-		*pinned &= !!pp_member_find(l->ctl, segment->locker);
+	if (ctl->made.backing == PINPOOL_BACKING_HUGETLB)
+		return true;
+	for (index = ctl->stocks.first; index; index = stock->cell.next) {
+		stock = pp_cell(ctl, index);
+		if (!pp_member_find(ctl, stock->locker))
+			return false;
 	}
-	*pinned |= l->ctl->made.backing == PINPOOL_BACKING_HUGETLB;
-	return huge;
+	return true;
 }
 
-static void list_pool(struct listing *l, uint64_t huge, bool pinned)
+static void list_pool(struct listing *l)
 {
 	struct pp_control *ctl = l->ctl;
 	const struct pp_block *largest = pp_tree_last(ctl, ctl->ranges);
@@ -108,12 +107,12 @@ static void list_pool(struct listing *l, uint64_t huge, bool pinned)
 		.used = ctl->used,
 		.largest_free = largest ? largest->span : 0,
 		.free_ranges = ctl->nr_ranges,
-		.huge_bytes = huge,
+		.huge_bytes = ctl->huge_bytes,
 		.growth_target = ctl->growth_target,
 		.growth_done = ctl->growth_target ? ctl->growth_done : 0,
 		.age_ms = ms_between(ctl->created_ns, l->now),
 		.grace_ms = ctl->made.grace_ms,
-		.state = pinned ? PINPOOL_POOL_PINNED : 0,
+		.state = is_pinned(ctl) ? PINPOOL_POOL_PINNED : 0,
 		.uid = ctl->uid,
 		.backing = ctl->made.backing,
 		.page_shift = ctl->made.page_shift,
@@ -125,8 +124,17 @@ static void list_pool(struct listing *l, uint64_t huge, bool pinned)
 		.tickets = ctl->nr_tickets,
 		.labels = ctl->nr_labels,
 		.segments = ctl->nr_segments,
+		.layout = ctl->layout,
+		.trim_ms = ctl->made.trim_ms,
+		.trim_keep = ctl->made.trim_keep,
 	};
 
+	if (ctl->nr_registered)
+		rec.state |= PINPOOL_POOL_REGISTERED;
+	if (pp_is_flexible(ctl)) {
+		rec.state |= PINPOOL_POOL_FLEXIBLE;
+		rec.free_tail = ctl->size - pp_segments_in_use(ctl);
+	}
 	if (ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES)
 		rec.state |= PINPOOL_POOL_REQUIRE_PAGES;
 	memcpy(rec.name, ctl->made.name, sizeof(rec.name));
@@ -255,22 +263,21 @@ static void list_segments(struct listing *l)
 	const struct pp_segment *segment;
 
 	for (segment = segment_from(l, l->request->start);
-	     segment && has_room(l); segment = segment_from(l, segment->end))
-		emit_bytes(l, segment->start, segment->end - segment->start);
+	     segment && has_room(l); segment = segment_from(l, segment->end)) {
+		struct pinpool_segment_rec rec = {
+			.id = segment->start,
+			.bytes = segment->end - segment->start,
+			.serial = segment->serial,
+		};
+
+		emit(l, &rec, sizeof(rec));
+	}
 }
 
-/* The two kinds that need a sum over the segments. */
-static void list_sums(struct listing *l)
+static void list_page_sizes(struct listing *l)
 {
-	bool pinned;
-	uint64_t huge = survey_segments(l, &pinned);
+	uint64_t huge = l->ctl->huge_bytes;
 
-	if (l->err)
-		return;
-	if (l->request->kind == PINPOOL_LIST_POOLS) {
-		list_pool(l, huge, pinned);
-		return;
-	}
 	emit_bytes(l, pp_host()->base_shift, l->ctl->size - huge);
 	emit_bytes(l, l->ctl->made.page_shift, huge);
 }
@@ -290,8 +297,10 @@ static int list_tables(struct listing *l)
 {
 	switch (l->request->kind) {
 	case PINPOOL_LIST_POOLS:
+		list_pool(l);
+		break;
 	case PINPOOL_LIST_PAGE_SIZES:
-		list_sums(l);
+		list_page_sizes(l);
 		break;
 	case PINPOOL_LIST_MEMBERS:
 		list_members(l);

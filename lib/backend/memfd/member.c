@@ -36,6 +36,8 @@ static int admit(struct pp_memfd *m, uint64_t id)
 	pp_add(ctl, ctl->nr_members, 1);
 	if (about.state & PINPOOL_MEMBER_GUEST)
 		pp_add(ctl, ctl->nr_guests, 1);
+	if (about.state & PINPOOL_MEMBER_FOLLOWS)
+		pp_add(ctl, ctl->nr_followers, 1);
 	m->self->member = member;
 	return 0;
 }
@@ -78,6 +80,8 @@ int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 		self->about.state |= PINPOOL_MEMBER_READ_ONLY;
 	if (flags & PINPOOL_JOIN_GUEST)
 		self->about.state |= PINPOOL_MEMBER_GUEST;
+	if (flags & PINPOOL_JOIN_FOLLOW)
+		self->about.state |= PINPOOL_MEMBER_FOLLOWS;
 	m->conn.hint = pp_proc_describe(m->control_fd, self->about.comm);
 
 	err = pp_lifeline_open(m, id, &self->lifeline);

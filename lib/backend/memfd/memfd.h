@@ -11,10 +11,16 @@
 extern const unsigned int pp_memfd_layout;
 
 /*
+ * A flag of PINPOOL_IOC_TRIM. It does what the module's timer does for a pool
+ * that has a trim_ms, if that much time has passed since it was last done.
+ */
+#define PP_TRIM_IDLE (1U << 31)
+
+/*
  * Calls @visit once for each pool that a process of this user has open.
  *
  * @visit gets an observer: a connection that has not joined the pool, and is
- * valid only during the callback. PINPOOL_IOC_LIST works on it, but fails with
+ * valid only during the callback. TRIM works on it. So does LIST, which fails with
  * EBUSY if a stopped process holds the pool's mutex. If @visit returns nonzero,
  * the walk stops and returns that value.
  *

@@ -51,6 +51,10 @@ static int complete(struct pinpool_ioc_create *made)
 		made->page_shift = pp_host()->base_shift;
 	made->max_size = pp_round_up(made->max_size, 1ULL << made->page_shift);
 	made->grace_ms = made->grace_ms ?: PINPOOL_GRACE_DEFAULT_MS;
+	if (made->trim_ms)
+		made->trim_ms = pp_max(made->trim_ms, PINPOOL_TRIM_MIN_MS);
+	made->trim_keep = pp_round_up(made->trim_keep,
+				      1ULL << made->page_shift);
 	return 0;
 }
 
@@ -121,6 +125,8 @@ static void fill_header(struct pp_control *ctl, const struct randoms *randoms,
 	ctl->made = (struct pp_made){
 		.max_size = made->max_size,
 		.grace_ms = made->grace_ms,
+		.trim_ms = made->trim_ms,
+		.trim_keep = made->trim_keep,
 		.flags = made->flags,
 		.backing = made->backing,
 		.page_shift = made->page_shift,
@@ -147,7 +153,9 @@ int pp_memfd_create(struct pp_memfd *m, void *arg)
 	err = make_files(m, randoms.id, &made);
 	if (!err) {
 		fill_header(m->ctl, &randoms, &made);
-		err = pp_member_enter(m, 0);
+		err = pp_member_enter(m, made.flags & PINPOOL_CREATE_FOLLOW ?
+						 PINPOOL_JOIN_FOLLOW :
+						 0);
 	}
 	if (err)
 		pp_memfd_detach(m);

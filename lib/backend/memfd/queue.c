@@ -116,13 +116,16 @@ bool pp_queue_holds_back(struct pp_control *ctl, const struct pp_waiter *waiter)
 /*
  * A search that needs more than one slice is left to the waiter's own timer. It
  * sets *@tired, and then no other is begun under this hold of the mutex.
+ * @merged is what pp_segments_mergeable() has returned.
  */
 static bool fits(struct pp_control *ctl, const struct pp_waiter *waiter,
-		 bool *tired)
+		 uint64_t merged, bool *tired)
 {
 	struct pp_search search = { 0 };
 	bool found;
 
+	if (waiter->need.span <= merged)
+		return waiter->need.total <= ctl->size - ctl->used;
 	if (*tired && waiter->need.align > PINPOOL_MIN_ALIGN)
 		return false;
 	found = pp_space_find(ctl, &waiter->need, &search);
@@ -138,13 +141,13 @@ static bool wake(struct pp_waiter *waiter)
 }
 
 /* Returns whether the favour goes on, so that the others must stay asleep. */
-static bool serve_favoured(struct pp_control *ctl)
+static bool serve_favoured(struct pp_control *ctl, uint64_t merged)
 {
 	struct pp_waiter *waiter = waiter_at(ctl, ctl->favoured);
 	bool tired = false;
 
-	if (fits(ctl, waiter, &tired) ? waiter->woken || wake(waiter) :
-					ctl->overtaken)
+	if (fits(ctl, waiter, merged, &tired) ? waiter->woken || wake(waiter) :
+						ctl->overtaken)
 		return true;
 	end_favour(ctl, CALM_NS);
 	pp_commit(ctl);
@@ -154,19 +157,20 @@ static bool serve_favoured(struct pp_control *ctl)
 void pp_queue_wake(struct pp_control *ctl)
 {
 	const struct pp_block *largest = pp_tree_last(ctl, ctl->ranges);
+	uint64_t merged = pp_segments_mergeable(ctl);
 	uint64_t left = ctl->size - ctl->used;
 	struct pp_waiter *waiter;
 	bool tired = false;
 	int woken = 0;
 
 	expire_favour(ctl);
-	if ((ctl->favoured && serve_favoured(ctl)) || !largest)
+	if ((ctl->favoured && serve_favoured(ctl, merged)) || !largest)
 		return;
 	for_each_waiter(waiter, ctl)
 	{
-		if (waiter->need.span > largest->span ||
+		if (waiter->need.span > pp_max(largest->span, merged) ||
 		    waiter->need.total > left || waiter->woken ||
-		    !fits(ctl, waiter, &tired) || !wake(waiter))
+		    !fits(ctl, waiter, merged, &tired) || !wake(waiter))
 			continue;
 		left -= waiter->need.total;
 		if (++woken == WAKES_MAX)

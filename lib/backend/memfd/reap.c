@@ -55,6 +55,12 @@ static bool reap_slice(struct pp_memfd *m, struct pp_member *member)
 
 	if (process->state & PINPOOL_MEMBER_GUEST)
 		pp_sub(ctl, ctl->nr_guests, 1);
+	if (process->state & PINPOOL_MEMBER_FOLLOWS)
+		pp_sub(ctl, ctl->nr_followers, 1);
+	if (process->state & PINPOOL_MEMBER_REGISTERED)
+		pp_sub(ctl, ctl->nr_registered, 1);
+	/* Segments that this member kept apart may now serve a waiter. */
+	ctl->changed = true;
 	pp_sub(ctl, ctl->nr_members, 1);
 	pp_tree_remove(ctl, &ctl->members, member);
 	pp_cell_free(ctl, &process->cell);

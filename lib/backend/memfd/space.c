@@ -103,7 +103,7 @@ static void carve(struct pp_control *ctl, struct pp_block *range,
  * Turns @gap, which no block covers any more, into a free range. It merges with
  * free neighbours in the same segment.
  */
-static void give_back(struct pp_control *ctl, const struct pp_block *gap)
+static void add_gap(struct pp_control *ctl, const struct pp_block *gap)
 {
 	struct pp_block *below = block_at(ctl, gap->below);
 	struct pp_block *above = block_at(ctl, gap->above);
@@ -119,6 +119,11 @@ static void give_back(struct pp_control *ctl, const struct pp_block *gap)
 		set_range(ctl, above, gap->offset, end);
 	else
 		add_range(ctl, gap);
+}
+
+static void give_back(struct pp_control *ctl, const struct pp_block *gap)
+{
+	add_gap(ctl, gap);
 	pp_sub(ctl, ctl->used, gap->span);
 	ctl->changed = true;
 }
@@ -290,6 +295,7 @@ struct pp_segment *pp_space_grow(struct pp_control *ctl, uint64_t end)
 
 	pp_set(ctl, segment->start, ctl->size);
 	pp_set(ctl, segment->end, end);
+	pp_set(ctl, segment->serial, ctl->layout);
 	pp_tree_insert(ctl, &ctl->segments, segment);
 	pp_add(ctl, ctl->nr_segments, 1);
 	add_range(ctl, &where);
@@ -298,39 +304,84 @@ struct pp_segment *pp_space_grow(struct pp_control *ctl, uint64_t end)
 	return segment;
 }
 
-bool pp_space_is_free_from(struct pp_control *ctl, uint64_t offset)
+static void free_segment(struct pp_control *ctl, struct pp_segment *segment)
 {
-	struct pp_block *block = block_at(ctl, ctl->top);
+	pp_tree_remove(ctl, &ctl->segments, segment);
+	pp_cell_free(ctl, &segment->cell);
+	pp_sub(ctl, ctl->nr_segments, 1);
+}
 
-	while (is_range(block) && end_of(block) > offset)
-		block = block_at(ctl, block->below);
-	return !block || end_of(block) <= offset;
+/* Returns the free range that covers all of @segment, or NULL if it is in use. */
+struct pp_block *pp_space_if_empty(struct pp_control *ctl,
+				   const struct pp_segment *segment)
+{
+	struct pp_block *range = pp_tree_from(ctl, ctl->ranges,
+					      segment->end - segment->start,
+					      segment->start);
+
+	return range && range->offset == segment->start ? range : NULL;
 }
 
 /*
- * Shrinks the pool towards @target, by at most one segment. Check
- * pp_space_is_free_from() first.
+ * Gives the part below @end of an empty segment, which @range covers, to the
+ * segment before it. Unless that is all of it, the earlier one must be empty
+ * too, so that no cell is needed.
  */
-void pp_space_shrink(struct pp_control *ctl, uint64_t target)
+void pp_space_merge(struct pp_control *ctl, struct pp_block *range,
+		    uint64_t end)
+{
+	struct pp_segment *next = pp_cell(ctl, range->segment), *segment;
+	struct pp_block gap = *range;
+
+	gap.segment = block_at(ctl, range->below)->segment;
+	gap.span = end - gap.offset;
+	segment = pp_cell(ctl, gap.segment);
+	set_range(ctl, range, end, next->end);
+	if (end == next->end) {
+		free_segment(ctl, next);
+	} else {
+		gap.above = pp_index(ctl, range);
+		/* This keeps the order of the tree. */
+		pp_set(ctl, next->start, end);
+		pp_set(ctl, next->serial, ctl->layout);
+	}
+	add_gap(ctl, &gap);
+	pp_set(ctl, segment->end, end);
+	pp_set(ctl, segment->serial, ctl->layout);
+}
+
+/*
+ * Returns the offset just past the last byte in use or, with @whole_segments,
+ * the end of its segment.
+ */
+uint64_t pp_space_top(struct pp_control *ctl, bool whole_segments)
+{
+	struct pp_block *block = block_at(ctl, ctl->top);
+	struct pp_segment *segment;
+
+	while (is_range(block))
+		block = block_at(ctl, block->below);
+	if (!block)
+		return 0;
+	segment = pp_cell(ctl, block->segment);
+	return whole_segments ? segment->end : end_of(block);
+}
+
+/*
+ * Cuts the last segment at @end, which must not be below pp_space_top(). If @end
+ * is the segment's start, the segment is removed.
+ */
+void pp_space_cut(struct pp_control *ctl, uint64_t end)
 {
 	struct pp_block *range = block_at(ctl, ctl->top);
 	struct pp_segment *segment = pp_cell(ctl, range->segment);
-	uint64_t end = pp_max(target, segment->start);
-	uint64_t cut = segment->end - end;
 
 	set_range(ctl, range, range->offset, end);
 	pp_set(ctl, ctl->size, end);
-	if (end == segment->start) {
-		pp_tree_remove(ctl, &ctl->segments, segment);
-		pp_cell_free(ctl, &segment->cell);
-		pp_sub(ctl, ctl->nr_segments, 1);
-		return;
-	}
 	pp_set(ctl, segment->end, end);
-	/*
-	 * If the segment has mixed page sizes, assume that huge pages were cut.
-	 */
-	pp_sub(ctl, segment->huge_bytes, pp_min(cut, segment->huge_bytes));
+	pp_set(ctl, segment->serial, ctl->layout);
+	if (end == segment->start)
+		free_segment(ctl, segment);
 }
 
 static void destroy(struct pp_control *ctl, struct pp_block *buffer)

@@ -59,7 +59,8 @@ struct pp_self {
 	pthread_mutex_t mutex; /* guards the rest; taken before the pool's */
 	pthread_cond_t progress; /* of the growth */
 	struct pp_growth *growth;
-	char *locked_base; /* where it maps the segments that it has locked */
+	/* where it maps the pages that it has locked */
+	char *_Atomic locked_base;
 };
 
 struct pp_memfd {

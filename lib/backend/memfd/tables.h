@@ -50,14 +50,37 @@ bool pp_space_can_extend(struct pp_control *ctl, struct pp_block *buffer,
 bool pp_space_extend(struct pp_control *ctl, struct pp_block *buffer,
 		     uint64_t span);
 struct pp_segment *pp_space_grow(struct pp_control *ctl, uint64_t end);
-bool pp_space_is_free_from(struct pp_control *ctl, uint64_t offset);
-void pp_space_shrink(struct pp_control *ctl, uint64_t target);
+struct pp_block *pp_space_if_empty(struct pp_control *ctl,
+				   const struct pp_segment *segment);
+void pp_space_merge(struct pp_control *ctl, struct pp_block *range,
+		    uint64_t end);
+uint64_t pp_space_top(struct pp_control *ctl, bool whole_segments);
+void pp_space_cut(struct pp_control *ctl, uint64_t end);
 void pp_buffer_put(struct pp_control *ctl, struct pp_block *buffer);
 void pp_buffer_settle(struct pp_control *ctl);
 
+/* segment.c */
+void pp_segments_add(struct pp_control *ctl, uint64_t end, uint64_t huge_bytes,
+		     uint64_t locker);
+bool pp_segments_merge(struct pp_control *ctl, const struct pp_need *need);
+uint64_t pp_segments_mergeable(struct pp_control *ctl);
+void pp_segments_cut(struct pp_control *ctl, uint64_t size);
+
+/* Returns whether all members can cope with segments that change. */
+static inline bool pp_is_flexible(const struct pp_control *ctl)
+{
+	return ctl->nr_followers == ctl->nr_members;
+}
+
+/* Returns the offset from which a flexible pool may be merged or cut. */
+static inline uint64_t pp_segments_in_use(struct pp_control *ctl)
+{
+	return pp_space_top(ctl, ctl->nr_registered);
+}
+
 /* buffer.c */
 int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
-		   struct pinpool_extent *extent);
+		   struct pinpool_extent *extent, __u64 *layout);
 struct pp_hold *pp_hold_find(struct pp_control *ctl, struct pp_member *member,
 			     uint64_t buffer);
 void pp_hold_put(struct pp_control *ctl, struct pp_hold *hold, uint32_t count);

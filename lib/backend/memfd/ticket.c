@@ -168,7 +168,7 @@ int pp_memfd_claim(struct pp_memfd *m, void *arg)
 	buffer = pp_cell(ctl, ticket->buffer);
 	if (claim->limit && buffer->offset + buffer->length >= claim->limit)
 		return -ENXIO;
-	err = pp_buffer_hold(m, buffer, &claim->extent);
+	err = pp_buffer_hold(m, buffer, &claim->extent, &claim->layout);
 	if (!err)
 		drop(ctl, ticket);
 	return err;
