@@ -95,6 +95,25 @@ def test_an_idle_pool_goes_by_itself():
     says(ctl("remove", "short").stdout, "stale name")
 
 
+def test_trim_by_name_keeps_what_it_is_asked_to():
+    ctl("create", "cache", "-s", "8M", "-g", "pinpool")
+    says(ctl("trim", "cache", "-s", "6M", **TESTER).stdout, "cache: 2M freed; it has 6M")
+    says(ctl("trim", "absent", "cache", "-s", "0", status=1).stdout, "6M freed")
+    has(pool_named("cache"), size=0, max_size=8 * MIB, state="persistent")
+
+
+def test_only_its_owner_and_root_trim_a_pool_by_its_id():
+    pool = new_pool(**TESTER).pool
+    says(ctl("trim", "--id", pool, status=1, **NEIGHBOUR).stderr, f"cannot trim pool {pool}")
+    says(ctl("trim", "--id", pool).stdout, "4M freed")
+
+
+def test_a_pool_without_members_trims_itself_if_it_was_made_to():
+    ctl("create", "cache", "-s", "2M", "--max-size", "8M", "--trim-after", "1s")
+    ctl("grow", "cache", "-s", "8M")
+    until(lambda: pool_named("cache")["size"] == 2 * MIB)
+
+
 def test_grow_takes_a_size_or_an_increase_and_never_shrinks():
     ctl("create", "cache", "-s", "2M", "--max-size", "8M", **TESTER)
     says(ctl("grow", "cache", "-s", "4M", **TESTER).stdout, "grown", "has 4M")

@@ -14,10 +14,10 @@ FLAGS = {
         -J --json -n --noheadings -o --output --output-all -r --raw --prometheus -w --watch
         -H --list-columns -h --help -V --version""",
     CTL: """-s --size --max-size -m --mode -g --group --exclusive --pages --require-pages --node
-        --require-node --idle --drop-cache --id --file --module -f --force -q --quiet
+        --require-node --idle --trim-after --drop-cache --id --file --module -f --force -q --quiet
         -h --help -V --version""",
 }
-COMMANDS = "create grow preload remove limits quota load-module unload-module"
+COMMANDS = "create grow trim preload remove limits quota load-module unload-module"
 KEYS = {
     "limits": "limit used max used_percent per heaviest",
     "nodes": "node used free total used_percent",
@@ -225,6 +225,8 @@ def test_misuse_of_ctl_is_refused_by_name():
         ([*sized, "--idle", "400d"], "and 366d"),
         ([*sized, "--force"], "create takes no --force"),
         (["grow", create[1]], "needs --size"),
+        (["trim"], "needs a NAME or --id"),
+        (["trim", create[1], "-s", "+1M"], "without a '+'"),
         (["remove"], "needs a NAME"),
         (["remove", "--id", "0"], "--id: '0'"),
         (["load"], "no command 'load'"),

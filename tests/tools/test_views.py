@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness import (
     BASE,
+    CTL,
     IN_VM,
     KIB,
     MIB,
@@ -47,6 +48,16 @@ def test_a_pool_and_its_members_show_what_each_holds():
     has(first, pid=owner.pid, command="holder", bytes=MIB + 64 * KIB, buffers=2, read_only=False)
     has(second, pid=reader.pid, id=reader.member, bytes=MIB, buffers=1, read_only=True)
     says(Path(f"/proc/{owner.pid}/cgroup").read_text(), f":{first['cgroup']}\n")
+
+
+def test_ctl_trims_a_pool_that_has_no_name_while_it_is_in_use():
+    holder = new_pool("busy")
+    holder.do("alloc", MIB)
+    done = run(CTL, "trim", "--id", holder.pool)
+    equal(done.stdout, f"pool {holder.pool}: 3M freed; it has 1M, of which 1M is in use\n")
+    has(pool_named("busy"), size=MIB, members=1)
+    holder.do("alloc", 3 * MIB)
+    says(run(CTL, "trim", "--id", holder.pool + 1, status=1).stderr, "there is no pool")
 
 
 def test_a_killed_member_is_gone_with_its_buffers():

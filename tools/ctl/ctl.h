@@ -15,7 +15,7 @@ struct request {
 	int count;
 	struct pinpool_opts opts; /* its progress goes to @progress */
 	struct progress progress;
-	const char *file, *module;
+	const char *file, *module, *size_text;
 	uint64_t id;
 	gid_t group;
 	bool has_size, has_group, has_mode;
@@ -26,6 +26,7 @@ struct request {
 /* Each returns the exit status, or dies. */
 int run_create(struct request *request);
 int run_grow(struct request *request);
+int run_trim(struct request *request);
 int run_preload(struct request *request);
 int run_remove(struct request *request);
 int run_limits(struct request *request);

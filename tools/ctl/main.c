@@ -19,6 +19,7 @@ enum {
 	OPT_NODE,
 	OPT_REQUIRE_NODE,
 	OPT_IDLE,
+	OPT_TRIM_AFTER,
 	OPT_EXCLUSIVE,
 	OPT_DROP_CACHE,
 	OPT_ID,
@@ -34,6 +35,7 @@ static const struct option options[] = {
 	{ "node", required_argument, NULL, OPT_NODE },
 	{ "require-node", no_argument, NULL, OPT_REQUIRE_NODE },
 	{ "idle", required_argument, NULL, OPT_IDLE },
+	{ "trim-after", required_argument, NULL, OPT_TRIM_AFTER },
 	{ "mode", required_argument, NULL, 'm' },
 	{ "group", required_argument, NULL, 'g' },
 	{ "exclusive", no_argument, NULL, OPT_EXCLUSIVE },
@@ -61,8 +63,10 @@ static const struct command {
 	  1,
 	  1,
 	  { 's', OPT_MAX_SIZE, OPT_PAGES, OPT_REQUIRE_PAGES, OPT_NODE,
-	    OPT_REQUIRE_NODE, OPT_IDLE, 'm', 'g', OPT_EXCLUSIVE } },
+	    OPT_REQUIRE_NODE, OPT_IDLE, OPT_TRIM_AFTER, 'm', 'g',
+	    OPT_EXCLUSIVE } },
 	{ "grow", run_grow, "NAME", 1, 1, { 's' } },
+	{ "trim", run_trim, "NAME", 0, INT_MAX, { 's', OPT_ID } },
 	{ "preload",
 	  run_preload,
 	  "FILE",
@@ -84,6 +88,8 @@ static NO_RETURN void help(void)
 	     "\nCommands:\n"
 	     "  create NAME --size SIZE   see that a persistent pool of at least SIZE exists\n"
 	     "  grow NAME --size [+]SIZE  grow a pool to SIZE, or by it\n"
+	     "  trim NAME... [--size SIZE]\n"
+	     "                            give back unused memory, down to SIZE or to none\n"
 	     "  preload FILE...           keep a copy for this user's pinpool_load()\n"
 	     "  remove NAME...            let a pool go, and say who still holds it\n"
 	     "  limits [LIMIT=VALUE]...   show or set the module's limits\n"
@@ -98,6 +104,7 @@ static NO_RETURN void help(void)
 	     "      --max-size SIZE       what it may grow to (default: SIZE)\n"
 	     "  -m, --mode MODE           who may join, as an octal file mode (default: 600)\n"
 	     "  -g, --group GROUP         the group for that mode (which then defaults to 660)\n"
+	     "      --trim-after TIME     give back growth that was unused for so long\n"
 	     "      --exclusive           fail if the pool exists\n"
 	     "\nOptions of create and preload:\n"
 	     "      --pages KIND          auto, thp, base, hugetlb, or a hugetlb size: 2M, 1G\n"
@@ -107,7 +114,7 @@ static NO_RETURN void help(void)
 	     "      --idle TIME           let it go after so long without members: 30s, 2h\n"
 	     "\nOther options:\n"
 	     "      --drop-cache          preload: evict what was read from the page cache\n"
-	     "      --id ID               remove: the pool that pinpool-stat shows as ID\n"
+	     "      --id ID               remove, trim: the pool that pinpool-stat calls ID\n"
 	     "      --file FILE           remove: the copy of FILE\n"
 	     "      --module FILE         load-module: this pinpool.ko\n"
 	     "  -f, --force               remove: succeed if there is no such pool\n"
@@ -190,8 +197,7 @@ static void take_option(struct request *request, int option)
 	case 's':
 		request->has_size = true;
 		request->relative = *optarg == '+';
-		opts->size = arg_pool_size("--size",
-					   optarg + request->relative);
+		request->size_text = optarg + request->relative;
 		break;
 	case OPT_MAX_SIZE:
 		opts->max_size = arg_pool_size("--max-size", optarg);
@@ -211,6 +217,11 @@ static void take_option(struct request *request, int option)
 	case OPT_IDLE:
 		opts->idle_limit_ms = arg_duration_ms("--idle", optarg, 1,
 						      PINPOOL_IDLE_MAX_MS);
+		break;
+	case OPT_TRIM_AFTER:
+		opts->trim_after_ms = arg_duration_ms("--trim-after", optarg,
+						      PINPOOL_TRIM_MIN_MS,
+						      PINPOOL_TRIM_MAX_MS);
 		break;
 	case 'm':
 		request->has_mode = true;
@@ -263,7 +274,7 @@ static const struct command *find_command(const char *name)
 			return &commands[i];
 	if (!name)
 		die_usage(
-			"give a command: create, grow, preload, remove, limits, quota, load-module or unload-module");
+			"give a command: create, grow, trim, preload, remove, limits, quota, load-module or unload-module");
 	if (!strcmp(name, "help"))
 		help();
 	die_usage("there is no command '%.80s'; pinpool-stat lists pools",
@@ -319,6 +330,12 @@ int main(int argc, char **argv)
 	request.operands = argv + optind + 1;
 	request.count = argc - optind - 1;
 	check_usage(command, &request, given);
+	/* Only a trim may go down to nothing. */
+	if (request.has_size)
+		request.opts.size = (command->run == run_trim ?
+					     arg_size :
+					     arg_pool_size)("--size",
+							    request.size_text);
 	if (request.require_node)
 		request.opts.placement = PINPOOL_PLACE_REQUIRE;
 	request.progress.quiet = request.quiet;

@@ -7,9 +7,10 @@ _pinpool_ctl_operands() {
 
 	case $command,$cur in
 	,-*) echo --help --version ;;
-	,*) echo create grow preload remove limits quota load-module unload-module ;;
-	create,-*) echo "--size --max-size --mode --group --exclusive $memory" ;;
+	,*) echo create grow trim preload remove limits quota load-module unload-module ;;
+	create,-*) echo "--size --max-size --trim-after --mode --group --exclusive $memory" ;;
 	grow,-*) echo --size ;;
+	trim,-*) echo --size --id ;;
 	preload,-*) echo "--drop-cache $memory" ;;
 	remove,-*) echo --id --file --force ;;
 	load-module,-*) echo --module ;;
@@ -20,7 +21,7 @@ _pinpool_ctl_operands() {
 		echo max_{pools,members,buffers,tickets,labels,segments}=
 		;;
 	quota,*) echo max_{bytes,persistent_bytes}= ;;
-	create,* | grow,* | remove,*)
+	create,* | grow,* | trim,* | remove,*)
 		# Any user can name a pool, so offer only names that need no quoting.
 		find "${PINPOOL_DIR:-/run/pinpool}" -maxdepth 1 -type f -printf '%f\0' 2>/dev/null |
 			grep -zx '[[:alnum:]_][[:alnum:]_.-]*' | tr '\0' '\n'
@@ -36,13 +37,13 @@ _pinpool_ctl() {
 	_init_completion -s || return
 	for word in "${words[@]:1:cword-1}"; do
 		case $word in
-		create | grow | preload | remove | limits | quota | load-module | unload-module)
+		create | grow | trim | preload | remove | limits | quota | load-module | unload-module)
 			command=${command:-$word}
 			;;
 		esac
 	done
 	case $prev in
-	-s | --size | --max-size | --idle | -m | --mode) return ;;
+	-s | --size | --max-size | --idle | --trim-after | -m | --mode) return ;;
 	--pages) choices='auto thp base hugetlb 2M 1G' ;;
 	--node)
 		choices="interleave $("${1%ctl}stat" --nodes -no NODE 2>/dev/null)"
