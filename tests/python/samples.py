@@ -45,6 +45,19 @@ class Numbered:
         return torch.full((16384,), float(index))
 
 
+class Sized:
+    """Samples of the given numbers of bytes, each filled with its index."""
+
+    def __init__(self, sizes):
+        self.sizes = sizes
+
+    def __len__(self):
+        return len(self.sizes)
+
+    def __getitem__(self, index):
+        return torch.full((self.sizes[index],), index % 256, dtype=torch.uint8)
+
+
 class Stream(torch.utils.data.IterableDataset):
     def __iter__(self):
         worker = torch.utils.data.get_worker_info().id

@@ -160,6 +160,16 @@ static PyObject *grow(PyObject *Py_UNUSED(module), PyObject *args)
 	return py_none();
 }
 
+static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinpool *pool;
+	Py_ssize_t keep;
+
+	if (!PyArg_ParseTuple(args, "O&n", py_to_pool, &pool, &keep))
+		return NULL;
+	return py_int(CALL(pinpool_trim(pool, keep)));
+}
+
 static PyObject *invite(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinpool_ticket ticket;
@@ -301,6 +311,7 @@ PyMethodDef py_pool_calls[] = {
 	{ "flush", flush, METH_NOARGS, NULL },
 	{ "base", base, METH_O, NULL },
 	{ "grow", grow, METH_VARARGS, NULL },
+	{ "trim", trim, METH_VARARGS, NULL },
 	{ "invite", invite, METH_VARARGS, NULL },
 	{ "get_stats", get_stats, METH_O, NULL },
 	{ "get_members", get_members, METH_O, NULL },

@@ -3,23 +3,15 @@
 #include "binding.h"
 
 static const struct py_field opts_fields[] = {
-	FIELD(pinpool_opts, flags),
-	FIELD(pinpool_opts, backend),
-	FIELD(pinpool_opts, size),
-	FIELD(pinpool_opts, max_size),
-	FIELD(pinpool_opts, page_size),
-	FIELD(pinpool_opts, pages),
-	FIELD(pinpool_opts, placement),
-	FIELD(pinpool_opts, node),
-	FIELD(pinpool_opts, grace_ms),
-	TEXT_FIELD(pinpool_opts, title),
-	FIELD(pinpool_opts, idle_limit_ms),
-	FIELD(pinpool_opts, mode),
-	FIELD(pinpool_opts, threads),
-	FIELD(pinpool_opts, cuda_block),
-	FIELD(pinpool_opts, cuda_chunk),
-	FIELD(pinpool_opts, cuda_device),
-	{},
+	FIELD(pinpool_opts, flags),	    FIELD(pinpool_opts, backend),
+	FIELD(pinpool_opts, size),	    FIELD(pinpool_opts, max_size),
+	FIELD(pinpool_opts, page_size),	    FIELD(pinpool_opts, pages),
+	FIELD(pinpool_opts, placement),	    FIELD(pinpool_opts, node),
+	FIELD(pinpool_opts, grace_ms),	    TEXT_FIELD(pinpool_opts, title),
+	FIELD(pinpool_opts, idle_limit_ms), FIELD(pinpool_opts, mode),
+	FIELD(pinpool_opts, threads),	    FIELD(pinpool_opts, cuda_block),
+	FIELD(pinpool_opts, cuda_chunk),    FIELD(pinpool_opts, cuda_device),
+	FIELD(pinpool_opts, trim_after_ms), {},
 };
 
 static const struct py_field read_opts_fields[] = {

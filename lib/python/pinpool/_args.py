@@ -45,6 +45,7 @@ Opts: TypeAlias = dict[str, int | bytes]
 
 INT_MAX = 2**31 - 1
 SIZE_MAX = 2**63 - 1
+_DAY_MS = 24 * 3600 * 1000
 
 BACKENDS = {
     "auto": _core.BACKEND_AUTO,
@@ -333,6 +334,11 @@ def opts(options: Options, pages: Size, use_cuda: bool, flags: int = 0) -> Opts:
 
 def idle_limit_ms(idle: Seconds | None) -> int:
     limit = _core.FOREVER if idle is None else milliseconds(idle, "idle", SIZE_MAX, endless=True)
+    return 0 if limit == _core.FOREVER else max(limit, 1)
+
+
+def trim_after_ms(time: Seconds | None) -> int:
+    limit = _core.FOREVER if time is None else milliseconds(time, "trim_after", _DAY_MS, True)
     return 0 if limit == _core.FOREVER else max(limit, 1)
 
 

@@ -53,6 +53,10 @@ class Pool:
 
     With `claim_timeout`, a buffer that is sent and not claimed within that many seconds
     is taken back. The setting goes along when this object is passed to another process.
+
+    With `trim_after`, memory beyond `size` that has not been used for that many seconds
+    is given back. `fixed_segments` is for a program that registers the pool with a
+    device by itself: it keeps the pool from being trimmed and its segments from merging.
     """
 
     _membership: _sender.Membership | None = None
@@ -72,6 +76,8 @@ class Pool:
         read_only: bool = False,
         any_owner: bool = False,
         claim_timeout: Seconds | None = None,
+        trim_after: Seconds | None = None,
+        fixed_segments: bool = False,
         **options: Unpack[Options],
     ) -> None:
         lifetime = _args.claim_timeout(claim_timeout)
@@ -83,10 +89,12 @@ class Pool:
             | flag(any_owner, _core.ANY_OWNER)
             | flag(sized and name is not None, _core.CREATE)
         )
-        opts = _args.opts(options, pages, cuda, flags) | {
+        fixed = flag(fixed_segments, _core.FIXED_SEGMENTS)
+        opts = _args.opts(options, pages, cuda, flags | fixed) | {
             "size": 0 if size is None else _args.size(size, "size"),
             "max_size": 0 if max_size is None else _args.size(max_size, "max_size"),
             "idle_limit_ms": _args.idle_limit_ms(idle),
+            "trim_after_ms": _args.trim_after_ms(trim_after),
             "mode": _args.number(mode or 0, "mode", form="a number such as 0o660"),
         }
         if name is not None:
@@ -126,6 +134,10 @@ class Pool:
     def grow(self, size: Size) -> None:
         """Make the pool at least this large now, rather than on demand."""
         _core.grow(self._live(), _args.size(size, "the size"))
+
+    def trim(self, keep: Size = 0) -> int:
+        """Give back the memory after the last buffer, down to `keep`. Returns the bytes freed."""
+        return _core.trim(self._live(), _args.size(keep, "keep"))
 
     def register(self, **options: Unpack[CudaOptions]) -> None:
         """Register the pool with CUDA in this process, now and as it grows."""
@@ -205,10 +217,12 @@ def join(
     read_only: bool = False,
     cuda: bool = False,
     claim_timeout: Seconds | None = None,
+    fixed_segments: bool = False,
     **options: Unpack[CudaOptions],
 ) -> Pool:
     """The pool of any ticket, which is not claimed."""
     flags = flag(read_only, _core.READ_ONLY) | _args.cuda(cuda)
+    flags |= flag(fixed_segments, _core.FIXED_SEGMENTS)
     opts = _args.cuda_opts(options) | {"flags": flags}
     lifetime = _args.claim_timeout(claim_timeout)
     pool = Pool.__new__(Pool)

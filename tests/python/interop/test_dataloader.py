@@ -2,6 +2,7 @@
 import gc
 import multiprocessing
 import os
+import random
 import signal
 import threading
 import time
@@ -199,6 +200,38 @@ def test_a_slow_trainer_loses_no_batch():
     time.sleep(0.5)
     firsts = [int(batch[0, 0]) for batch in epoch]
     assert firsts == list(range(0, len(samples.Numbered()), 4))
+
+
+LARGEST = 1 << 20
+ORDERS = {
+    "rising": [LARGEST * step // 40 for step in range(1, 41)],
+    "scattering": [LARGEST * tenths // 10 for tenths in (5, 9, 9, 10)] * 10,
+    "random": random.Random(1).choices(range(LARGEST // 2, LARGEST + 1), k=100),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(("workers", "prefetch"), [(1, 1), (2, 2)])
+def test_room_for_the_batches_in_flight_is_enough_in_any_order(order, workers, prefetch):
+    sizes = ORDERS[order]
+    with pinpool.Pool("64K", (workers * prefetch + 2) * LARGEST, "base") as pool:
+        options = {"batch_size": 1, "num_workers": workers, "prefetch_factor": prefetch}
+        batches = loader(samples.Sized(sizes), pool, **options)
+        got = [(batch.numel(), int(batch[0, -1])) for batch in batches]
+    assert got == [(size, index) for index, size in enumerate(sizes)]
+
+
+def test_scattered_room_counts_as_room_but_the_bound_holds():
+    def batch_of(tenths):
+        return collate([torch.zeros(LARGEST * tenths // 10, dtype=torch.uint8)])
+
+    with pinpool.Pool(3 * LARGEST, pages="base") as pool:
+        collate = pinpool.torch.Collate(pool, timeout=0)
+        kept = [batch_of(5), batch_of(9), batch_of(9)][1:]
+        kept.append(batch_of(10))
+        assert [lies_in(pool, batch) for batch in kept] == [True, True, False]
+        with pytest.raises(pinpool.OutOfMemoryError):
+            batch_of(8)
 
 
 def test_keeping_every_batch_is_an_error_that_names_the_trainer(pool):

@@ -68,9 +68,9 @@ def _default_collate_without_shm() -> Iterator[None]:
             table[torch.Tensor] = collate_tensor_fn
 
 
-def _new_pool() -> Pool:
+def _new_pool(title: str = "Collate") -> Pool:
     """It starts empty, and only the machine's memory limits it."""
-    return Pool(max_size=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), title="Collate")
+    return Pool(max_size=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), title=title)
 
 
 class Collate:
@@ -80,8 +80,9 @@ class Collate:
     `timeout` seconds, with no copy to a GPU left to wait for, is an OutOfMemoryError.
     """
 
-    # A pickle from version 0.1 has no such attribute.
+    # A pickle from version 0.1 has no such attributes.
     _collate_fn: Callable[[Any], Any] | None = None
+    _spare: Pool | None = None
 
     def __init__(
         self,
@@ -97,6 +98,7 @@ class Collate:
             raise TypeError(f"collate_fn must be callable, not {type(collate_fn).__name__}")
         _args.timeout(timeout)
         self._pool = pool or _new_pool()
+        self._spare = pool and _new_pool("Collate's spare")
         self._collate_fn = collate_fn
         self._timeout = timeout
         _room.gauge()
@@ -163,13 +165,15 @@ class Collate:
             return moved
 
     def _empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        span = _room.alloc(self._pool, math.prod(shape) * dtype.itemsize, self._timeout)._span()
+        size = math.prod(shape) * dtype.itemsize
+        span = _room.alloc(self._pool, size, self._timeout, self._spare)._span()
         if _cuda.is_started():
             _cuda.register(span.handle)
         return _storage.wrap(span, dtype, shape, batch=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pool": _SavedPool(self._pool)}
+        spare = self._spare and _SavedPool(self._spare)
+        return vars(self) | {"_pool": _SavedPool(self._pool), "_spare": spare}
 
     def __copy__(self) -> "Collate":
         duplicate = object.__new__(type(self))

@@ -8,6 +8,7 @@ in which a process holds an empty buffer for each copy that it has queued.
 """
 
 import errno
+import math
 import mmap
 import time
 
@@ -17,6 +18,7 @@ from .._pool import Pool
 
 # How often a worker that waits for the GPU looks at the gauge.
 _LOOK_SECONDS = 0.05
+_ROUND_SECONDS = 1.0
 # A request that can never fit fails without waiting, and must not spin.
 _PAUSE_SECONDS = 0.001
 
@@ -35,24 +37,41 @@ def set_gauge(pool: Pool) -> Pool:
     return pool
 
 
-def _is_being_copied(pool: Pool) -> bool:
-    """Whether a process that holds part of the pool is waiting for a GPU."""
+def _is_being_copied(*pools: Pool | None) -> bool:
+    """Whether a process that holds part of the pools is waiting for a GPU."""
     copying = {member.pid for member in _gauge.members() if member.buffers} if _gauge else ()
-    return bool(copying) and any(m.bytes and m.pid in copying for m in pool.members())
+    members = (member for pool in pools if pool for member in pool.members())
+    return bool(copying) and any(m.bytes and m.pid in copying for m in members)
 
 
-def alloc(pool: Pool, size: int, timeout: _args.Seconds | None) -> Buffer:
-    """Pool.alloc(), except that the timeout counts only while no copies are queued."""
+def _is_only_scattered(pool: Pool, spare: Pool, size: int) -> bool:
+    """Whether the pool would have room for `size` more, if its buffers could be moved."""
+    stats = pool.stats()
+    return stats.used + spare.stats().used + size <= stats.max_size
+
+
+def alloc(
+    pool: Pool, size: int, timeout: _args.Seconds | None, spare: Pool | None = None
+) -> Buffer:
+    """Pool.alloc(), except that the timeout counts only while no copies are queued.
+
+    Buffers of mixed sizes can leave a pool with enough free bytes, but not in one piece.
+    The buffer then comes from `spare`, as long as all of them fit the pool's max_size.
+    """
     patience: _args.Seconds | None = 0
     last_try = False
     while True:
         try:
             return pool.alloc(size, timeout=patience)
         except _core.OutOfMemoryError as error:
-            copying = error.errno != errno.EFBIG and _is_being_copied(pool)
+            if spare and error.errno == errno.ENOSPC and _is_only_scattered(pool, spare, size):
+                return spare.alloc(size)
+            copying = error.errno != errno.EFBIG and _is_being_copied(pool, spare)
             if last_try and not copying:
                 raise
-        last_try = not copying
-        patience = _LOOK_SECONDS if copying else timeout
-        if copying:
+            # A wait with no limit is cut into rounds, since room may come only scattered.
+            endless = timeout in (None, math.inf) and error.errno == errno.ENOSPC and bool(spare)
+        last_try = not (copying or endless)
+        patience = _LOOK_SECONDS if copying else _ROUND_SECONDS if endless else timeout
+        if not last_try:
             time.sleep(_PAUSE_SECONDS)
