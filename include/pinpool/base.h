@@ -109,6 +109,26 @@ struct pinpool_system {
 PINPOOL_API const char *pinpool_last_error(void);
 
 /**
+ * pinpool_set_patience() - limit this thread's waits for a stopped process
+ * @patience_ms: How long that process may go without running. Values below 20
+ *     count as 20, and with those a process that is seen to be stopped is not
+ *     waited for at all. PINPOOL_FOREVER is the default.
+ *
+ * Description: A call that has no timeout waits for a process that is stopped
+ * while it holds a memfd pool's mutex, grows that pool, or has a name locked.
+ * After this call, it fails with ETIMEDOUT instead once that process has been
+ * idle for @patience_ms, and pinpool_last_error() names the process.
+ *
+ * It does not limit a wait for a process that is working, or a wait for room, a
+ * numbered lock, an event or a reply.
+ *
+ * Context: Does not block. A forked child keeps the setting of the thread that
+ * forked it.
+ * Return: The previous setting.
+ */
+PINPOOL_API int pinpool_set_patience(int patience_ms);
+
+/**
  * pinpool_version() - get the version of the library
  *
  * Context: Does not block. A forked child may call it.

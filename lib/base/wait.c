@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <pinpool/base.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -29,9 +30,23 @@ struct pp_patience pp_patience_begin(int timeout_ms)
 
 	pp_patience = (struct pp_patience){
 		.deadline = pp_deadline(timeout_ms) ?: PINPOOL_NO_DEADLINE,
-		.stall_ns = timeout_ms ? 0 : STALL_NS,
 	};
+	if (timeout_ms < 0)
+		pp_patience.stall_ns = outer.stall_ns;
+	else if (!timeout_ms)
+		pp_patience.stall_ns = STALL_NS;
 	return outer;
+}
+
+int pinpool_set_patience(int patience_ms)
+{
+	int before = (int)(pp_patience.stall_ns / PP_NS_PER_MS);
+
+	pp_patience.stall_ns = patience_ms < 0 ?
+				       0 :
+				       pp_max(patience_ms * PP_NS_PER_MS,
+					      PP_BRIEF_NS);
+	return before ?: PINPOOL_FOREVER;
 }
 
 static struct task read_task(pid_t pid)
@@ -113,13 +128,13 @@ static int give_up(const struct pp_wait *wait, bool stalled)
 {
 	/* A caller that retries after each signal must reach its timeout too. */
 	bool timed_out = !wait->signalled ||
-			 (stalled && pp_patience.stall_ns == STALL_NS) ||
+			 (stalled && pp_patience.stall_ns > PP_BRIEF_NS) ||
 			 (pp_patience.deadline &&
 			  pp_now() >= pp_patience.deadline);
 	int err = timed_out ? -ETIMEDOUT : -EINTR;
 
 	pp_patience.blocker = wait->pid;
-	if (pp_patience.stall_ns == PP_BRIEF_NS)
+	if (pp_patience.hurried)
 		return err;
 	pp_patience.gave_up = !!pp_patience.deadline;
 	return pp_blame(

@@ -14,10 +14,11 @@
 
 #include "base/util.h"
 
-/* All zero outside a call that has set it: wait until a signal comes. */
+/* All zero means to wait until a signal comes. */
 struct pp_patience {
 	uint64_t deadline; /* PINPOOL_NO_DEADLINE in a call without one */
 	uint64_t stall_ns; /* give up on a process that is idle for this long */
+	bool hurried; /* see pp_hurried() */
 	pid_t blocker; /* the process that the last wait gave up on */
 	/* A signal ends a wait for a running process too, not only a stalled. */
 	bool interruptible;
@@ -36,7 +37,8 @@ extern _Thread_local struct pp_patience pp_patience;
  * Starts a call that has @timeout_ms, and returns the value that the caller
  * must put back in pp_patience. A timeout of 0 has no deadline, because such a
  * call has always waited its turn behind a process that is working. It gives up
- * on one that has not run for half a second.
+ * on one that has not run for half a second. PINPOOL_FOREVER keeps the limit of
+ * pinpool_set_patience().
  */
 struct pp_patience pp_patience_begin(int timeout_ms);
 
@@ -51,11 +53,14 @@ struct pp_patience pp_patience_begin(int timeout_ms);
 #define pp_hurried(call)                                \
 	({                                              \
 		uint64_t stall_ = pp_patience.stall_ns; \
+		bool hurried_ = pp_patience.hurried;    \
 		__typeof__(call) result_;               \
                                                         \
 		pp_patience.stall_ns = PP_BRIEF_NS;     \
+		pp_patience.hurried = true;             \
 		result_ = (call);                       \
 		pp_patience.stall_ns = stall_;          \
+		pp_patience.hurried = hurried_;         \
 		result_;                                \
 	})
 

@@ -4,6 +4,7 @@
  * returned, so a call that waits for it hangs the test.
  */
 #include <pthread.h>
+#include <sys/socket.h>
 
 #include "stops.h"
 
@@ -171,6 +172,26 @@ static void a_signal_ends_every_wait_for_the_mutex(void **state UNUSED)
 	interrupt_until_it_speaks(&caller);
 	kill(caller.pid, SIGKILL);
 	child_wait(&caller);
+	end_scene(&s);
+}
+
+static void a_thread_can_limit_the_calls_that_have_no_timeout(
+	void **state UNUSED)
+{
+	struct scene s = { .pool = memfd_pool() };
+	size_t i;
+
+	s.buf = alloc(s.pool, 64);
+	assert_ok(pinpool_send(alloc(s.pool, 64), &s.ticket));
+	block(&s.blocker, s.pool);
+	assert_int_equal(pinpool_set_patience(30), PINPOOL_FOREVER);
+	for (i = 0; i < ARRAY_SIZE(calls); i++) {
+		assert_fails(calls[i](&s), ETIMEDOUT, "is not running");
+		assert_named(&s.blocker);
+	}
+	assert_int_equal(pinpool_set_patience(PINPOOL_FOREVER), 30);
+	resume(&s.blocker);
+	assert_ok(pinpool_revoke(&s.ticket));
 	end_scene(&s);
 }
 
@@ -495,6 +516,81 @@ static void a_growth_is_kept_if_the_mutex_is_blocked_at_its_end(
 	pinpool_close(s.pool);
 }
 
+#define TRADERS 4
+#define STOPS 300
+
+static void check_inheritance(struct pinpool_buf *buf, int byte)
+{
+	pid_t pid = fork();
+	int status;
+
+	if (!pid) {
+		usleep(2000);
+		_exit(!is_all(buf, byte));
+	}
+	pinpool_release(buf);
+	assert_int_equal(waitpid(pid, &status, 0), pid);
+	assert_int_equal(status, 0);
+}
+
+/* Between them the traders want more than the pool has, and so they wait too. */
+static void trade(struct child *parent, void *pool)
+{
+	unsigned int seed, round;
+	struct pinpool_ticket ticket;
+	struct pinpool_buf *buf;
+	size_t len;
+	int byte;
+
+	child_read(parent, &seed, sizeof(seed));
+	for (round = 0; recv(parent->fd, &byte, 1, MSG_DONTWAIT) < 0; round++) {
+		len = 64 << rand_r(&seed) % 8;
+		if (pinpool_alloc_many(pool, &len, 1, 0, PINPOOL_INHERIT, 2,
+				       &buf)) {
+			assert_int_equal(errno, ETIMEDOUT);
+			continue;
+		}
+		byte = rand_r(&seed) % 256;
+		memset(pinpool_data(buf), byte, len);
+		if (round % 64 == 0 && !SANITIZED) {
+			check_inheritance(buf, byte);
+			continue;
+		}
+		assert_ok(pinpool_send(buf, &ticket));
+		buf = claim(&ticket);
+		assert_true(is_all(buf, byte));
+		pinpool_release(buf);
+	}
+}
+
+static void random_stops_change_no_byte_and_leak_nothing(void **state UNUSED)
+{
+	struct pinpool *pool =
+		create(OPTS(.size = 16 * KIB, .pages = PINPOOL_PAGES_BASE));
+	struct child traders[TRADERS];
+	unsigned int i, seed = 1;
+
+	for (i = 0; i < TRADERS; i++) {
+		child_start(&traders[i], trade, pool);
+		child_write(&traders[i], &i, sizeof(i));
+	}
+	for (i = 0; i < STOPS; i++) {
+		const struct child *trader = &traders[rand_r(&seed) % TRADERS];
+
+		stop(trader);
+		usleep(rand_r(&seed) % 4000);
+		resume(trader);
+		usleep(rand_r(&seed) % 1000);
+	}
+	for (i = 0; i < TRADERS; i++)
+		child_step(&traders[i]);
+	for (i = 0; i < TRADERS; i++)
+		child_finish(&traders[i]);
+	assert_int_equal(stats_of(pool).buffers, 0);
+	assert_int_equal(stats_of(pool).members, 1);
+	pinpool_close(pool);
+}
+
 static bool frozen_in_mutex(struct test_cgroup *cgroup, struct pinpool *pool)
 {
 	char events[sizeof(cgroup->dir) + 16];
@@ -592,6 +688,12 @@ static void a_stopped_load_holds_up_only_its_own_file(void **state UNUSED)
 	assert_int_equal(waitpid(loader.pid, &status, WUNTRACED), loader.pid);
 	pinpool_release(must(load_with(names_path("other"), 0)));
 
+	pinpool_set_patience(0);
+	assert_refused(pinpool_load(names_path("file"), NULL), ETIMEDOUT,
+		       "locked");
+	assert_named(&loader);
+	pinpool_set_patience(PINPOOL_FOREVER);
+
 	child_start(&waiter, load_until_interrupted, &loader);
 	child_await(&waiter);
 	interrupt_until_it_speaks(&waiter);
@@ -680,6 +782,9 @@ int main(void)
 			a_waiter_takes_over_from_a_stopped_grower_that_is_killed),
 		cmocka_unit_test(
 			a_growth_is_kept_if_the_mutex_is_blocked_at_its_end),
+		cmocka_unit_test(
+			a_thread_can_limit_the_calls_that_have_no_timeout),
+		cmocka_unit_test(random_stops_change_no_byte_and_leak_nothing),
 		cmocka_unit_test(a_frozen_cgroup_counts_as_stopped),
 		cmocka_unit_test(
 			a_stopped_waiter_does_not_keep_a_lock_but_a_holder_is_named),

@@ -215,6 +215,31 @@ static void holding_back_neither_deadlocks_nor_fails_a_call(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+/* The call that began the favour gives up, so only the waiter can end it. */
+static void a_waiter_goes_back_to_sleep_after_a_favour_in_vain(
+	void **state UNUSED)
+{
+	struct pinpool *pool = create(OPTS(.size = SIZE));
+	struct pinpool_buf *older = alloc(pool, SLOT), *newer;
+	struct child large;
+	uint64_t before, start;
+
+	start_waiter(&large, pool, SIZE, 1);
+	newer = alloc(pool, SLOT);
+	pinpool_release(older);
+	usleep(100000);
+	assert_ok(try_alloc(pool, SLOT, 10));
+	start = now_ms();
+	before = sleeps_of(&large);
+	usleep(600000);
+	await_sleep(large.pid);
+	assert_in_range(sleeps_of(&large) - before, 0, (now_ms() - start) / 4);
+	pinpool_release(newer);
+	child_await(&large);
+	child_kill(&large);
+	pinpool_close(pool);
+}
+
 static void hold_many(struct child *parent, void *pool)
 {
 	struct pinpool_ticket ticket;
@@ -296,6 +321,8 @@ int main(void)
 			holding_back_neither_deadlocks_nor_fails_a_call),
 		cmocka_unit_test(
 			a_large_member_is_gone_for_the_first_call_after_its_death),
+		cmocka_unit_test(
+			a_waiter_goes_back_to_sleep_after_a_favour_in_vain),
 		cmocka_unit_test(the_one_aligned_hole_among_many_is_found),
 	};
 

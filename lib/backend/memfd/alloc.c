@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* PINPOOL_IOC_ALLOC, and its wait for room. */
+#include <time.h>
+
 #include "backend/memfd/call.h"
 #include "backend/memfd/deferred.h"
 #include "backend/memfd/futex.h"
@@ -84,19 +86,28 @@ static bool should_sweep(const struct request *r, int err)
 	       pp_now() >= r->m->ctl->next_patrol_ns;
 }
 
+static uint64_t thread_time(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * PP_NS_PER_S + time.tv_nsec;
+}
+
 /* Releases the pool's mutex. */
 static int patrol(struct request *r)
 {
 	struct pp_control *ctl = r->m->ctl;
-	uint64_t began = pp_now(), pause;
+	uint64_t began = pp_now(), cost;
 	int err;
 
 	ctl->next_patrol_ns = began + PATROL_NS / 2;
 	pp_control_unlock(ctl);
 	r->swept = true;
+	cost = thread_time();
 	err = pp_members_sweep(r->m);
-	pause = pp_min((pp_now() - began) * PATROL_SHARE, SLEEP_MAX_NS / 4);
-	ctl->next_patrol_ns = began + pp_max(pause, PATROL_NS / 2);
+	cost = pp_min((thread_time() - cost) * PATROL_SHARE, SLEEP_MAX_NS / 4);
+	ctl->next_patrol_ns = began + pp_max(cost, PATROL_NS / 2);
 	return err;
 }
 
@@ -120,8 +131,11 @@ static int sleep_in_queue(struct request *r)
 	/* A random part keeps waiters that came together from waking together. */
 	period = pp_min(ctl->nr_waiters * PATROL_NS, SLEEP_MAX_NS);
 	until = now + period - pp_scramble(ctl, now) % (period / 2);
-	if (ctl->favoured)
+	if (ctl->favoured) {
 		until = pp_min(until, ctl->phase_end_ns);
+		/* The unlock then ends a favour that has run out of time. */
+		ctl->changed |= now >= ctl->phase_end_ns;
+	}
 	pp_control_unlock(ctl);
 
 	r->swept = false;

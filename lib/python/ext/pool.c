@@ -141,6 +141,15 @@ static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 	return py_none();
 }
 
+static PyObject *set_patience(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	int patience_ms;
+
+	if (!PyArg_ParseTuple(args, "i", &patience_ms))
+		return NULL;
+	return PyLong_FromLong(pinpool_set_patience(patience_ms));
+}
+
 static PyObject *base(PyObject *Py_UNUSED(module), PyObject *handle)
 {
 	struct pinpool *pool;
@@ -309,6 +318,7 @@ PyMethodDef py_pool_calls[] = {
 	{ "remove", remove_name, METH_VARARGS, NULL },
 	{ "unload", unload, METH_VARARGS, NULL },
 	{ "flush", flush, METH_NOARGS, NULL },
+	{ "set_patience", set_patience, METH_VARARGS, NULL },
 	{ "base", base, METH_O, NULL },
 	{ "grow", grow, METH_VARARGS, NULL },
 	{ "trim", trim, METH_VARARGS, NULL },

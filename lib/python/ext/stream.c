@@ -24,12 +24,22 @@ int py_hold_take(struct py_hold *hold, const struct py_handle *handle)
 	return hold->buf ? 0 : -errno;
 }
 
+/* If this fails, others merely stop waiting for the stream too soon. */
+static struct pinpool_buf *new_mark(struct pinpool *gauge)
+{
+	/* A process that is stopped in the gauge must not hold up every pool. */
+	int patience_ms = pinpool_set_patience(0);
+	struct pinpool_buf *mark = pinpool_alloc(gauge, 0);
+
+	pinpool_set_patience(patience_ms);
+	return mark;
+}
+
 int py_hold_give(const struct py_hold *hold, void *stream)
 {
 	/* A growable buffer is alone in its pool, so that pool is its gauge. */
 	struct pinpool *gauge = hold->growable ? hold->pool : py_gauge;
-	/* If this fails, others merely stop waiting for the stream too soon. */
-	struct pinpool_buf *mark = gauge ? pinpool_alloc(gauge, 0) : NULL;
+	struct pinpool_buf *mark = gauge ? new_mark(gauge) : NULL;
 	int err = pinpool_release_after(hold->buf, stream);
 
 	if (err || pinpool_release_after(mark, stream))

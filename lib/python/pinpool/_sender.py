@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _args, _core, _messages, _watch
+from ._patience import STALL_MS, patience
 
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 10
@@ -91,13 +92,16 @@ def send_in_message(buffer: _core.Handle, flags: int = 0) -> bytes:
 
 
 def _unclaimed(pool: _core.Handle) -> bool:
-    with contextlib.suppress(OSError):
-        stats = _core.get_stats(pool)
-        return stats["tickets"] > 0 and any(
-            member["id"] == stats["member"] and member["tickets"]
-            for member in _core.get_members(pool)
-        )
-    return False
+    """True also if a stopped process keeps this one from finding out."""
+    try:
+        with patience():
+            stats = _core.get_stats(pool)
+            return stats["tickets"] > 0 and any(
+                member["id"] == stats["member"] and member["tickets"]
+                for member in _core.get_members(pool)
+            )
+    except OSError as error:
+        return isinstance(error, TimeoutError)
 
 
 def _linger(pool: _core.Handle) -> None:
@@ -119,11 +123,14 @@ def _leave_when_claimed(key: object) -> None:
 
 def _could_vanish(pool: _core.Handle, parent: int | None) -> bool:
     """Only the parent is counted on to stay: any other member may be exiting too."""
-    return (
-        _core.get_stats(pool)["backend"] == _core.BACKEND_MEMFD
-        and _unclaimed(pool)
-        and all(member["pid"] != parent for member in _core.get_members(pool))
-    )
+    # A process that is stopped inside the pool keeps it alive too.
+    with contextlib.suppress(TimeoutError), patience(STALL_MS):
+        return (
+            _core.get_stats(pool)["backend"] == _core.BACKEND_MEMFD
+            and _unclaimed(pool)
+            and all(member["pid"] != parent for member in _core.get_members(pool))
+        )
+    return False
 
 
 def _is_loader_worker() -> bool:

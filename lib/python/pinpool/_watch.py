@@ -26,6 +26,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from . import _core
+from ._patience import patience
 
 _POLL_SECONDS = 0.05
 # The pause grows with the tickets, so that checking them takes little of a core.
@@ -131,19 +132,31 @@ class _Watch:
                 self.running = True
 
     def _run(self) -> None:
+        # A pool that a stopped process blocks is tried again in the next round.
+        _core.set_patience(0)
+        stranded: list[bytes] = []
         while self.running:
             time.sleep(_POLL_SECONDS + len(self.deadlines) * _SECONDS_PER_TICKET)
             self._forget_claimed()
-            for ticket in self._check_routes():
-                deadline = time.monotonic() + _grace(ticket)
-                with self.lock:
-                    self.add([ticket], deadline)
+            stranded += self._check_routes()
+            stranded = [ticket for ticket in stranded if not self._start_grace(ticket)]
             now = time.monotonic()
             revoke(ticket for ticket, due in self.deadlines.copy().items() if due <= now)
             with self.lock:
                 if not self.deadlines and not self.routes:
                     self.running = False
                     return
+
+    def _start_grace(self, ticket: bytes) -> bool:
+        try:
+            grace = _core.get_stats(_core.join(ticket, {}))["grace_ms"] / 1000
+        except TimeoutError:
+            return False
+        except OSError:
+            grace = math.inf
+        with self.lock:
+            self.add([ticket], time.monotonic() + grace)
+        return True
 
     def _forget_claimed(self) -> None:
         tickets = list(self.deadlines)
@@ -176,18 +189,15 @@ class _Watch:
 _watch = _Watch()
 
 
-def _grace(ticket: bytes) -> float:
-    try:
-        return float(_core.get_stats(_core.join(ticket, {}))["grace_ms"] / 1000)
-    except OSError:
-        return math.inf
-
-
 def revoke(tickets: Iterable[bytes]) -> None:
     """Take back those of the tickets that are still unclaimed."""
     for ticket in tickets:
-        with contextlib.suppress(OSError):
-            _core.revoke(ticket)
+        try:
+            with patience():
+                _core.revoke(ticket)
+        except OSError as error:
+            if isinstance(error, TimeoutError):
+                expire(ticket, 0)
 
 
 def expire(ticket: bytes, seconds: float) -> None:

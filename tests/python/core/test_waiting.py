@@ -57,11 +57,8 @@ def test_a_waiting_allocation_lets_other_threads_run(full):
     assert len(pool.alloc(100, timeout=PATIENCE)) == 100
 
 
-@pytest.fixture
-def blocked():
-    """A pool whose mutex a stopped process holds, a buffer of it, and that process."""
-    pool = pinpool.Pool("64K", backend="memfd")
-    buffer = pool.alloc(64)
+def block(pool):
+    """Start a member of a memfd pool, and stop it while it holds the pool's mutex."""
 
     def churn(_pipe):
         while True:
@@ -79,8 +76,44 @@ def blocked():
 
     child = Child(churn)
     wait_for(stopped_in_mutex)
+    return child
+
+
+@pytest.fixture
+def blocked():
+    pool = pinpool.Pool("64K", backend="memfd")
+    buffer = pool.alloc(64)
+    child = block(pool)
     yield pool, buffer, child.process.pid
     child.kill()
+
+
+def test_a_sender_closes_and_exits_beside_a_stopped_process():
+    def send_and_exit(pipe):
+        closed = pinpool.join(invitation)
+        closed.alloc(64).send()
+        pipe.send(None)
+        pipe.recv()
+        closed.close()
+
+    pool = pinpool.Pool("64K", backend="memfd")
+    invitation = pool.invite()
+    sender = Child(send_and_exit)
+    sender.recv()
+    child = block(pool)
+    sender.send()
+    sender.join()
+    child.kill()
+
+
+def test_tickets_of_other_pools_expire_beside_a_stopped_process():
+    pools = [pinpool.Pool("64K", backend="memfd", claim_timeout=t) for t in (3600, 0.01)]
+    ticket = pools[0].alloc(64).send()
+    child = block(pools[0])
+    pools[1].alloc(64).send()
+    wait_for(lambda: not pools[1].stats().tickets)
+    child.kill()
+    pinpool.claim(ticket)
 
 
 @pytest.mark.parametrize("timeout", [0, 0.05])

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from torch.utils.data._utils.worker import _worker_loop
 
 from .. import _core, _sender
+from .._patience import STALL_MS, patience
 from . import _storage
 from ._storage import Backing
 
@@ -65,7 +66,7 @@ def _let_go_in_worker(_: object) -> None:
             with contextlib.suppress(OSError):
                 by_pool[_core.base(_core.pool_of(batch.span.handle))].append(batch)
     for batches in by_pool.values():
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), patience(STALL_MS):
             _let_go(batches)
 
 

@@ -7,6 +7,7 @@ and waits for the next, it never will. The gauge tells them apart: it is a pool
 in which a process holds an empty buffer for each copy that it has queued.
 """
 
+import contextlib
 import errno
 import math
 import mmap
@@ -14,6 +15,7 @@ import time
 
 from .. import _args, _core
 from .._buffer import Buffer
+from .._patience import STALL_MS, patience
 from .._pool import Pool
 
 # How often a worker that waits for the GPU looks at the gauge.
@@ -39,15 +41,19 @@ def set_gauge(pool: Pool) -> Pool:
 
 def _is_being_copied(*pools: Pool | None) -> bool:
     """Whether a process that holds part of the pools is waiting for a GPU."""
-    copying = {member.pid for member in _gauge.members() if member.buffers} if _gauge else ()
-    members = (member for pool in pools if pool for member in pool.members())
-    return bool(copying) and any(m.bytes and m.pid in copying for m in members)
+    with contextlib.suppress(TimeoutError), patience(STALL_MS):
+        copying = {member.pid for member in _gauge.members() if member.buffers} if _gauge else ()
+        members = (member for pool in pools if pool for member in pool.members())
+        return bool(copying) and any(m.bytes and m.pid in copying for m in members)
+    return False
 
 
 def _is_only_scattered(pool: Pool, spare: Pool, size: int) -> bool:
     """Whether the pool would have room for `size` more, if its buffers could be moved."""
-    stats = pool.stats()
-    return stats.used + spare.stats().used + size <= stats.max_size
+    with contextlib.suppress(TimeoutError), patience(STALL_MS):
+        stats = pool.stats()
+        return stats.used + spare.stats().used + size <= stats.max_size
+    return False
 
 
 def alloc(
@@ -58,11 +64,11 @@ def alloc(
     Buffers of mixed sizes can leave a pool with enough free bytes, but not in one piece.
     The buffer then comes from `spare`, as long as all of them fit the pool's max_size.
     """
-    patience: _args.Seconds | None = 0
+    wait: _args.Seconds | None = 0
     last_try = False
     while True:
         try:
-            return pool.alloc(size, timeout=patience)
+            return pool.alloc(size, timeout=wait)
         except _core.OutOfMemoryError as error:
             if spare and error.errno == errno.ENOSPC and _is_only_scattered(pool, spare, size):
                 return spare.alloc(size)
@@ -72,6 +78,6 @@ def alloc(
             # A wait with no limit is cut into rounds, since room may come only scattered.
             endless = timeout in (None, math.inf) and error.errno == errno.ENOSPC and bool(spare)
         last_try = not (copying or endless)
-        patience = _LOOK_SECONDS if copying else _ROUND_SECONDS if endless else timeout
+        wait = _LOOK_SECONDS if copying else _ROUND_SECONDS if endless else timeout
         if not last_try:
             time.sleep(_PAUSE_SECONDS)
