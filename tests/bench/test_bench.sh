@@ -38,6 +38,11 @@ mixed_sizes_fill_most_of_a_pool() {
 		keys == ["backend", "emulated", "name", "target", "unit", "value"]'
 }
 
+the_measures_of_waiting_run() {
+	"$bench" "${small[@]}" --measures --json hold-listing hold-death idle-waiters |
+		jq -e 'length == 3 and all(.value >= 0) and .[0].value > 0 and .[1].value > 0'
+}
+
 the_gpu_rows_run_on_the_stand_in() {
 	LD_LIBRARY_PATH=$PINPOOL_BUILD/tests/cuda "$bench" "${small[@]}" --json \
 		gpu-ready gpu-copy | jq -e 'map(.name) == ["gpu-ready", "gpu-copy"]'
@@ -68,5 +73,6 @@ wrong_options_are_refused_by_name() {
 
 run_cases every_row_reports_or_says_why_not \
 	rows_that_need_the_module_run_only_on_it mixed_sizes_fill_most_of_a_pool \
+	the_measures_of_waiting_run \
 	the_gpu_rows_run_on_the_stand_in released_flags_and_names_are_accepted \
 	wrong_options_are_refused_by_name

@@ -42,7 +42,7 @@ struct row {
 	void (*teardown)(void);
 };
 
-/* A figure that is not a time. */
+/* A figure that has a bound instead of a peer. */
 struct measure {
 	const char *name;
 	const char *unit;
@@ -80,6 +80,11 @@ void get(int link, void *message, size_t len);
 double get_time(int link);
 void put_time(int link, double time);
 void end_peer(int link);
+
+/* hold.c */
+double hold_in_listing(void);
+double hold_in_death(void);
+double idle_waiters(void);
 
 /* byhand.c */
 void *map_populated(size_t len);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The figures that are not times. */
+/* The figures that have a bound instead of a peer. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -115,5 +115,8 @@ const struct measure measures[] = {
 	{ "buffer-overhead", "bytes a buffer", 256, false, buffer_overhead },
 	{ "fill", "% of the pool", 85, true, fill_median },
 	{ "fill-worst", "% of the pool", 85, true, fill_worst },
+	{ "hold-listing", "ms", 5, false, hold_in_listing },
+	{ "hold-death", "ms", 5, false, hold_in_death },
+	{ "idle-waiters", "% of a core", 5, false, idle_waiters },
 	{},
 };
