@@ -114,3 +114,28 @@ void pp_member_leave(struct pp_memfd *m)
 	self->member = NULL;
 	self->id = 0;
 }
+
+static int note_registered(struct pp_memfd *m, uint64_t unused)
+{
+	struct pp_control *ctl = m->ctl;
+	struct pp_process *process;
+
+	(void)unused;
+	if (!m->self->member)
+		return -ENOTCONN;
+	process = pp_cell(ctl, m->self->member->process);
+	if (!(process->state & PINPOOL_MEMBER_REGISTERED)) {
+		pp_add(ctl, process->state, PINPOOL_MEMBER_REGISTERED);
+		pp_add(ctl, ctl->nr_registered, 1);
+	}
+	return 0;
+}
+
+/* If this is deferred, it still takes effect before the member's next listing. */
+int pp_memfd_register(struct pp_memfd *m, void *arg)
+{
+	int err = pp_memfd_finish(m, note_registered, 0);
+
+	(void)arg;
+	return err == PP_DEFERRED ? 0 : err;
+}
