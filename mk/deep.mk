@@ -5,10 +5,10 @@
 MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
 	$(addprefix compile-kernel-,6.12 arm64)
 
-DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix
+DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix test-wheel
 DEBUG_TESTS += test-kunit test-reload test-runner
 .PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
-	test-kunit test-reload test-runner
+	test-kunit test-reload test-runner test-rpm test-wheel
 
 # GCC 12's sanitizers cannot start under the widest address randomisation.
 test-sanitize:
@@ -35,7 +35,8 @@ test-debug:
 test-kunit:
 	$(Q)scripts/run-tests --kernel debug --vm tests/vm/kunit
 
-test-runner test-reload test-dkms test-deb: export PINPOOL_TEST_TIMEOUT ?= 2400
+test-runner test-reload test-dkms test-deb test-rpm test-wheel: \
+	export PINPOOL_TEST_TIMEOUT ?= 2400
 
 test-runner:
 	$(Q)scripts/run-tests --native tests/vm/test_runner.sh
@@ -47,7 +48,14 @@ test-reload:
 	$(call run_tests,,tests/install/reload,$(or $(KERNEL),debug))
 
 test-prefix:
+	$(Q)scripts/need cmake
 	$(Q)scripts/run-tests --native tests/install/test_prefix.sh
 
 test-deb: deb
 	$(Q)scripts/run-tests --native tests/install/test_deb.sh
+
+test-rpm: rpm
+	$(Q)scripts/run-tests --native tests/install/test_rpm.sh
+
+test-wheel: wheel
+	$(Q)scripts/run-tests --native tests/install/test_wheel.sh

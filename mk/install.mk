@@ -21,8 +21,9 @@ destination = "$(DESTDIR)$(word 2,$(subst :, ,$1))"
 # The loader's cache is root's, and a staged tree is not in it.
 LDCONFIG = $(if $(DESTDIR),:,[ "$$(id -u)" != 0 ] || PATH=$$PATH:/sbin ldconfig)
 
-.PHONY: install install-userspace install-lib install-module install-unit \
-	uninstall uninstall-userspace uninstall-module deb
+.PHONY: install install-userspace install-lib install-cmake \
+	install-module install-unit \
+	uninstall uninstall-userspace uninstall-module deb rpm wheel
 
 install: install-userspace
 	+$(Q)$(MAKE) --no-print-directory install-module
@@ -36,7 +37,15 @@ install-userspace:
 		RPATH='$(if $(filter /usr/lib%,$(LIBDIR)),,-Xlinker -rpath=$(LIBDIR))'
 	@echo "Installed the library and the tools under $(DESTDIR)$(PREFIX)."
 
-install-lib: lib install-man
+install-cmake:
+	$(Q)for name in pinpool-config.cmake pinpool-config-version.cmake; do \
+		sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SOVERSION@|$(SOVERSION)|' \
+			-e "s|@INCLUDE_FROM_LIB@|$$(realpath -ms --relative-to="$(LIBDIR)" \
+				"$(INCLUDEDIR)")|" dist/$$name.in | \
+		install -Dm644 /dev/stdin "$(DESTDIR)$(LIBDIR)/cmake/pinpool/$$name" || exit; \
+	done
+
+install-lib: lib install-man install-cmake
 	$(Q)install -Dm644 -t "$(DESTDIR)$(LIBDIR)" $(LIB_STATIC)
 	$(Q)install -m755 -t "$(DESTDIR)$(LIBDIR)" $(LIB).$(VERSION)
 	$(Q)cp -P $(LIB) $(LIB).$(SOVERSION) "$(DESTDIR)$(LIBDIR)"
@@ -76,7 +85,7 @@ uninstall-userspace: $(UNINSTALL_STEPS)
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/pinpool.pc" \
 		"$(DESTDIR)$(INCLUDEDIR)/pinpool.h" \
 		"$(DESTDIR)$(INCLUDEDIR)/linux/pinpool.h" "$(UNIT)"
-	$(Q)rm -rf "$(DESTDIR)$(INCLUDEDIR)/pinpool"
+	$(Q)rm -rf "$(DESTDIR)$(INCLUDEDIR)/pinpool" "$(DESTDIR)$(LIBDIR)/cmake/pinpool"
 	$(Q)rmdir "$(DESTDIR)$(DATADIR)/pinpool" 2>/dev/null || :
 	$(Q)$(LDCONFIG)
 
@@ -89,3 +98,11 @@ deb:
 	$(Q)scripts/need build-essential debhelper dh-dkms $(BUILD_PACKAGES) \
 		$(MAN_PACKAGES)
 	$(Q)scripts/build-deb $(BUILD)/deb
+
+rpm:
+	$(Q)scripts/need rpm $(BUILD_PACKAGES) $(MAN_PACKAGES)
+	$(Q)scripts/build-rpm $(BUILD)/rpm
+
+wheel:
+	$(Q)scripts/need $(BUILD_PACKAGES)
+	$(Q)scripts/build-wheel $(BUILD)/wheel

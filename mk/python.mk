@@ -8,7 +8,9 @@ TORCH_PYTHON := tests/python/with-torch
 
 python_include = $$($1 -c 'import sysconfig as s; print(s.get_path("include"))')
 python_suffix = $$($1 -c 'import sysconfig as s; print(s.get_config_var("EXT_SUFFIX"))')
-PYTHON_CPPFLAGS = -isystem $(call python_include,$(SYSTEM_PYTHON))
+# Lint compiles the extension as the wheel does, against the limited API.
+PYTHON_CPPFLAGS = -DPy_LIMITED_API=0x030B0000 \
+	-isystem $(call python_include,$(SYSTEM_PYTHON))
 
 PYTHON_PACKAGE := $(patsubst lib/%,$(BUILD)/%, \
 	$(wildcard lib/python/pinpool/*.py lib/python/pinpool/*/*.py))

@@ -23,12 +23,19 @@ run_cases() {
 		) >"$scratch/trace" 2>&1
 		# shellcheck disable=SC2181 # a condition would switch "set -e" off
 		if [ $? = 0 ]; then
-			echo "ok $n - ${case//_/ }"
+			echo "ok $n - ${case//_/ }$(cat "$scratch/skipped" 2>/dev/null)"
+			rm -f "$scratch/skipped"
 		else
 			tail -n 60 "$scratch/trace" | sed 's/^/# /'
 			echo "not ok $n - ${case//_/ }"
 		fi
 	done
+}
+
+# skip REASON: ends the case, which is then counted as skipped.
+skip() {
+	echo " # SKIP $*" >"$scratch/skipped"
+	exit 0
 }
 
 # fails STATUS REGEX COMMAND...: the command exits so, and says that.

@@ -26,6 +26,28 @@ the_library_and_tools_work_from_a_prefix() {
 	[ "$(./static)" = 'read 42' ]
 }
 
+a_cmake_project_finds_it_even_in_a_prefix_that_was_moved() {
+	mkdir "$scratch/project"
+	cp -a "$prefix" "$scratch/moved"
+	cd "$scratch/project"
+	cp "$top/tests/install/client.c" .
+	cat >CMakeLists.txt <<-'END'
+		cmake_minimum_required(VERSION 3.13)
+		project(client C)
+		find_package(pinpool ${WANTED} REQUIRED)
+		add_executable(shared client.c)
+		target_link_libraries(shared pinpool::pinpool)
+		add_executable(static client.c)
+		target_link_libraries(static pinpool::static)
+	END
+	cmake -B out -DCMAKE_PREFIX_PATH="$scratch/moved" -DWANTED=0.1
+	cmake --build out
+	[ "$(out/shared)$(out/static)" = 'read 42read 42' ]
+	[[ $(ldd out/shared) == *"$scratch/moved/"* && $(ldd out/static) != *pinpool* ]]
+	fails 1 '' grep -rF "$prefix" out
+	fails 1 'requested version "999"' cmake -B out -DWANTED=999
+}
+
 uninstalling_empties_the_prefix() {
 	[ -d "$prefix/lib" ]
 	make -C "$top" uninstall-userspace PREFIX="$prefix"
@@ -46,5 +68,6 @@ a_staged_install_does_not_know_its_stage() {
 }
 
 run_cases the_library_and_tools_work_from_a_prefix \
+	a_cmake_project_finds_it_even_in_a_prefix_that_was_moved \
 	uninstalling_empties_the_prefix \
 	a_staged_install_does_not_know_its_stage

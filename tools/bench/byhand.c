@@ -2,12 +2,13 @@
 /* Shared memory as people get it without pinpool. */
 
 #include <fcntl.h>
+#include <linux/mount.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "bench.h"
@@ -110,17 +111,25 @@ void *map_huge_by_hand(size_t len)
 	return NULL;
 }
 
+/* glibc has wrappers for the new mount calls only from 2.36 on. */
+static long configure(int context, int command, const char *key,
+		      const char *value)
+{
+	return syscall(SYS_fsconfig, context, command, key, value, 0);
+}
+
 /* A tmpfs with huge=always that is attached nowhere. That takes root. */
 static int mount_huge_tmpfs(void)
 {
-	int context = fsopen("tmpfs", FSOPEN_CLOEXEC), fd = -1;
+	int context = (int)syscall(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC);
+	int fd = -1;
 
 	if (context < 0)
 		return -1;
-	if (!fsconfig(context, FSCONFIG_SET_STRING, "huge", "always", 0) &&
-	    !fsconfig(context, FSCONFIG_SET_STRING, "size", "0", 0) &&
-	    !fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-		fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (!configure(context, FSCONFIG_SET_STRING, "huge", "always") &&
+	    !configure(context, FSCONFIG_SET_STRING, "size", "0") &&
+	    !configure(context, FSCONFIG_CMD_CREATE, NULL, NULL))
+		fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
 	close(context);
 	return fd;
 }

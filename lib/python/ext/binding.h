@@ -2,14 +2,30 @@
 /*
  * pinpool._core: libpinpool's calls, one to one, and the objects that own its
  * handles. The package checks the ranges of arguments before they get here.
+ *
+ * The wheel is built once for every Python, so this uses only the limited API of
+ * 3.11, and of that only what 3.10 has too.
  */
 #ifndef PINPOOL_PYTHON_BINDING_H
 #define PINPOOL_PYTHON_BINDING_H
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <errno.h>
 #include <pinpool.h>
 #include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The end of each tp_dealloc. An object holds a reference to its type. */
+static inline void py_free(PyObject *self)
+{
+	PyTypeObject *type = Py_TYPE(self);
+
+	((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+	Py_DECREF((PyObject *)type);
+}
 
 /* call.c */
 
@@ -114,7 +130,8 @@ struct py_handle {
 	bool growable;
 };
 
-extern PyTypeObject py_handle_type;
+extern PyType_Spec py_handle_spec;
+extern PyTypeObject *py_handle_type;
 
 /*
  * Wraps @pointer in a Python object, and takes ownership of it. If that fails,
@@ -163,7 +180,8 @@ struct py_span {
 	PyObject *weak_refs;
 };
 
-extern PyTypeObject py_span_type, py_exporter_type;
+extern PyType_Spec py_span_spec, py_exporter_spec;
+extern PyTypeObject *py_span_type;
 
 extern PyMethodDef py_handle_calls[], py_dlpack_calls[], py_pool_calls[],
 	py_buffer_calls[], py_transfer_calls[], py_inherit_calls[],

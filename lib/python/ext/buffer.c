@@ -186,7 +186,7 @@ static PyObject *unclaimed(PyObject *Py_UNUSED(module), PyObject *args)
 	result = PyBytes_FromStringAndSize(NULL, size);
 	if (!result)
 		return NULL;
-	answers = PyBytes_AS_STRING(result);
+	answers = PyBytes_AsString(result);
 	outer = py_leave();
 	for (i = 0; i < size; i++) {
 		ret = pinpool_is_unclaimed(&tickets[i]);

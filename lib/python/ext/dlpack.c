@@ -73,12 +73,12 @@ static PyObject *dlpack(PyObject *Py_UNUSED(module), PyObject *args)
 	PyObject *capsule;
 	int versioned;
 
-	if (!PyArg_ParseTuple(args, "O!p", &py_span_type, &span, &versioned))
+	if (!PyArg_ParseTuple(args, "O!p", py_span_type, &span, &versioned))
 		return NULL;
 	exported = calloc(1, sizeof(*exported));
 	if (!exported)
 		return PyErr_NoMemory();
-	exported->span = Py_NewRef(span);
+	exported->span = Py_NewRef(&span->ob_base);
 	exported->length = span->size;
 	exported->stride = 1;
 	if (versioned) {

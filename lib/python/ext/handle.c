@@ -51,8 +51,8 @@ static PyObject *adopt(const struct py_handle *from)
 		return NULL;
 	}
 	*handle = *from;
-	Py_XINCREF(handle->buffer);
-	return PyObject_Init(&handle->ob_base, &py_handle_type);
+	Py_XINCREF((PyObject *)handle->buffer);
+	return PyObject_Init(&handle->ob_base, py_handle_type);
 }
 
 PyObject *py_handle(enum py_kind kind, void *pointer, struct py_handle *buffer)
@@ -83,23 +83,24 @@ static void handle_dealloc(PyObject *self)
 	if (handle->kind == KIND_BUFFER)
 		py_index_remove(handle);
 	drop(handle);
-	Py_XDECREF(handle->buffer);
-	PyObject_Free(self);
+	Py_XDECREF((PyObject *)handle->buffer);
+	py_free(self);
 }
 
-PyTypeObject py_handle_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) 0 },
-	.tp_name = "pinpool._core.Handle",
-	.tp_basicsize = sizeof(struct py_handle),
-	.tp_flags = Py_TPFLAGS_DEFAULT,
-	.tp_dealloc = handle_dealloc,
+PyTypeObject *py_handle_type;
+
+PyType_Spec py_handle_spec = {
+	.name = "pinpool._core.Handle",
+	.basicsize = sizeof(struct py_handle),
+	.flags = Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+	.slots = (PyType_Slot[]){ { Py_tp_dealloc, handle_dealloc }, {} },
 };
 
 static int unwrap(PyObject *object, enum py_kind kind, void **pointer)
 {
 	struct py_handle *handle = (struct py_handle *)object;
 
-	if (!Py_IS_TYPE(object, &py_handle_type) || handle->kind != kind) {
+	if (!Py_IS_TYPE(object, py_handle_type) || handle->kind != kind) {
 		PyErr_SetString(PyExc_TypeError, "not a handle of that kind");
 		return 0;
 	}

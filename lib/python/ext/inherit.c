@@ -46,7 +46,7 @@ static void disown(struct py_handle *handle)
 
 static struct py_handle *item(PyObject *handles, Py_ssize_t index)
 {
-	return (struct py_handle *)PyTuple_GET_ITEM(handles, index);
+	return (struct py_handle *)PyTuple_GetItem(handles, index);
 }
 
 /*
@@ -66,15 +66,15 @@ static PyObject *privatize(PyObject *Py_UNUSED(module), PyObject *args)
 	if (!PyArg_ParseTuple(args, "O!nn", &PyTuple_Type, &handles, &start,
 			      &size))
 		return NULL;
-	for (i = 0; i < PyTuple_GET_SIZE(handles); i++)
+	for (i = 0; i < PyTuple_Size(handles); i++)
 		if (!py_to_buf(&item(handles, i)->ob_base, &buf))
 			return NULL;
 
-	for (i = 0; i < PyTuple_GET_SIZE(handles); i++)
+	for (i = 0; i < PyTuple_Size(handles); i++)
 		py_index_remove(item(handles, i));
 	done = !py_index_overlaps(start, size) &&
 	       replace_with_copy((void *)start, size);
-	for (i = 0; i < PyTuple_GET_SIZE(handles); i++) {
+	for (i = 0; i < PyTuple_Size(handles); i++) {
 		if (done)
 			disown(item(handles, i));
 		else if (py_index_add(item(handles, i)))

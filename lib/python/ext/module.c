@@ -52,8 +52,16 @@ static struct PyModuleDef definition = {
 	.m_size = -1,
 };
 
+/* The reference in *@type is kept for good. */
+static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
+{
+	*type = (PyTypeObject *)PyType_FromSpec(spec);
+	return *type ? PyModule_AddType(module, *type) : -1;
+}
+
 static int populate(PyObject *module)
 {
+	static PyTypeObject *exporter_type;
 	size_t i;
 
 	for (i = 0; i < Py_ARRAY_LENGTH(constants); i++)
@@ -63,9 +71,9 @@ static int populate(PyObject *module)
 	return PyModule_AddStringConstant(module, "VERSION",
 					  pinpool_version()) ||
 	       py_add_errors(module) || py_index_init() ||
-	       PyModule_AddType(module, &py_handle_type) ||
-	       PyModule_AddType(module, &py_span_type) ||
-	       PyModule_AddType(module, &py_exporter_type) ||
+	       add_type(module, &py_handle_spec, &py_handle_type) ||
+	       add_type(module, &py_span_spec, &py_span_type) ||
+	       add_type(module, &py_exporter_spec, &exporter_type) ||
 	       PyModule_AddFunctions(module, py_handle_calls) ||
 	       PyModule_AddFunctions(module, py_dlpack_calls) ||
 	       PyModule_AddFunctions(module, py_pool_calls) ||

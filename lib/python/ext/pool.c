@@ -211,7 +211,7 @@ static PyObject *member_list(const struct pinpool_member_stats *members,
 	for (i = 0; list && i < count; i++) {
 		member = py_record(&members[i], member_fields);
 		if (member)
-			PyList_SET_ITEM(list, i, member);
+			PyList_SetItem(list, i, member);
 		else
 			Py_CLEAR(list);
 	}

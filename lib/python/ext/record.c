@@ -99,11 +99,11 @@ PyObject *py_ticket(const struct pinpool_ticket *ticket)
 int py_to_ticket(PyObject *bytes, void *ticket)
 {
 	if (!PyBytes_Check(bytes) ||
-	    PyBytes_GET_SIZE(bytes) != sizeof(struct pinpool_ticket)) {
+	    PyBytes_Size(bytes) != sizeof(struct pinpool_ticket)) {
 		PyErr_SetString(PyExc_TypeError, "not the bytes of a ticket");
 		return 0;
 	}
-	memcpy(ticket, PyBytes_AS_STRING(bytes), sizeof(struct pinpool_ticket));
+	memcpy(ticket, PyBytes_AsString(bytes), sizeof(struct pinpool_ticket));
 	return 1;
 }
 

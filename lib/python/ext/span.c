@@ -22,7 +22,7 @@ static PyObject *span_new(PyTypeObject *type, PyObject *args,
 	struct pinpool_buf *buf;
 	struct py_span *span;
 
-	if (!PyArg_ParseTuple(args, "O!nn", &py_handle_type, &handle, &offset,
+	if (!PyArg_ParseTuple(args, "O!nn", py_handle_type, &handle, &offset,
 			      &size))
 		return NULL;
 	buffer = handle->buffer ?: handle;
@@ -38,10 +38,10 @@ static PyObject *span_new(PyTypeObject *type, PyObject *args,
 	 */
 	if (!pinpool_data(buf) && !CALL_PTR(pinpool_data(buf)))
 		return NULL;
-	span = (struct py_span *)type->tp_alloc(type, 0);
+	span = (struct py_span *)PyType_GenericAlloc(type, 0);
 	if (!span)
 		return NULL;
-	span->handle = (struct py_handle *)Py_NewRef(handle);
+	span->handle = (struct py_handle *)Py_NewRef(&handle->ob_base);
 	span->offset = offset;
 	span->size = size;
 	span->data = handle->buffer ? handle->pointer : pinpool_data(buf);
@@ -57,8 +57,8 @@ static void span_dealloc(PyObject *self)
 
 	if (span->weak_refs)
 		PyObject_ClearWeakRefs(self);
-	Py_DECREF(span->handle);
-	Py_TYPE(self)->tp_free(self);
+	Py_DECREF(&span->handle->ob_base);
+	py_free(self);
 }
 
 static int span_get_buffer(PyObject *self, Py_buffer *view, int flags)
@@ -82,6 +82,8 @@ static PyMemberDef span_members[] = {
 	{ "size", T_PYSSIZET, offsetof(struct py_span, size), READONLY, NULL },
 	{ "read_only", T_BOOL, offsetof(struct py_span, read_only), READONLY,
 	  NULL },
+	{ "__weaklistoffset__", T_PYSSIZET, offsetof(struct py_span, weak_refs),
+	  READONLY, NULL },
 	{},
 };
 
@@ -90,19 +92,22 @@ static PyGetSetDef span_properties[] = {
 	{},
 };
 
-static PyBufferProcs span_buffer = { .bf_getbuffer = span_get_buffer };
+static PyType_Slot span_slots[] = {
+	{ Py_tp_new, span_new },
+	{ Py_tp_dealloc, span_dealloc },
+	{ Py_bf_getbuffer, span_get_buffer },
+	{ Py_tp_members, span_members },
+	{ Py_tp_getset, span_properties },
+	{},
+};
 
-PyTypeObject py_span_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) 0 },
-	.tp_name = "pinpool._core.Span",
-	.tp_basicsize = sizeof(struct py_span),
-	.tp_flags = Py_TPFLAGS_DEFAULT,
-	.tp_new = span_new,
-	.tp_dealloc = span_dealloc,
-	.tp_as_buffer = &span_buffer,
-	.tp_members = span_members,
-	.tp_getset = span_properties,
-	.tp_weaklistoffset = offsetof(struct py_span, weak_refs),
+PyTypeObject *py_span_type;
+
+PyType_Spec py_span_spec = {
+	.name = "pinpool._core.Span",
+	.basicsize = sizeof(struct py_span),
+	.flags = Py_TPFLAGS_IMMUTABLETYPE,
+	.slots = span_slots,
 };
 
 /*
@@ -142,20 +147,20 @@ static void exporter_release_buffer(PyObject *Py_UNUSED(self),
 static void exporter_dealloc(PyObject *self)
 {
 	Py_XDECREF(((struct py_exporter *)self)->lent);
-	Py_TYPE(self)->tp_free(self);
+	py_free(self);
 }
 
-static PyBufferProcs exporter_buffer = {
-	.bf_getbuffer = exporter_get_buffer,
-	.bf_releasebuffer = exporter_release_buffer,
+static PyType_Slot exporter_slots[] = {
+	{ Py_tp_new, PyType_GenericNew },
+	{ Py_tp_dealloc, exporter_dealloc },
+	{ Py_bf_getbuffer, exporter_get_buffer },
+	{ Py_bf_releasebuffer, exporter_release_buffer },
+	{},
 };
 
-PyTypeObject py_exporter_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) 0 },
-	.tp_name = "pinpool._core.Exporter",
-	.tp_basicsize = sizeof(struct py_exporter),
-	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-	.tp_new = PyType_GenericNew,
-	.tp_dealloc = exporter_dealloc,
-	.tp_as_buffer = &exporter_buffer,
+PyType_Spec py_exporter_spec = {
+	.name = "pinpool._core.Exporter",
+	.basicsize = sizeof(struct py_exporter),
+	.flags = Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_BASETYPE,
+	.slots = exporter_slots,
 };

@@ -68,7 +68,7 @@ static PyObject *find_cuts(PyObject *Py_UNUSED(module), PyObject *range)
 	while (list && count--) {
 		cut = PyLong_FromSize_t(cuts[count]);
 		if (cut)
-			PyList_SET_ITEM(list, count, cut);
+			PyList_SetItem(list, count, cut);
 		else
 			Py_CLEAR(list);
 	}

@@ -61,5 +61,9 @@ def test_pip_gives_a_package_that_works_on_its_own(checkout, tmp_path, way):
         env=CLEAN | {"PYTHONPATH": str(site)},
     )
     assert output == f"{site}/pinpool/__init__.py ok\n"
+    for tool in ("stat", "ctl", "bench"):
+        command = [site / f"bin/pinpool-{tool}", "--version"]
+        version = subprocess.check_output(command, env=CLEAN | {"PYTHONPATH": str(site)})
+        assert version.startswith(f"pinpool-{tool} ".encode())
     for name in ("py.typed", "_core.pyi", "torch/__init__.py"):
         assert (site / "pinpool" / name).exists()
