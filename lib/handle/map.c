@@ -177,7 +177,7 @@ void pp_map_prefault(struct pinpool *pool, uint64_t start, uint64_t end)
 static int rejoin(struct pinpool *pool)
 {
 	struct pp_conn *conn = pool->conn;
-	struct pinpool_pool_rec rec;
+	struct pinpool_pool_rec rec = { 0 };
 	struct pinpool_ioc_self self = { .size = sizeof(self) };
 	int err;
 
