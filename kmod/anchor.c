@@ -47,7 +47,8 @@ static int alloc_anchor_page(struct pinpool_member *member)
 	ret = pinpool_kernel_charge(member->account, PAGE_SIZE);
 	if (ret)
 		return ret;
-	page = alloc_page(PINPOOL_GFP | __GFP_ZERO);
+	/* Before Linux 5.11, a page that a cgroup pays for cannot be mapped. */
+	page = alloc_page((PINPOOL_GFP & ~__GFP_ACCOUNT) | __GFP_ZERO);
 	if (!page) {
 		pinpool_kernel_refund(member->account, PAGE_SIZE);
 		return -ENOMEM;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Anchors, which keep a member whose descriptors have been closed. */
 #include "actors.h"
+#include "machine.h"
 
 static long try_map(int fd, size_t length, int prot, off_t offset)
 {
@@ -154,4 +155,17 @@ TEST(an_anchors_page_is_charged_to_its_user)
 	munmap(anchor, PAGE);
 	close(fd);
 	expect(module_info().user_kernel_bytes, before);
+}
+
+TEST(a_process_in_a_memory_cgroup_can_map_an_anchor)
+{
+	struct pool pool;
+	__u32 *anchor;
+
+	enter_test_cgroup();
+	make_small_pool(&pool);
+	anchor = map_anchor(pool.fd);
+	close(dup(pool.fd));
+	expect(*anchor, 1);
+	munmap(anchor, PAGE);
 }
