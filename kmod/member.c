@@ -215,6 +215,21 @@ bool pinpool_members_help(struct pinpool_pool *pool)
 	return true;
 }
 
+/*
+ * Ends a membership whose descriptor was closed, and may free @member. It drops
+ * all that the member had before it returns, so that the process's next growth
+ * or creation finds the pool being freed, and waits for that instead of failing.
+ */
+static void member_leave(struct pinpool_member *member)
+{
+	struct pinpool_pool *pool = member->pool;
+
+	member_detach(member, false);
+	drop_departed(pool);
+	while (pinpool_members_help(pool))
+		continue;
+}
+
 /* Detaches the members whose processes have ended, or @all of them. */
 void pinpool_members_reap(struct pinpool_pool *pool, bool all)
 {
@@ -271,10 +286,8 @@ int pinpool_member_flush(struct file *file, void *files)
 		return 0;
 
 	pinpool_pool_lock(pool);
-	if (member->live) {
-		member_detach(member, false);
-		drop_departed(pool);
-	}
+	if (member->live)
+		member_leave(member);
 	mutex_unlock(&pool->lock);
 	return 0;
 }
@@ -296,7 +309,7 @@ int pinpool_member_release(struct inode *inode, struct file *file)
 	if (!member->live && list_empty(&member->departure))
 		member_free(member);
 	else if (member->live && !member_exiting(member))
-		member_detach(member, false);
+		member_leave(member);
 	drop_departed(pool);
 	mutex_unlock(&pool->lock);
 	pinpool_pool_put(pool);

@@ -438,11 +438,16 @@ int pinpool_ioctl_persist(struct pinpool_call *call)
 	return 0;
 }
 
+/* Releases pool->lock between slices of the tickets that expire. */
 static void pool_remove(struct pinpool_pool *pool)
 {
 	end_persistence(pool);
 	pool->grace_ms = 0;
 	pinpool_pool_settle(pool);
+	while (!list_empty(&pool->orphans) && !fatal_signal_pending(current)) {
+		pinpool_pool_pause(pool);
+		pinpool_pool_settle(pool);
+	}
 }
 
 int pinpool_ioctl_remove(struct pinpool_call *call)

@@ -414,3 +414,45 @@ TEST(a_request_waits_for_a_pool_that_is_being_freed)
 		drop_pool(&pool);
 	}
 }
+
+/* Many times more than the module drops in one hold of a pool's lock. */
+#define MANY 20000
+
+static void expect_room_for_another_pool(void)
+{
+	struct pool pool;
+
+	make_small_pool(&pool);
+	drop_pool(&pool);
+}
+
+TEST(closing_a_pool_of_many_buffers_makes_room_for_the_next_at_once)
+{
+	struct pool pool;
+	int i;
+
+	set_limit("max_user_bytes", SMALL_POOL);
+	make_small_pool(&pool);
+	for (i = 0; i < MANY; i++)
+		alloc(pool.fd, 0);
+	drop_pool(&pool);
+	expect_room_for_another_pool();
+}
+
+TEST(removing_a_pool_of_many_tickets_makes_room_for_the_next_at_once)
+{
+	int i, fd = open_device();
+	struct pool pool;
+	__u64 buffer;
+
+	set_limit("max_user_bytes", SMALL_POOL);
+	make_pool(&pool, .backing = PINPOOL_BACKING_BASE, .max_size = MIB,
+		  .grace_ms = PINPOOL_GRACE_MAX_MS);
+	ok(grow(&pool, SMALL_POOL));
+	buffer = alloc(pool.fd, 1).buffer;
+	for (i = 0; i < MANY; i++)
+		send_buffer(pool.fd, buffer, 0, 0);
+	drop_pool(&pool);
+	ok(ioc(fd, remove, .pool = pool.id));
+	expect_room_for_another_pool();
+}
