@@ -47,6 +47,18 @@ bool pinpool_request_waits(const struct pinpool_pool *pool,
 	       pool->space.size == pool->max_size;
 }
 
+/* Returns whether a request would go on waiting if the pool became smaller. */
+bool pinpool_queue_needs_size(const struct pinpool_pool *pool)
+{
+	const struct pinpool_request *request;
+
+	list_for_each_entry(request, &pool->queue.requests, link)
+		if (!(request->flags &
+		      (PINPOOL_ALLOC_AT_MAX | PINPOOL_ALLOC_TURN_ONLY)))
+			return true;
+	return false;
+}
+
 /* The free space that one round of wake-ups has yet to promise. */
 struct supply {
 	u64 bytes;

@@ -37,6 +37,7 @@ struct pinpool_queue {
 
 bool pinpool_request_waits(const struct pinpool_pool *pool,
 			   const struct pinpool_request *request);
+bool pinpool_queue_needs_size(const struct pinpool_pool *pool);
 void pinpool_queue_join(struct pinpool_call *call,
 			struct pinpool_request *request);
 void pinpool_queue_leave(struct pinpool_pool *pool,

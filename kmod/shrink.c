@@ -117,7 +117,7 @@ static u64 spare_bytes(const struct pinpool_pool *pool, u64 keep)
 	u64 target = whole_pages(pool,
 				 max(keep, pinpool_segments_in_use(pool)));
 
-	if (pool->resizing || pool->freeing)
+	if (pool->resizing || pool->freeing || pinpool_queue_needs_size(pool))
 		return 0;
 	return pool->space.size - min(target, pool->space.size);
 }

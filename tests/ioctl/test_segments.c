@@ -248,6 +248,22 @@ TEST(a_trim_sends_a_waiter_back_to_grow_the_pool)
 	expect(finish_call(&waiter), -ENOSPC);
 }
 
+TEST(a_trim_leaves_the_room_of_a_waiter_that_will_not_grow_the_pool)
+{
+	struct pinpool_ioc_alloc arg = ARG(alloc, .length = STEP,
+					   .deadline = FOREVER);
+	struct pending waiter;
+	struct pool pool;
+	__u64 buffer;
+
+	make_flexible_pool(&pool);
+	buffer = alloc(pool.fd, 1).buffer;
+	start_wait(&waiter, pool.fd, PINPOOL_IOC_ALLOC, &arg);
+	expect(trim(pool.fd, &pool, 0), 0);
+	ok(release(pool.fd, buffer));
+	ok(finish_call(&waiter));
+}
+
 TEST(a_waiter_is_served_by_segments_that_become_empty)
 {
 	struct pinpool_ioc_alloc arg = ARG(alloc, .length = 2 * STEP,

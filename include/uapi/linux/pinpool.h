@@ -365,10 +365,11 @@ struct pinpool_ioc_shrink {
 
 /*
  * PINPOOL_IOC_TRIM: free the unused end of a pool, but keep at least @keep
- * bytes. A pool that is being grown or shrunk is left alone. If there is memory
- * to free and the pool is not flexible, the call fails with EBUSY. The caller
- * must be a read-write member, own the pool or have CAP_SYS_ADMIN, and the
- * descriptor must not be a read-only member.
+ * bytes. A pool that is being grown or shrunk is left alone, and so is one in
+ * which an ALLOC without flags waits for room. If there is memory to free and
+ * the pool is not flexible, the call fails with EBUSY. The caller must be a
+ * read-write member, own the pool or have CAP_SYS_ADMIN, and the descriptor must
+ * not be a read-only member.
  */
 struct pinpool_ioc_trim {
 	__u32 size;
