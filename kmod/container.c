@@ -34,6 +34,11 @@ static bool is_root(kuid_t uid)
 	return uid_eq(uid, GLOBAL_ROOT_UID);
 }
 
+static bool belongs_to_root(struct user_namespace *ns)
+{
+	return is_root(host_user(ns, GLOBAL_ROOT_UID));
+}
+
 #ifdef CONFIG_CGROUPS
 /* Under cgroup v1, runtimes always use the memory controller's hierarchy. */
 static struct cgroup *cgroup_of(struct css_set *set)
@@ -78,7 +83,7 @@ static bool root_made_cgroup_ns(void)
 {
 	struct cgroup_namespace *ns = own_cgroup_ns();
 
-	return ns && is_root(host_user(ns->user_ns, GLOBAL_ROOT_UID));
+	return ns && belongs_to_root(ns->user_ns);
 }
 #else
 static void current_cgroup(char *path)
@@ -124,6 +129,12 @@ void pinpool_current_payer(struct pinpool_payer *payer)
 	*container = pinpool_current_container();
 	while (container->pid_ns && container->pid_ns->level > 1)
 		container->pid_ns = container->pid_ns->parent;
+	/* A user made this PID namespace inside a container that has none. */
+	if (container->pid_ns && !belongs_to_root(container->pid_ns->user_ns) &&
+	    root_made_cgroup_ns())
+		*container = (struct pinpool_container){
+			.cgroup_ns = own_cgroup_ns(),
+		};
 
 	payer->uid = host_user(current_user_ns(), current_euid());
 	if (pinpool_is_container(*container) &&

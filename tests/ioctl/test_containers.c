@@ -219,6 +219,14 @@ static long nest(long n)
 	return 0;
 }
 
+/* The same for a sandbox, which keeps the cgroup namespace. */
+static long nest_sandbox(long n)
+{
+	(void)n;
+	enter(CLONE_NEWUSER | CLONE_NEWPID);
+	return 0;
+}
+
 static void expect_shortage(long result, __u64 cause, __u64 exact_cause,
 			    __u64 limit)
 {
@@ -408,6 +416,17 @@ TEST(each_container_pins_up_to_its_limit_and_nesting_does_not_raise_it)
 	ok(in(&second, make_unit, 2));
 	ok(in(&second, add_unit, 2));
 	ok(make_unit(3) ?: add_unit(3) ?: add_unit(3));
+}
+
+TEST(a_sandbox_pays_with_a_container_that_has_the_hosts_pid_namespace)
+{
+	struct child box;
+
+	set_limit("max_user_bytes", UNIT);
+	start(&box, CLONE_NEWCGROUP, TESTER_UID, NULL);
+	ok(in(&box, make_unit, 0));
+	ok(in(&box, nest_sandbox, 0));
+	expect_pinned_shortage(in(&box, make_unit, 1), MAX_USER_BYTES, UNIT);
 }
 
 TEST(a_persistent_pool_counts_against_its_keeper_whoever_grows_it)
