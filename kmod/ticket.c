@@ -91,7 +91,6 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 	return 0;
 }
 
-/* Gives the caller a reference to the ticket's buffer, and frees the ticket. */
 /* A ticket without a grace period is gone as soon as its keeper is. */
 static struct pinpool_ticket *ticket_find(struct pinpool_pool *pool, u64 id)
 {
@@ -103,6 +102,7 @@ static struct pinpool_ticket *ticket_find(struct pinpool_pool *pool, u64 id)
 	return ticket;
 }
 
+/* Gives the caller a reference to the ticket's buffer, and frees the ticket. */
 int pinpool_ioctl_claim(struct pinpool_call *call)
 {
 	struct pinpool_ioc_claim *arg = &call->arg.claim;
