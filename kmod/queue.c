@@ -8,7 +8,7 @@
  * queue. Every waiter that is woken therefore comes.
  */
 
-#include <linux/timekeeping.h>
+#include <linux/ktime.h>
 
 #include "pinpool.h"
 
