@@ -93,6 +93,8 @@ static int open_file(struct pp_name *name, unsigned int how, mode_t mode)
 		    name->st.st_uid == geteuid())
 			flags = O_RDWR;
 	} else if (errno == ENOENT && create) {
+		if (pp_name_move_on(name))
+			return 0;
 		flags = O_RDWR | O_CREAT | O_EXCL;
 	} else {
 		return fail_to_open(name, false);

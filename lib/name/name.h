@@ -15,6 +15,7 @@
 
 #include <limits.h>
 #include <pinpool/named.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/errors.h"
@@ -26,10 +27,14 @@
 /* A retry means that another process won a race. This many indicate a fault. */
 #define PP_NAME_TRIES 10000
 
+/* The name of every shared copy of a file starts with this. */
+#define PP_NAME_COPY ".copy-"
+
 struct pp_name {
 	char path[PATH_MAX];
 	char shown[PP_QUOTE_SIZE]; /* @path, quoted for error messages */
 	size_t base; /* the offset in @path of its last component */
+	bool overrides_tmpdir; /* it is in /tmp only because it exists there */
 
 	/* These are valid from pp_name_acquire() until pp_name_release(). */
 	struct pp_clofork *file;
@@ -50,6 +55,25 @@ int pp_name_locate(struct pp_name *name, const char *text, const char *suffix);
  * leading dot, and is not checked.
  */
 int pp_name_locate_hidden(struct pp_name *name, const char *base);
+
+static inline bool pp_name_is_copy(const char *base)
+{
+	return !strncmp(base, PP_NAME_COPY, strlen(PP_NAME_COPY));
+}
+
+/*
+ * If name->overrides_tmpdir is set, moves name->path to where a new name belongs,
+ * and returns true. Call it once the name in /tmp is known to be of no use.
+ */
+bool pp_name_move_on(struct pp_name *name);
+
+/*
+ * Sets folder->path to one of the folders in which a name without a slash may be.
+ * @place counts from 0. Returns false if the caller has no such folder. Creates
+ * nothing.
+ */
+#define PP_NAME_PLACES 3
+bool pp_name_folder(struct pp_name *folder, int place);
 
 /*
  * Makes name->path absolute, so that it survives a chdir(). The path stays
