@@ -56,13 +56,14 @@ install-lib: lib install-man install-cmake
 		include/uapi/linux/pinpool.h
 	$(Q)$(LDCONFIG)
 
-# Outside systemd's prefixes the unit would go to /etc, which a user who
-# installs into a home folder cannot write to; there it is left as a sample.
-UNIT = $(DESTDIR)$(if $(filter /etc/%,$(UNITDIR)),$(DATADIR)/pinpool,$(UNITDIR))/pinpool@.service
+# Outside systemd's prefixes the units would go to /etc, which a user who
+# installs into a home folder cannot write to; there they are left as samples.
+UNIT_FOLDER = $(DESTDIR)$(if $(filter /etc/%,$(UNITDIR)),$(DATADIR)/pinpool,$(UNITDIR))
+UNITS := pinpool@.service pinpool-keep@.service
 
 install-unit:
-	$(Q)sed 's|@BINDIR@|$(BINDIR)|' dist/pinpool@.service.in | \
-		install -Dm644 /dev/stdin "$(UNIT)"
+	$(Q)$(foreach u,$(UNITS),sed 's|@BINDIR@|$(BINDIR)|' dist/$u.in | \
+		install -Dm644 /dev/stdin "$(UNIT_FOLDER)/$u" &&) :
 
 install-module:
 	$(Q)$(if $(DESTDIR),:,scripts/setup-module prepare $(KVER))
@@ -84,7 +85,8 @@ uninstall-userspace: $(UNINSTALL_STEPS)
 		"$(DESTDIR)$(LIBDIR)/libpinpool.a" \
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/pinpool.pc" \
 		"$(DESTDIR)$(INCLUDEDIR)/pinpool.h" \
-		"$(DESTDIR)$(INCLUDEDIR)/linux/pinpool.h" "$(UNIT)"
+		"$(DESTDIR)$(INCLUDEDIR)/linux/pinpool.h" \
+		$(foreach u,$(UNITS),"$(UNIT_FOLDER)/$u")
 	$(Q)rm -rf "$(DESTDIR)$(INCLUDEDIR)/pinpool" "$(DESTDIR)$(LIBDIR)/cmake/pinpool"
 	$(Q)rmdir "$(DESTDIR)$(DATADIR)/pinpool" 2>/dev/null || :
 	$(Q)$(LDCONFIG)

@@ -37,7 +37,7 @@ tools_tests = $(patsubst %,tests/tools/test_%.py,$1)
 
 TEST_PACKAGES += python3 python3-prometheus-client bash-completion mandoc
 TEST_DEPS += $(TOOLS_HOLDER) $(TOOLS_NO_GPU)
-NATIVE_TESTS += $(call tools_tests,interface views terminal)
+NATIVE_TESTS += $(call tools_tests,interface views terminal keep reach)
 VM_TESTS += $(call tools_tests,module_views)
 DEEP_TESTS += test-tools
 

@@ -40,6 +40,7 @@ struct pinpool_buf;
 #define PINPOOL_PERSISTENT (1U << 12) /* the pool outlives its members */
 #define PINPOOL_ANY_OWNER (1U << 13) /* trust names that other users own */
 #define PINPOOL_FIXED_SEGMENTS (1U << 14) /* keep the pool's pages in place */
+#define PINPOOL_PRIVATE (1U << 15) /* a file's copy could not be shared */
 
 /**
  * enum pinpool_backend - what keeps a pool's reference counts

@@ -230,6 +230,8 @@ PINPOOL_API uint64_t pinpool_id(const struct pinpool_buf *buf);
  * The result may include:
  * * %PINPOOL_READ_ONLY - The caller must not write to the buffer.
  * * %PINPOOL_INHERIT - Children that this process forks hold the buffer too.
+ * * %PINPOOL_PRIVATE - pinpool_load() could not share its copy of the file, and
+ *   made one for the caller alone.
  * * %PINPOOL_CUDA - The library has registered all of the buffer with CUDA in
  *   this process, and the driver has not forced it to split the registration
  *   inside the buffer. See pinpool_cuts().

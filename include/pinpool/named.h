@@ -26,7 +26,8 @@
  * * %PINPOOL_EXCLUSIVE - With PINPOOL_CREATE, fail if the pool exists.
  * * %PINPOOL_PERSISTENT - Keep the pool, whether it is new or not, even while
  *   it has no members. It lasts until pinpool_remove(), a reboot or the end of
- *   its @idle_limit_ms. This needs the module.
+ *   its @idle_limit_ms. On memfd this needs a keeper, which is the keep command
+ *   of pinpool-ctl(8).
  * * %PINPOOL_ANY_OWNER - Accept a name or a pool that belongs to another user.
  *   Without this flag, only the caller's own and root's are trusted.
  *
@@ -41,7 +42,11 @@
  * * %EACCES - The caller may not read or create the name's file.
  * * %EPERM - The name or the pool belongs to an untrusted user, or the caller
  *   asked to make another user's pool persistent.
- * * %EOPNOTSUPP - PINPOOL_PERSISTENT was given, and the back end is memfd.
+ * * %EOPNOTSUPP - PINPOOL_PERSISTENT was given for a pool on memfd, and the name
+ *   has no keeper.
+ * * %EHOSTUNREACH - The pool is alive on memfd, but its members belong to another
+ *   container or user, or are not dumpable, and no keeper has handed it over.
+ * * %ETIMEDOUT - PINPOOL_PERSISTENT was given, and the keeper did not answer.
  * * %EDQUOT - The module's limit on persistent memory would be exceeded.
  * * %EBADMSG - The file is damaged, or is not a pinpool name.
  * * %EPROTONOSUPPORT - The file has a format that is newer than this library.
@@ -67,8 +72,10 @@ PINPOOL_API struct pinpool *pinpool_open(const char *name,
  * A name that contains a slash is itself a path. Any other name is a file in
  * the directory that the environment variable PINPOOL_DIR gives. If that is
  * unset, the directory is /run/pinpool, provided that the caller can write to
- * it or can read the name there. Otherwise it is /tmp/pinpool-UID, which this
- * call creates if necessary.
+ * it or can read the name there. Otherwise it is pinpool-UID in $TMPDIR, which
+ * this call creates if necessary. /tmp takes the place of $TMPDIR if that is
+ * unset, cannot be used or is on a network file system, and for a name that
+ * exists only in /tmp/pinpool-UID.
  *
  * Context: Blocks only on the file system. A forked child may call it.
  * Return: 0, or a negative errno.
@@ -129,6 +136,7 @@ struct pinpool_removal {
  * exists but cannot be reached, and those of the file system that holds the
  * name. Also:
  * * %ENOENT - There is no such name.
+ * * %EHOSTUNREACH - The pool is alive on memfd, but out of the caller's reach.
  * * %EPERM - The name belongs to another user, or the name and its pool have
  *   different owners.
  * * %EACCES - The caller may not read the file, or write to its directory.
@@ -248,6 +256,10 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  * the file system cannot show that it is still the same file, as FUSE cannot, the
  * call reads the file and compares it with the copy before it shares that.
  *
+ * If the copy cannot be shared, because its name cannot be made or its holders
+ * cannot be reached, the caller gets a copy of its own. pinpool_flags() then
+ * includes PINPOOL_PRIVATE, and pinpool_last_error() says why and what to do.
+ *
  * The copy is mapped read-only, so writing to it raises SIGSEGV. For a view
  * that can be changed privately, use pinpool_map_private(). Since such views
  * would need reserved huge pages of their own, PINPOOL_PAGES_AUTO uses reserved
@@ -255,8 +267,8 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  *
  * The flags in @opts may include those of pinpool_alloc_big(), and:
  * * %PINPOOL_PERSISTENT - Keep the copy while nobody holds it, until
- *   pinpool_unload(), a reboot or the end of its @idle_limit_ms. This needs the
- *   module.
+ *   pinpool_unload(), a reboot or the end of its @idle_limit_ms. On memfd this
+ *   needs a keeper. The call fails if the copy cannot be shared.
  * * %PINPOOL_WRITABLE - Map the copy writable. Every holder sees the writes,
  *   but the file does not change.
  * * %PINPOOL_DROP_CACHE - Evict the file from the page cache as it is read.
@@ -266,7 +278,8 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  * Return: A handle that the caller releases with pinpool_release(), or NULL
  * with errno set.
  * Errors: Those of open(2) for @path, such as ENOENT and EACCES, and those of
- * pinpool_read() and pinpool_open(). Also:
+ * pinpool_read() and pinpool_create(). With PINPOOL_PERSISTENT, those of
+ * pinpool_open(). Also:
  * * %EISDIR - @path is a directory.
  * * %ESPIPE - @path is a device, a pipe or a socket.
  * * %ENODATA - The file's contents are not of the size that it reports, as in

@@ -301,7 +301,9 @@ PINPOOL_API struct pinpool *pinpool_create(const struct pinpool_opts *opts);
  *   for another back end than the ticket's.
  * * %EPROTONOSUPPORT - The ticket has a format that is newer than this library.
  * * %ESTALE - The pool no longer exists. On memfd, a pool in another PID
- *   namespace looks the same.
+ *   namespace looks the same, unless a keeper has it; see pinpool-ctl(8).
+ * * %EHOSTUNREACH - On memfd, no member is in reach, and a keeper that may have
+ *   the pool does not answer.
  * * %EKEYREJECTED - The secret in the ticket is wrong.
  * * %ENOBUFS - The pool has as many members as it may.
  * * %EEXIST - The requested address range is in use, or this process is already

@@ -11,6 +11,9 @@
 /* LIST holds the pool's mutex while it runs, so keep each call short. */
 #define RECORDS_PER_CALL 256
 
+int (*pp_conn_detour)(const struct pp_ticket *ticket, struct pp_conn *conn,
+		      struct pinpool_ioc_join *arg, int err);
+
 /* Returns the enum pinpool_backend that $PINPOOL_BACKEND names, or -EINVAL. */
 static int backend_from_environment(void)
 {
@@ -115,6 +118,8 @@ int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		return err;
 	memcpy(arg.secret, ticket->secret, sizeof(arg.secret));
 	err = (*conn)->backend->join(*conn, &arg, ticket->hint);
+	if (err && ticket->backend == PINPOOL_BACKEND_MEMFD && pp_conn_detour)
+		err = pp_conn_detour(ticket, *conn, &arg, err);
 	if (err)
 		pp_conn_close(*conn);
 	return err;

@@ -40,6 +40,14 @@ int pp_backend_for(enum pinpool_backend id);
 int pp_conn_join(const struct pp_ticket *ticket, unsigned int flags,
 		 struct pp_conn **conn);
 
+/*
+ * If set, pp_conn_join() calls this after a memfd join has failed with @err, and
+ * returns its result. lib/keep sets it, to get the pool's files from a keeper.
+ */
+extern int (*pp_conn_detour)(const struct pp_ticket *ticket,
+			     struct pp_conn *conn, struct pinpool_ioc_join *arg,
+			     int err);
+
 /* Asks what the back end offers. @conn need not have joined a pool. */
 int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info);
 

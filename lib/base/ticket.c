@@ -124,6 +124,7 @@ int pp_ticket_decode(const struct pinpool_ticket *ticket,
 	fields->key = le64toh(wire.key);
 	fields->address = le64toh(wire.address);
 	fields->hint = le64toh(wire.hint);
+	fields->name = NULL;
 	return 0;
 }
 

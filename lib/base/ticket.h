@@ -27,6 +27,8 @@ struct pp_ticket {
 	/* the buffer's, in the process that made the ticket */
 	uint64_t address;
 	uint64_t hint;
+	/* not encoded: the name that it was read from, or NULL */
+	const struct pp_name *name;
 };
 
 void pp_ticket_encode(const struct pp_ticket *fields,

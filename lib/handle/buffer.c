@@ -277,7 +277,8 @@ unsigned int pinpool_flags(const struct pinpool_buf *buf)
 
 	if (!buf)
 		return 0;
-	flags = buf->flags & (PINPOOL_READ_ONLY | PINPOOL_INHERIT);
+	flags = buf->flags &
+		(PINPOOL_READ_ONLY | PINPOOL_INHERIT | PINPOOL_PRIVATE);
 	if (buf->pool->write_protected)
 		flags |= PINPOOL_READ_ONLY;
 	if (buf->pool->cuda && pp_cuda_is_pinned(buf))

@@ -22,6 +22,9 @@ struct load {
 	bool changed; /* the file changed while it was being read */
 	bool made; /* this call has read the file into a new copy */
 	bool found; /* it met a name that the last survey did not cover */
+	bool unreadable; /* making a copy failed, for no fault of its name */
+	bool private; /* the copy has no name; @unshared says why */
+	struct pp_error unshared;
 	int tries; /* how many attempts have failed */
 	int backend;
 	uint64_t origin;
@@ -134,10 +137,9 @@ static int fill(struct load *load, struct pinpool_buf *buf)
 	return pinpool_label(buf, LABEL, 0);
 }
 
-static struct pinpool *make_copy(struct pp_opener *opener)
+static struct pinpool *read_copy(struct load *load)
 {
-	struct pp_name_record *record = &opener->name.record;
-	struct load *load = (struct load *)opener;
+	struct pp_name_record *record = &load->opener.name.record;
 	char resolved[PATH_MAX];
 	struct pinpool_buf *buf;
 	struct pinpool *pool;
@@ -150,8 +152,9 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 	/* Remove copies of files that this path used to name, to make room. */
 	pp_hash_paths(load->source.path, &record->paths, resolved);
 	if (pp_source_settle(&load->source) ||
-	    pp_copy_supersede(&opener->name, &load->source.version,
-			      &record->paths))
+	    (!load->private &&
+	     pp_copy_supersede(&load->opener.name, &load->source.version,
+			       &record->paths)))
 		return NULL;
 	record->is_copy = true;
 	record->version = load->source.version;
@@ -169,6 +172,28 @@ static struct pinpool *make_copy(struct pp_opener *opener)
 	pinpool_close(pool);
 	errno = -err;
 	return NULL;
+}
+
+static struct pinpool *make_copy(struct pp_opener *opener)
+{
+	struct load *load = (struct load *)opener;
+	struct pinpool *pool = read_copy(load);
+
+	load->unreadable = !pool;
+	return pool;
+}
+
+/*
+ * Returns whether a copy of the caller's own should stand in, after the shared one
+ * has failed with @err. It is no cure for a shortage or an interruption, and it
+ * could not be persistent.
+ */
+static bool may_go_private(const struct load *load, int err)
+{
+	return !load->unreadable &&
+	       !(load->opener.opts.flags & PINPOOL_PERSISTENT) &&
+	       err != EINTR && err != ETIMEDOUT && err != ENOMEM &&
+	       err != EMFILE && err != ENFILE && err != EEXIST;
 }
 
 /*
@@ -207,12 +232,19 @@ static struct pinpool *open_copy(struct load *load, const char *path)
 	/* Opening the file proves that the caller may read the shared copy. */
 	load->changed = false;
 	load->made = false;
+	load->unreadable = false;
+	load->private = false;
 	if (pp_source_open(&load->source, path))
 		return NULL;
 	load->origin = pp_source_origin(&load->source);
 	if (!pp_copy_locate(&load->opener.name, load->backend,
 			    &load->source.version))
 		pool = pp_open_named(&load->opener);
+	if (!pool && may_go_private(load, errno)) {
+		pp_error_save(&load->unshared);
+		load->private = true;
+		pool = read_copy(load);
+	}
 	if (pool && !load->made && !is_vouched_for(load) &&
 	    compare(load, pool)) {
 		pinpool_close(pool);
@@ -283,7 +315,12 @@ struct pinpool_buf *pinpool_load(const char *path,
 	if ((!(flags & PINPOOL_CUDA) || !pp_pool_use_cuda(pool, opts)) &&
 	    ((flags & PINPOOL_WRITABLE) || !pp_pool_protect(pool)))
 		buf = pp_lookup(pool, LABEL,
-				PP_BUF_WHOLE_PAGES | (flags & PINPOOL_INHERIT));
+				PP_BUF_WHOLE_PAGES | (flags & PINPOOL_INHERIT) |
+					(load.private ? PINPOOL_PRIVATE : 0));
 	pinpool_close(pool);
+	if (buf && load.private)
+		pp_word(load.unshared.err,
+			"%s was read into a copy that no other process shares: %s",
+			PP_QUOTE(path), load.unshared.text);
 	return buf;
 }

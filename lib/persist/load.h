@@ -11,7 +11,7 @@
 #include "persist/named.h"
 
 /* How the files that belong to a user's copies start. */
-#define PP_COPY_PREFIX ".copy-%u-"
+#define PP_COPY_PREFIX PP_NAME_COPY "%u-"
 #define PP_LINK_PREFIX ".path-%u-"
 #define PP_COPY_NAME_SIZE 80
 

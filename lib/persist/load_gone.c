@@ -5,13 +5,15 @@
  * To learn that of one pool means searching every process's descriptors. A
  * program that is run again finds a stale name for each of its files, and must
  * not search for each. A pool never comes back, so if its name was written
- * before a survey that did not find it, it is gone.
+ * before a survey that did not find it, it is gone. The exception is a pool that is
+ * out of reach, whose members have tethered its name.
  */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "backend/memfd/memfd.h"
+#include "backend/memfd/named.h"
 #include "persist/load.h"
 
 /*
@@ -55,6 +57,7 @@ bool pp_copy_is_known_gone(const struct pp_name *name)
 
 	if (pp_ticket_decode(&name->record.ticket, &ticket) ||
 	    ticket.backend != PINPOOL_BACKEND_MEMFD ||
+	    pp_memfd_is_alive(pp_clofork_fd(name->file), ticket.pool) ||
 	    pthread_mutex_trylock(&lock))
 		return false;
 	gone = is_before(&name->st.st_mtim, &surveyed) &&

@@ -121,8 +121,8 @@ static int visit(struct pp_name *name, struct sweep *sweep)
 		ret = pp_name_relock(name, 0);
 		if (ret > 0)
 			ret = pp_remove_locked(name, sweep->removal) ?: 1;
-		/* A memfd pool of another layout has only its name to lose. */
-		if (ret == -EPROTO)
+		/* A memfd pool that cannot be joined has only its name to lose. */
+		if (ret == -EPROTO || ret == -EHOSTUNREACH)
 			ret = pp_name_unlink(name) ?: 1;
 		if (ret > 0)
 			pp_copy_unindex(name);
@@ -227,6 +227,30 @@ static int sweep_folder(const struct pp_name *name, struct sweep *sweep,
 	return read_folder(name, sweep, &stamp);
 }
 
+/*
+ * Looks in the user's own folders of names, other than that of @name. A copy that
+ * was made without TMPDIR, or by the first release, is in /tmp.
+ */
+static int sweep_elsewhere(const struct pp_name *name, struct sweep *sweep)
+{
+	int place, ret, removed = 0;
+	struct pp_name folder;
+
+	for (place = 1; place < PP_NAME_PLACES; place++) {
+		if (!pp_name_folder(&folder, place) ||
+		    (folder.base == name->base &&
+		     !memcmp(folder.path, name->path, name->base)))
+			continue;
+		ret = follow_index(&folder, sweep);
+		if (!ret)
+			ret = sweep_folder(&folder, sweep, sweep->unloading);
+		if (ret < 0)
+			return ret;
+		removed += ret;
+	}
+	return removed;
+}
+
 int pp_copy_supersede(const struct pp_name *name,
 		      const struct pp_file_version *version,
 		      const struct pp_file_paths *paths)
@@ -241,6 +265,8 @@ int pp_copy_supersede(const struct pp_name *name,
 	ret = pp_hurried(follow_index(name, &sweep));
 	if (ret != -EINTR)
 		ret = pp_hurried(sweep_folder(name, &sweep, many));
+	if (ret != -EINTR)
+		ret = pp_hurried(sweep_elsewhere(name, &sweep));
 	if (many)
 		copies_left = (long)pp_max(TIDY_AFTER_COPIES, sweep.kept);
 	return ret == -EINTR ? ret : 0;
@@ -260,6 +286,8 @@ static int remove_copies(struct pp_name *name, struct sweep *sweep)
 	}
 	if (ret >= 0)
 		ret = sweep_folder(name, sweep, !removed);
+	if (!ret && !removed)
+		ret = sweep_elsewhere(name, sweep);
 	return ret < 0 ? ret : removed + ret;
 }
 

@@ -12,6 +12,7 @@
 
 #include "handle/options.h"
 #include "handle/stats.h"
+#include "keep/keep.h"
 #include "persist/named.h"
 #include "pool/verbs.h"
 
@@ -32,17 +33,60 @@ const char *pp_title(const char *text)
 
 int pp_check_keep(const struct pinpool_opts *opts)
 {
-	int backend;
+	if (opts->idle_limit_ms && !(opts->flags & PINPOOL_PERSISTENT))
+		return pp_fail(
+			EINVAL,
+			"an idle time is only for a persistent pool; add PINPOOL_PERSISTENT");
+	return 0;
+}
 
-	if (!(opts->flags & PINPOOL_PERSISTENT))
-		return opts->idle_limit_ms ?
-			       pp_fail(EINVAL,
-				       "an idle time is only for a persistent pool; add PINPOOL_PERSISTENT") :
-			       0;
-	backend = pp_backend_for(opts->backend);
-	if (backend == PINPOOL_BACKEND_MEMFD)
-		return pp_fail_call(EOPNOTSUPP, "make a pool persistent");
-	return backend < 0 ? backend : 0;
+/* Sets the message for @err, which came from the keeper of @name. */
+static int fail_unkept(const struct pp_name *name, int err)
+{
+	return pp_fail(
+		err == -ECONNREFUSED ? EOPNOTSUPP : err,
+		"cannot make a pool persistent: on the memfd back end that needs a keeper; %s, or install the module with \"sudo make install\" in pinpool's source",
+		PP_KEEP_TROUBLE(name, err));
+}
+
+/* Refuses a new pool that could not be kept, before any memory is committed. */
+static int check_keeper(const struct pp_opener *opener)
+{
+	int ret;
+
+	if (!(opener->opts.flags & PINPOOL_PERSISTENT))
+		return 0;
+	ret = pp_backend_for(opener->opts.backend);
+	if (ret != PINPOOL_BACKEND_MEMFD)
+		return ret < 0 ? ret : 0;
+	ret = pp_keep_ask(&opener->name, PP_KEEP_PING, NULL, NULL,
+			  PP_KEEP_NEEDED_NS);
+	return ret ? fail_unkept(&opener->name, ret) : 0;
+}
+
+/* From now on, other containers can tell that the name's pool is alive. */
+static void bear_name(const struct pp_opener *opener, struct pinpool *pool)
+{
+	if (pool->conn->backend->id == PINPOOL_BACKEND_MEMFD)
+		pp_memfd_bear_name(pool->conn, opener->name.path);
+}
+
+/*
+ * Gives a memfd pool to its keeper, if there is one. Only a pool that is about to
+ * become persistent needs that to succeed. One that already is persistent waits
+ * for the next keeper.
+ */
+static int offer(const struct pp_opener *opener, struct pinpool *pool)
+{
+	bool needed = opener->opts.flags & PINPOOL_PERSISTENT;
+	int err;
+
+	if (pool->conn->backend->id != PINPOOL_BACKEND_MEMFD)
+		return 0;
+	needed = needed && !pp_memfd_wants_keeping(pool->conn);
+	err = pp_keep_offer(pool, &opener->name,
+			    needed ? PP_KEEP_NEEDED_NS : PP_KEEP_OPTIONAL_NS);
+	return err && needed ? fail_unkept(&opener->name, err) : 0;
 }
 
 static int persist(struct pp_opener *opener, struct pinpool *pool)
@@ -85,12 +129,18 @@ static int create(struct pp_opener *opener, struct pinpool **pool)
 	int err;
 
 	name->record = (struct pp_name_record){ 0 };
-	*pool = opener->make(opener);
-	err = *pool ? 0 : -errno;
-	if (!err)
+	err = check_keeper(opener);
+	if (!err) {
+		*pool = opener->make(opener);
+		err = *pool ? 0 : -errno;
+	}
+	if (*pool) {
+		bear_name(opener, *pool);
 		err = pinpool_invite(*pool, 0, &name->record.ticket) ?:
 			      pp_name_write(name)		     ?:
+			      offer(opener, *pool)		     ?:
 			      persist(opener, *pool);
+	}
 	if (err)
 		pp_name_discard(name);
 	return err ?: 1;
@@ -140,7 +190,7 @@ static int join(struct pp_opener *opener, struct pinpool **pool)
 	int ret;
 
 	pp_name_unlock(name);
-	ret = pp_ticket_decode(&name->record.ticket, &ticket);
+	ret = pp_name_ticket(name, &ticket);
 	if (ret)
 		return ret;
 	if (opener->opts.backend && opener->opts.backend != ticket.backend &&
@@ -160,10 +210,15 @@ static int join(struct pp_opener *opener, struct pinpool **pool)
 			       "; remove that, or choose another name",
 			       name->shown, ticket.pool);
 	ret = check_pool_owner(opener, *pool);
-	if (ret || !(flags & PINPOOL_PERSISTENT))
-		return ret ?: 1;
+	if (ret)
+		return ret;
+	bear_name(opener, *pool);
+	if (!(flags & PINPOOL_PERSISTENT))
+		return offer(opener, *pool) ?: 1;
 	ret = pp_name_relock(name, 0);
-	return ret > 0 ? persist(opener, *pool) ?: 1 : ret;
+	if (ret <= 0)
+		return ret;
+	return offer(opener, *pool) ?: persist(opener, *pool) ?: 1;
 }
 
 /*
@@ -186,7 +241,10 @@ static int try_open(struct pp_opener *opener, struct pinpool **pool)
 	ret = opener->is_current ? opener->is_current(opener) : 1;
 	if (ret > 0)
 		return join(opener, pool);
-	return ret ?: pp_remove_locked(name, NULL);
+	if (!ret)
+		ret = pp_remove_locked(name, NULL);
+	/* An outdated copy on memfd needs no more than its name taken away. */
+	return ret == -EHOSTUNREACH ? pp_name_unlink(name) : ret;
 }
 
 struct pinpool *pp_open_named(struct pp_opener *opener)

@@ -32,10 +32,7 @@ struct pp_opener {
  */
 struct pinpool *pp_open_named(struct pp_opener *opener);
 
-/*
- * Refuses PINPOOL_PERSISTENT on the memfd back end, and an idle_limit_ms
- * without PINPOOL_PERSISTENT.
- */
+/* Refuses an idle_limit_ms without PINPOOL_PERSISTENT. */
 int pp_check_keep(const struct pinpool_opts *opts);
 
 /* Returns the longest tail of @text that fits in a pool's title. */

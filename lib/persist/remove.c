@@ -7,6 +7,7 @@
 
 #include "base/wait.h"
 #include "handle/stats.h"
+#include "keep/keep.h"
 #include "persist/named.h"
 
 /* A pool to inspect or remove, and a connection that can list it. */
@@ -102,7 +103,10 @@ bool pp_name_is_stale(const struct pp_name *name)
 	int err;
 
 	/* Look first: joining would reset a persistent pool's idle timer. */
-	if (pp_ticket_decode(&name->record.ticket, &ticket) || !look(&ticket))
+	if (pp_name_ticket(name, &ticket) || !look(&ticket))
+		return false;
+	if (ticket.backend == PINPOOL_BACKEND_MEMFD &&
+	    pp_memfd_is_alive(pp_clofork_fd(name->file), ticket.pool))
 		return false;
 	err = join(&target, &ticket);
 	disconnect(&target);
@@ -178,7 +182,7 @@ static int remove_named_pool(struct pp_name *name,
 	struct pp_ticket ticket;
 	int err;
 
-	err = pp_ticket_decode(&name->record.ticket, &ticket);
+	err = pp_name_ticket(name, &ticket);
 	if (err)
 		return err;
 	/*
@@ -205,6 +209,10 @@ static int remove_named_pool(struct pp_name *name,
 	else
 		err = remove_pool(&target, removal);
 	disconnect(&target);
+	/* A keeper that misses this lets go when it sees that the name is gone. */
+	if (!err && ticket.backend == PINPOOL_BACKEND_MEMFD)
+		pp_keep_ask(name, PP_KEEP_DROP, &ticket, NULL,
+			    PP_KEEP_OPTIONAL_NS);
 	if (!err && removal)
 		add_bytes(removal, target.rec.size, pp_name_is_stale(name));
 	return err;

@@ -54,7 +54,13 @@ members_of_the_group_use_the_device_and_the_pool_reserved_at_boot() {
 		pinpool-stat --bytes | grep "staging.* 67108864 "
 		runuser -u member -- test -w /run/pinpool/staging
 		systemctl stop pinpool@staging
-		[ ! -e /run/pinpool/staging ]'
+		[ ! -e /run/pinpool/staging ]
+
+		systemctl start pinpool-keep@staging
+		runuser -u member -- pinpool-ctl grow staging --size 64M | grep "large enough"
+		pinpool-stat --bytes | grep "staging.* 67108864 .*persistent"
+		systemctl stop pinpool-keep@staging
+		[ ! -e /run/pinpool/staging.keep.sock ]'
 }
 
 purging_leaves_nothing() {

@@ -620,7 +620,10 @@ static void a_copy_serves_only_its_user_who_may_read_the_file(
 	child_finish(&tester);
 
 	assert_return_code(chown(name, TESTER_UID, 0), errno);
-	assert_refused(load_with(file(), 0), EPERM, "user 61000");
+	pinpool_release(buf);
+	buf = must(load_with(file(), 0));
+	assert_true(pinpool_flags(buf) & PINPOOL_PRIVATE);
+	assert_non_null(strstr(pinpool_last_error(), "user 61000"));
 	pinpool_release(buf);
 }
 

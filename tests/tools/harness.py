@@ -61,8 +61,8 @@ def until(condition):
     return result
 
 
-def scratch():
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+def scratch(parent=None):
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=parent)))
     folder.chmod(0o1777)
     return folder
 

@@ -17,7 +17,7 @@ FLAGS = {
         --require-node --idle --trim-after --drop-cache --id --file --module -f --force -q --quiet
         -h --help -V --version""",
 }
-COMMANDS = "create grow trim preload remove limits quota load-module unload-module"
+COMMANDS = "create keep grow trim preload remove limits quota load-module unload-module"
 KEYS = {
     "limits": "limit used max used_percent per heaviest",
     "nodes": "node used free total used_percent",

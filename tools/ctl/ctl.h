@@ -20,11 +20,13 @@ struct request {
 	gid_t group;
 	bool has_size, has_group, has_mode;
 	bool relative; /* the size had a leading '+' */
+	bool makes_pool; /* for keep: an option describes a new pool */
 	bool require_node, force, quiet;
 };
 
 /* Each returns the exit status, or dies. */
 int run_create(struct request *request);
+int run_keep(struct request *request);
 int run_grow(struct request *request);
 int run_trim(struct request *request);
 int run_preload(struct request *request);
@@ -33,6 +35,15 @@ int run_limits(struct request *request);
 int run_quota(struct request *request);
 int run_load_module(struct request *request);
 int run_unload_module(struct request *request);
+
+/* Dies unless the sizes suit a new pool. */
+void check_sizes(const struct request *request, const char *command);
+
+/*
+ * Opens the pool that the first operand names, after creating or growing it as the
+ * options ask. Returns the handle, or dies.
+ */
+struct pinpool *provide_pool(struct request *request);
 
 /* say(), unless the request was for quiet. */
 #define tell(request, ...)                \

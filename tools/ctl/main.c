@@ -11,6 +11,7 @@
 #include "ctl.h"
 
 #define NODE_MAX 1023
+#define KEPT_NAMES_MAX 256
 
 enum {
 	OPT_MAX_SIZE = UCHAR_MAX + 1,
@@ -65,6 +66,13 @@ static const struct command {
 	  { 's', OPT_MAX_SIZE, OPT_PAGES, OPT_REQUIRE_PAGES, OPT_NODE,
 	    OPT_REQUIRE_NODE, OPT_IDLE, OPT_TRIM_AFTER, 'm', 'g',
 	    OPT_EXCLUSIVE } },
+	{ "keep",
+	  run_keep,
+	  "NAME",
+	  0,
+	  KEPT_NAMES_MAX,
+	  { 's', OPT_MAX_SIZE, OPT_PAGES, OPT_REQUIRE_PAGES, OPT_NODE,
+	    OPT_REQUIRE_NODE, OPT_IDLE, OPT_TRIM_AFTER, 'm', 'g' } },
 	{ "grow", run_grow, "NAME", 1, 1, { 's' } },
 	{ "trim", run_trim, "NAME", 0, INT_MAX, { 's', OPT_ID } },
 	{ "preload",
@@ -87,6 +95,8 @@ static NO_RETURN void help(void)
 	     "Reserve pinpool's memory, and get it back.\n"
 	     "\nCommands:\n"
 	     "  create NAME --size SIZE   see that a persistent pool of at least SIZE exists\n"
+	     "  keep [NAME]...            without the module: hold these pools, and copies\n"
+	     "                            of files, for as long as this command runs\n"
 	     "  grow NAME --size [+]SIZE  grow a pool to SIZE, or by it\n"
 	     "  trim NAME... [--size SIZE]\n"
 	     "                            give back unused memory, down to SIZE or to none\n"
@@ -99,14 +109,14 @@ static NO_RETURN void help(void)
 	     "  load-module [LIMIT=VALUE]...\n"
 	     "                            load the kernel module\n"
 	     "  unload-module             unload it, or say what keeps it\n"
-	     "\nOptions of create:\n"
+	     "\nOptions of create and keep:\n"
 	     "  -s, --size SIZE           such as 512M, 2GB or '1.5 GiB'; units are binary\n"
 	     "      --max-size SIZE       what it may grow to (default: SIZE)\n"
 	     "  -m, --mode MODE           who may join, as an octal file mode (default: 600)\n"
 	     "  -g, --group GROUP         the group for that mode (which then defaults to 660)\n"
 	     "      --trim-after TIME     give back growth that was unused for so long\n"
-	     "      --exclusive           fail if the pool exists\n"
-	     "\nOptions of create and preload:\n"
+	     "      --exclusive           create: fail if the pool exists\n"
+	     "\nOptions of create, keep and preload:\n"
 	     "      --pages KIND          auto, thp, base, hugetlb, or a hugetlb size: 2M, 1G\n"
 	     "      --require-pages       fail rather than use smaller pages\n"
 	     "      --node N|interleave   the NUMA node to prefer\n"
@@ -274,7 +284,7 @@ static const struct command *find_command(const char *name)
 			return &commands[i];
 	if (!name)
 		die_usage(
-			"give a command: create, grow, trim, preload, remove, limits, quota, load-module or unload-module");
+			"give a command: create, keep, grow, trim, preload, remove, limits, quota, load-module or unload-module");
 	if (!strcmp(name, "help"))
 		help();
 	die_usage("there is no command '%.80s'; pinpool-stat lists pools",
@@ -300,7 +310,7 @@ static void check_usage(const struct command *command,
 	if (request->count > command->most)
 		die_usage("unexpected '%.80s'%s",
 			  request->operands[command->most],
-			  command->most ?
+			  command->most == 1 ?
 				  "; a size goes after --size, as one word" :
 				  "");
 	if (request->require_node &&
@@ -325,6 +335,7 @@ int main(int argc, char **argv)
 	while ((option = cli_option(argc, argv, options)) != -1) {
 		take_option(&request, option);
 		given[option] = true;
+		request.makes_pool |= option != OPT_IDLE && option != 'q';
 	}
 	command = find_command(argv[optind]);
 	request.operands = argv + optind + 1;

@@ -7,8 +7,9 @@ _pinpool_ctl_operands() {
 
 	case $command,$cur in
 	,-*) echo --help --version ;;
-	,*) echo create grow trim preload remove limits quota load-module unload-module ;;
+	,*) echo create keep grow trim preload remove limits quota load-module unload-module ;;
 	create,-*) echo "--size --max-size --trim-after --mode --group --exclusive $memory" ;;
+	keep,-*) echo "--size --max-size --trim-after --mode --group $memory" ;;
 	grow,-*) echo --size ;;
 	trim,-*) echo --size --id ;;
 	preload,-*) echo "--drop-cache $memory" ;;
@@ -21,7 +22,7 @@ _pinpool_ctl_operands() {
 		echo max_{pools,members,buffers,tickets,labels,segments}=
 		;;
 	quota,*) echo max_{bytes,persistent_bytes}= ;;
-	create,* | grow,* | trim,* | remove,*)
+	create,* | keep,* | grow,* | trim,* | remove,*)
 		# Any user can name a pool, so offer only names that need no quoting.
 		find "${PINPOOL_DIR:-/run/pinpool}" -maxdepth 1 -type f -printf '%f\0' 2>/dev/null |
 			grep -zx '[[:alnum:]_][[:alnum:]_.-]*' | tr '\0' '\n'
@@ -37,7 +38,7 @@ _pinpool_ctl() {
 	_init_completion -s || return
 	for word in "${words[@]:1:cword-1}"; do
 		case $word in
-		create | grow | trim | preload | remove | limits | quota | load-module | unload-module)
+		create | keep | grow | trim | preload | remove | limits | quota | load-module | unload-module)
 			command=${command:-$word}
 			;;
 		esac

@@ -10,6 +10,7 @@
 #include <pinpool/named.h>
 
 #include "ctl.h"
+#include "keep/keep.h"
 
 #define GROUP_MODE 0660
 
@@ -28,14 +29,30 @@ static struct pinpool_stats stats_of(struct pinpool *pool)
 	return stats;
 }
 
-/* Only the module keeps a pool after this process has gone. */
-static void insist_on_module(struct request *request)
+static bool has_keeper(struct pp_name *name)
+{
+	struct pinpool_system system = { .sz = sizeof(system) };
+
+	name->st.st_uid = geteuid();
+	return !pinpool_get_system(&system) &&
+	       system.backend == PINPOOL_BACKEND_MEMFD &&
+	       pp_keep_ask(name, PP_KEEP_PING, NULL, NULL, PP_KEEP_NEEDED_NS) !=
+		       -ECONNREFUSED;
+}
+
+/*
+ * After this process has gone, a pool is held by the keeper of @name, or else by
+ * the module. @name is NULL if it could not be located.
+ */
+static void choose_keeping(struct request *request, struct pp_name *name)
 {
 	struct pinpool_ioc_info info;
 
+	request->opts.flags |= PINPOOL_PERSISTENT;
+	if (name && has_keeper(name))
+		return;
 	free(need_module(&info).items);
 	request->opts.backend = PINPOOL_BACKEND_MODULE;
-	request->opts.flags |= PINPOOL_PERSISTENT;
 }
 
 /* What was preferred and not got is worth a warning. */
@@ -150,20 +167,14 @@ static struct pinpool *adopt(struct request *request, const char **outcome)
 	return kept;
 }
 
-int run_create(struct request *request)
+struct pinpool *provide_pool(struct request *request)
 {
 	const char *name = request->operands[0], *outcome = "created";
 	struct pinpool_opts *opts = &request->opts, fresh;
 	mode_t mode = request->has_mode ? opts->mode : GROUP_MODE;
 	struct pinpool *pool;
-	bool is_new, done;
+	bool is_new;
 
-	if (!request->has_size || request->relative)
-		die_usage("create needs --size SIZE, without a '+'");
-	if (opts->max_size && opts->max_size < opts->size)
-		die_usage("--max-size %s is less than --size %s",
-			  HUMAN_SIZE(opts->max_size), HUMAN_SIZE(opts->size));
-	insist_on_module(request);
 	if (request->has_group)
 		opts->mode = 0;
 	opts->flags |= PINPOOL_CREATE;
@@ -176,13 +187,37 @@ int run_create(struct request *request)
 	if (!pool)
 		pool = adopt(request, &outcome);
 	progress_end(&request->progress);
-	done = set_rights(request, mode);
-	if (done)
+	if (set_rights(request, mode)) {
 		describe(request, name, outcome, pool);
+		return pool;
+	}
 	pinpool_close(pool);
-	if (!done && is_new && pinpool_remove(name, NULL))
+	if (is_new && pinpool_remove(name, NULL))
 		die_of_library(request);
-	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+	exit(EXIT_FAILURE);
+}
+
+void check_sizes(const struct request *request, const char *command)
+{
+	const struct pinpool_opts *opts = &request->opts;
+
+	if (!request->has_size || request->relative)
+		die_usage("%s needs --size SIZE, without a '+'", command);
+	if (opts->max_size && opts->max_size < opts->size)
+		die_usage("--max-size %s is less than --size %s",
+			  HUMAN_SIZE(opts->max_size), HUMAN_SIZE(opts->size));
+}
+
+int run_create(struct request *request)
+{
+	struct pp_name name;
+
+	check_sizes(request, "create");
+	choose_keeping(request,
+		       pp_name_locate(&name, request->operands[0], "") ? NULL :
+									 &name);
+	pinpool_close(provide_pool(request));
+	return EXIT_SUCCESS;
 }
 
 int run_grow(struct request *request)
@@ -239,8 +274,11 @@ static bool preload(struct request *request, const char *path)
 int run_preload(struct request *request)
 {
 	int status = EXIT_SUCCESS, i;
+	struct pp_name copy;
 
-	insist_on_module(request);
+	choose_keeping(request, pp_name_locate_hidden(&copy, PP_NAME_COPY) ?
+					NULL :
+					&copy);
 	for (i = 0; i < request->count; i++)
 		if (!preload(request, request->operands[i]))
 			status = EXIT_FAILURE;

@@ -183,7 +183,7 @@ void check_module(struct checkup *checkup)
 		remedy(checkup,
 		       "export PINPOOL_BACKEND=memfd  # or boot a kernel that has CONFIG_MODULES");
 		finding(checkup, VERDICT_FAIL,
-			"this kernel cannot load modules: memfd works, without persistence, limits, locks or events");
+			"this kernel cannot load modules: memfd works, without limits, locks or events, and persistence needs pinpool-ctl keep");
 		return;
 	}
 	uname(&kernel);

@@ -8,6 +8,7 @@
 
 #include "backend/memfd/call.h"
 #include "backend/memfd/proc.h"
+#include "backend/memfd/visitor.h"
 #include "base/errors.h"
 
 const unsigned int pp_memfd_layout = PP_LAYOUT;
@@ -22,24 +23,20 @@ struct survey {
 static int memfd_open(struct pp_conn **conn)
 {
 	struct pp_memfd *m;
-	void *self;
+	struct pp_self *self;
 
 	if (access("/proc/thread-self/fd", F_OK))
 		return pp_fail(
 			errno,
 			"cannot use the memfd back end: /proc/thread-self/fd: %m; mount /proc");
-	self = mmap(NULL, sizeof(*m->self), PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (self == MAP_FAILED)
+	self = pp_self_new();
+	if (!self)
 		return pp_fail_call(pp_blame_mapping(getpagesize()),
 				    "use the memfd back end");
 	m = calloc(1, sizeof(*m));
-	if (!m || madvise(self, sizeof(*m->self), MADV_WIPEONFORK)) {
-		int err = pp_fail(errno, "cannot use the memfd back end: %m");
-
-		munmap(self, sizeof(*m->self));
-		free(m);
-		return err;
+	if (!m) {
+		pp_self_free(self);
+		return pp_fail_no_memory();
 	}
 	m->conn.backend = &pp_memfd_backend;
 	m->conn.poll_fd = -1;
@@ -56,8 +53,10 @@ static void memfd_close(struct pp_conn *conn)
 
 	if (m->self->id)
 		pp_member_leave(m);
+	pp_tether_cut(&m->name);
+	pp_tether_cut(&m->self->visit);
 	pp_memfd_detach(m);
-	munmap(m->self, sizeof(*m->self));
+	pp_self_free(m->self);
 	free(m);
 }
 
@@ -75,9 +74,9 @@ static int fail_to_join(int err, uint64_t pool)
 	const char *cause;
 
 	if (err == -ESTALE)
-		cause = "it no longer exists; on the memfd back end a pool ends with its last process, and is found only by processes of the same user and PID namespace";
+		cause = "it no longer exists; on the memfd back end a pool ends with its last process, and other users and containers reach it only if it has a name and a keeper (pinpool-ctl keep)";
 	else if (err == -EACCES)
-		cause = "it is on the memfd back end, in a process of another user or one that is not dumpable; run both as one user, or install the pinpool module";
+		cause = "it is on the memfd back end, in a process of another user or one that is not dumpable; run both as one user, give the pool a name and a keeper (pinpool-ctl keep), or install the pinpool module";
 	else if (err == -EPROTO)
 		cause = "it is on the memfd back end of another version or word size of libpinpool; use the same library in every process";
 	else
@@ -96,8 +95,13 @@ static int memfd_join(struct pp_conn *conn, struct pinpool_ioc_join *arg,
 		err = pp_memfd_attach(m, arg->pool);
 	if (!err)
 		err = enter_with(m, arg);
-	if (!err)
+	if (!err) {
+		pp_memfd_follow_name(m);
 		return 0;
+	}
+	/* The caller may try again with other files. */
+	pp_tether_cut(&m->self->visit);
+	m->self->token = 0;
 	pp_memfd_detach(m);
 	return fail_to_join(err, arg->pool);
 }
@@ -108,6 +112,7 @@ static int memfd_rejoin(struct pp_conn *conn, unsigned int flags)
 
 	if (!m->ctl || m->observer || !pp_memfd_has_files(m))
 		return -ENOTCONN;
+	pp_memfd_follow_name(m);
 	/* An earlier attempt may have joined, and then failed further on. */
 	return m->self->id ? 0 : pp_member_enter(m, flags);
 }
@@ -159,8 +164,9 @@ static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
 		return ret;
 	m = (struct pp_memfd *)conn;
 	m->observer = true;
-	m->pid_namespace = pp_proc_pid_namespace();
 	err = pp_proc_open(m, pool, pid, fd) ?: pp_memfd_attach(m, pool);
+	if (!err)
+		err = pp_visitor_arrive(m);
 	if (!err || err == -EPROTO)
 		ret = remember(survey, pool);
 	if (!ret && !err)

@@ -43,6 +43,7 @@ static const struct op ops[] = {
 	OP(REVOKE, pp_memfd_revoke, MEMBER),
 	OP(BATCH, batch, MEMBER),
 	OP(LABEL, pp_memfd_label, MEMBER | WRITER | LOCKED),
+	OP(PERSIST, pp_memfd_persist, MEMBER | WRITER),
 	OP(LOOKUP, pp_memfd_lookup, MEMBER | LOCKED | CELLS),
 	OP(REGISTER, pp_memfd_register, MEMBER),
 	OP(TRIM, pp_memfd_trim, FILES | WRITER),

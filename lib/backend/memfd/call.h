@@ -44,4 +44,8 @@ int pp_memfd_send(struct pp_memfd *m, void *arg);
 int pp_memfd_shrink(struct pp_memfd *m, void *arg);
 int pp_memfd_trim(struct pp_memfd *m, void *arg);
 
+/* named.c */
+int pp_memfd_persist(struct pp_memfd *m, void *arg);
+void pp_memfd_follow_name(struct pp_memfd *m);
+
 #endif /* PP_MEMFD_CALL_H */

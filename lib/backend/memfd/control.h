@@ -27,7 +27,7 @@
  * headers only for pthread_mutex_t, whose size follows the word size in the
  * magic number, and for the two lengths that are asserted below.
  */
-#define PP_LAYOUT 0x654c86
+#define PP_LAYOUT 0x3cd7a3
 #define PP_CONTROL_MAGIC \
 	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
@@ -248,6 +248,7 @@ struct pp_control {
 	uint64_t capacity; /* the most bytes that the tables can grow to */
 	uint64_t salt;
 	uint64_t created_ns;
+	uint64_t pid_namespace; /* of its creator */
 	uint32_t uid;
 	uint8_t secret_ro[PINPOOL_SECRET_SIZE];
 	uint8_t secret_rw[PINPOOL_SECRET_SIZE];
@@ -262,6 +263,14 @@ struct pp_control {
 	/* These are written without the pool's mutex too. */
 	_Atomic uint32_t heirs; /* counts the calls of pp_lifeline_extend() */
 	_Atomic uint32_t last_heir; /* the PID that made the last of them */
+	_Atomic uint32_t visitor_pid; /* the visitor that took the mutex last */
+
+	/*
+	 * See named.h. Neither needs the pool's mutex. @keep_ms is how long a
+	 * keeper holds the pool without members, and is 0 unless it is persistent.
+	 */
+	_Atomic uint64_t keep_ms;
+	char name_path[512]; /* empty if it has no name, or too long a one */
 
 	_Alignas(PP_CELL_SIZE) pthread_mutex_t mutex;
 

@@ -37,9 +37,7 @@ static void forget_tasks(struct pp_deferred *queue)
 	queue->capacity = 0;
 	queue->done = 0;
 	queue->count = 0;
-	if (queue->ancestors)
-		pp_lifeline_close(queue->ancestors);
-	queue->ancestors = NULL;
+	pp_tether_cut(&queue->ancestors);
 }
 
 /* Runs one slice of the queue, and returns whether that was the last. */
@@ -140,7 +138,8 @@ static PP_COLD bool defer(struct pp_memfd *m, struct pp_task task,
 	pthread_mutex_lock(&queue->lock);
 	queued = pp_array_reserve(&queue->tasks, &queue->capacity, queue->count,
 				  sizeof(task)) &&
-		 (!inherits || queue->ancestors || hold_ancestors(m));
+		 (!inherits || pp_tether_is_tied(&queue->ancestors) ||
+		  hold_ancestors(m));
 	if (queued) {
 		queue->tasks[queue->count] = task;
 		queue->count++;

@@ -4,6 +4,7 @@
 
 #include "backend/memfd/call.h"
 #include "backend/memfd/deferred.h"
+#include "backend/memfd/named.h"
 #include "backend/memfd/pages.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
@@ -137,6 +138,11 @@ static void list_pool(struct listing *l)
 	}
 	if (ctl->made.flags & PINPOOL_CREATE_REQUIRE_PAGES)
 		rec.state |= PINPOOL_POOL_REQUIRE_PAGES;
+	if (ctl->keep_ms && pp_memfd_is_kept(&l->m->conn)) {
+		rec.state |= PINPOOL_POOL_PERSISTENT;
+		if (ctl->keep_ms != PP_KEEP_FOR_EVER)
+			rec.idle_limit_ms = ctl->keep_ms;
+	}
 	memcpy(rec.name, ctl->made.name, sizeof(rec.name));
 	emit(l, &rec, sizeof(rec));
 }

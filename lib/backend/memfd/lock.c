@@ -13,6 +13,7 @@
 #include "backend/memfd/futex.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/queue.h"
+#include "backend/memfd/visitor.h"
 #include "base/wait.h"
 
 /*
@@ -36,9 +37,10 @@ static void relax(void)
 #endif
 }
 
-static _Atomic uint32_t *word_of(struct pp_control *ctl)
+static int trylock(struct pp_memfd *m)
 {
-	return (_Atomic uint32_t *)&ctl->mutex.__data.__lock;
+	return m->self->token ? pp_visitor_trylock(m) :
+				pthread_mutex_trylock(&m->ctl->mutex);
 }
 
 /*
@@ -50,21 +52,23 @@ static _Atomic uint32_t *word_of(struct pp_control *ctl)
 static int await_holder(struct pp_memfd *m, struct pp_wait *wait)
 {
 	struct pp_control *ctl = m->ctl;
-	uint32_t word = *word_of(ctl);
+	uint32_t word = *pp_mutex_word(ctl);
 	bool visible = ctl->holder_namespace == m->pid_namespace;
+	uint32_t holder = word & PP_VISITOR ? ctl->visitor_pid :
+					      word & FUTEX_TID_MASK;
 	int err;
 
-	if (!(word & FUTEX_TID_MASK))
+	if (!(word & FUTEX_TID_MASK) || pp_visitor_evict(m, word))
 		return 0;
 	wait->doing = "holds the pool's mutex";
-	wait->pid = visible ? (pid_t)(word & FUTEX_TID_MASK) : 0;
+	wait->pid = visible ? (pid_t)holder : 0;
 	wait->progress = ctl->turns;
 	err = pp_wait_more(wait);
 	if (!err &&
-	    atomic_compare_exchange_strong(word_of(ctl), &word,
+	    atomic_compare_exchange_strong(pp_mutex_word(ctl), &word,
 					   word | FUTEX_WAITERS) &&
-	    pp_futex_wait(word_of(ctl), word | FUTEX_WAITERS, wait->until) ==
-		    -EINTR)
+	    pp_futex_wait(pp_mutex_word(ctl), word | FUTEX_WAITERS,
+			  wait->until) == -EINTR)
 		pp_wait_signalled(wait);
 	return err;
 }
@@ -80,7 +84,7 @@ static int await_heirs(struct pp_memfd *m, struct pp_wait *wait)
 	int err = 0;
 
 	while (!err && m->self->id && pp_member_has_heir(m)) {
-		if (*word_of(ctl) & FUTEX_TID_MASK) {
+		if (*pp_mutex_word(ctl) & FUTEX_TID_MASK) {
 			err = await_holder(m, wait);
 			continue;
 		}
@@ -102,7 +106,7 @@ static PP_COLD int lock_slowly(struct pp_memfd *m)
 
 	if (ctl->heirs != m->self->heirs_seen)
 		err = await_heirs(m, &wait);
-	while (!err && (err = pthread_mutex_trylock(&ctl->mutex)) == EBUSY) {
+	while (!err && (err = trylock(m)) == EBUSY) {
 		relax();
 		err = ++spins > SPINS ? await_holder(m, &wait) : 0;
 	}
@@ -110,7 +114,7 @@ static PP_COLD int lock_slowly(struct pp_memfd *m)
 		return err < 0 ? err : -err;
 	/* The unlock that woke this thread cleared the bit for the others too. */
 	if (wait.began)
-		*word_of(ctl) |= FUTEX_WAITERS;
+		*pp_mutex_word(ctl) |= FUTEX_WAITERS;
 	return err;
 }
 
@@ -135,7 +139,7 @@ int pp_control_lock(struct pp_memfd *m, bool hurried)
 	int err = EBUSY;
 
 	if (ctl->heirs == m->self->heirs_seen)
-		err = pthread_mutex_trylock(&ctl->mutex);
+		err = trylock(m);
 	if (pp_unlikely(err && err != EOWNERDEAD)) {
 		if (m->observer)
 			err = lock_as_observer(m);
@@ -151,7 +155,8 @@ int pp_control_lock(struct pp_memfd *m, bool hurried)
 	atomic_store_explicit(&ctl->turns, ctl->turns + 1,
 			      memory_order_relaxed);
 	if (pp_unlikely(err)) {
-		pthread_mutex_consistent(&ctl->mutex);
+		if (!m->self->token)
+			pthread_mutex_consistent(&ctl->mutex);
 		pp_rollback(ctl);
 		pp_buffer_settle(ctl);
 	}
@@ -165,7 +170,11 @@ void pp_control_unlock(struct pp_control *ctl)
 	if (pp_unlikely(ctl->changed && ctl->waiters.first))
 		pp_queue_wake(ctl);
 	ctl->changed = false;
-	pthread_mutex_unlock(&ctl->mutex);
+	if (atomic_load_explicit(pp_mutex_word(ctl), memory_order_relaxed) &
+	    PP_VISITOR)
+		pp_visitor_unlock(ctl);
+	else
+		pthread_mutex_unlock(&ctl->mutex);
 }
 
 /*
@@ -175,7 +184,7 @@ void pp_control_unlock(struct pp_control *ctl)
 void pp_control_yield(struct pp_control *ctl)
 {
 	const struct timespec pause = { .tv_nsec = HANDOVER_NS };
-	bool wanted = *word_of(ctl) & FUTEX_WAITERS;
+	bool wanted = *pp_mutex_word(ctl) & FUTEX_WAITERS;
 	uint32_t turns = ctl->turns;
 	int tries = 0;
 

@@ -7,6 +7,7 @@
 #include "backend/memfd/deferred.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/tables.h"
+#include "backend/memfd/visitor.h"
 #include "base/wait.h"
 
 /* Adds the member @id to the tables, as m->self->about describes it. */
@@ -69,7 +70,9 @@ int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 	struct pp_self *self = m->self;
 	int err;
 
-	m->pid_namespace = pp_proc_pid_namespace();
+	err = pp_visitor_arrive(m);
+	if (err)
+		return err;
 	self->about = (struct pp_process){
 		.joined_ns = pp_now(),
 		.pid_namespace = m->pid_namespace,
@@ -90,7 +93,7 @@ int pp_member_enter(struct pp_memfd *m, unsigned int flags)
 	self->id = id;
 	err = sweep_and_admit(m, id);
 	if (err) {
-		pp_lifeline_close(self->lifeline);
+		pp_tether_cut(&self->lifeline);
 		self->id = 0;
 		return err;
 	}
@@ -109,7 +112,7 @@ void pp_member_leave(struct pp_memfd *m)
 	struct pp_self *self = m->self;
 
 	pp_deferred_drop(m);
-	pp_lifeline_close(self->lifeline);
+	pp_tether_cut(&self->lifeline);
 	(void)pp_hurried(pp_member_reap(m, self->id));
 	self->member = NULL;
 	self->id = 0;

@@ -119,6 +119,7 @@ static void fill_header(struct pp_control *ctl, const struct randoms *randoms,
 	ctl->id = randoms->id;
 	ctl->salt = randoms->salt;
 	ctl->created_ns = pp_now();
+	ctl->pid_namespace = pp_proc_pid_namespace();
 	ctl->uid = geteuid();
 	memcpy(ctl->secret_ro, randoms->secret_ro, PINPOOL_SECRET_SIZE);
 	memcpy(ctl->secret_rw, randoms->secret_rw, PINPOOL_SECRET_SIZE);

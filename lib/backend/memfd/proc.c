@@ -35,10 +35,14 @@
  */
 #define SEARCHES 2
 
+/* From the flags in /proc/PID/stat. */
+#define PF_EXITING 0x4
+
 struct process {
 	pid_t pid;
 	uint64_t start_time;
 	bool running; /* it still has an address space */
+	bool exiting; /* it has begun to exit, and has not finished */
 	char comm[16];
 };
 
@@ -268,6 +272,8 @@ static int try_control(pid_t pid, int fd, uint64_t pool, void *arg)
 static bool read_process(const char *name, struct process *process)
 {
 	char text[1024], *open_paren, *at;
+	unsigned long flags = 0, threads = 0;
+	bool zombie;
 	int field;
 
 	pp_read_text(text, sizeof(text), "/proc/%s/stat", name);
@@ -278,13 +284,40 @@ static bool read_process(const char *name, struct process *process)
 	process->pid = (pid_t)strtol(text, NULL, 10);
 	snprintf(process->comm, sizeof(process->comm), "%.*s",
 		 (int)(at - open_paren - 1), open_paren + 1);
-	for (field = 2; at && field < 22; field++)
+	zombie = !strncmp(at, ") Z", 3);
+	for (field = 3; field <= 22; field++) {
 		at = strchr(at + 1, ' ');
-	if (!at)
-		return false;
+		if (!at)
+			return false;
+		if (field == 9)
+			flags = strtoul(at, NULL, 10);
+		else if (field == 20)
+			threads = strtoul(at, NULL, 10);
+	}
+	process->exiting = (flags & PF_EXITING) && (!zombie || threads > 1);
 	process->start_time = strtoull(at, &at, 10);
 	process->running = strtoull(at, NULL, 10);
 	return true;
+}
+
+/*
+ * Waits until each process that is exiting has finished. @goes_on is called to
+ * sleep, and ends the wait by returning false.
+ */
+void pp_proc_await_exits(bool (*goes_on)(void *arg), void *arg)
+{
+	DIR *dir = opendir("/proc");
+	struct process process;
+	bool waiting = true;
+	const char *name;
+
+	if (!dir)
+		return;
+	while (waiting && next_number(dir, &name) >= 0)
+		while (waiting && read_process(name, &process) &&
+		       process.exiting)
+			waiting = goes_on(arg);
+	closedir(dir);
 }
 
 static uint64_t hint_of(const struct process *process, uint64_t fd)
@@ -303,11 +336,15 @@ uint64_t pp_proc_describe(int control_fd, char comm[16])
 	return hint_of(&self, control_fd);
 }
 
+/* Returns 0 under gVisor, whose namespaces have a new inode at each look. */
 uint64_t pp_proc_pid_namespace(void)
 {
-	struct stat st;
+	static const char path[] = "/proc/thread-self/ns/pid";
+	struct stat st, again;
 
-	return stat("/proc/thread-self/ns/pid", &st) ? 0 : st.st_ino;
+	if (stat(path, &st) || stat(path, &again) || st.st_ino != again.st_ino)
+		return 0;
+	return st.st_ino;
 }
 
 /*

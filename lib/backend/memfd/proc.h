@@ -14,12 +14,13 @@ uint64_t pp_proc_pid_namespace(void);
 int pp_proc_find(struct pp_memfd *m, uint64_t pool, uint64_t hint);
 int pp_proc_walk(int (*found)(pid_t pid, int fd, uint64_t pool, void *arg),
 		 void *arg);
+void pp_proc_await_exits(bool (*goes_on)(void *arg), void *arg);
 int pp_proc_open(struct pp_memfd *m, uint64_t pool, pid_t pid, int fd);
 
 /* lifeline.c */
-int pp_lifeline_open(struct pp_memfd *m, uint64_t member, void **lifeline);
-int pp_lifeline_extend(struct pp_memfd *m, void **lifeline);
-void pp_lifeline_close(void *lifeline);
+int pp_lifeline_open(struct pp_memfd *m, uint64_t member,
+		     struct pp_tether *lifeline);
+int pp_lifeline_extend(struct pp_memfd *m, struct pp_tether *lifeline);
 
 /*
  * Returns whether @member's process is alive. Costs one system call, except for

@@ -10,6 +10,7 @@
 
 #include "backend/memfd/control.h"
 #include "backend/memfd/memfd.h"
+#include "backend/memfd/tether.h"
 #include "base/fd.h"
 #include "base/limits.h"
 #include "base/util.h"
@@ -33,7 +34,7 @@ struct pp_deferred {
 	struct pp_task *tasks;
 	size_t capacity, done;
 	atomic_size_t count;
-	void *ancestors; /* see pp_lifeline_extend() */
+	struct pp_tether ancestors; /* see pp_lifeline_extend() */
 	pthread_t thread;
 	pthread_cond_t dropped;
 	atomic_bool running;
@@ -48,7 +49,9 @@ struct pp_self {
 	uint64_t id; /* of the member, or 0 */
 	struct pp_member *member; /* NULL until it is in the tables */
 	struct pp_process about;
-	void *lifeline; /* see pp_lifeline_open() */
+	struct pp_tether lifeline; /* see pp_lifeline_open() */
+	uint32_t token; /* 0, unless it is a visitor; see visitor.h */
+	struct pp_tether visit;
 	atomic_uint heirs_seen; /* pp_control.heirs, when it last had no heir */
 	struct pp_deferred deferred;
 	struct pp_outcome outcome; /* belongs to whoever marked the pool */
@@ -76,6 +79,11 @@ struct pp_memfd {
 	uint64_t pid_namespace;
 	uint64_t lineage[PP_LINEAGE]; /* the ids: its own, its parent's, ... */
 	struct pp_self *self;
+
+	/* See named.h. These are guarded by @self->files_mutex. */
+	struct pp_tether name;
+	dev_t name_device;
+	ino_t name_inode;
 };
 
 static inline uint64_t pp_page_size(const struct pp_control *ctl)
@@ -96,6 +104,10 @@ int pp_file_resize(int fd, uint64_t length);
 int pp_file_lengthen(const struct pp_memfd *m, int fd, uint64_t length);
 int pp_control_init(struct pp_memfd *m);
 void pp_rollback(struct pp_control *ctl);
+
+/* self.c */
+struct pp_self *pp_self_new(void);
+void pp_self_free(struct pp_self *self);
 
 /* lock.c */
 int pp_control_lock(struct pp_memfd *m, bool hurried);

@@ -65,11 +65,19 @@ static PyObject *alloc_growable(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinpool_opts opts;
+	struct pinpool_buf *buf;
 	const char *path;
 
 	if (!PyArg_ParseTuple(args, "yO&", &path, to_inherited_opts, &opts))
 		return NULL;
-	return own(CALL_PTR_ON(&py_names, pinpool_load(path, &opts)));
+	buf = CALL_PTR_ON(&py_names, pinpool_load(path, &opts));
+	if ((pinpool_flags(buf) & PINPOOL_PRIVATE) && !PyErr_Occurred() &&
+	    PyErr_WarnFormat(PyExc_RuntimeWarning, 2, "%s",
+			     pinpool_last_error())) {
+		pinpool_release(buf);
+		return NULL;
+	}
+	return own(buf);
 }
 
 static PyObject *lookup(PyObject *Py_UNUSED(module), PyObject *args)

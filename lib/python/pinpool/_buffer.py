@@ -307,6 +307,7 @@ def load(
 
     If `persistent`, it outlives them, until unload() or `idle` seconds without a holder.
     With `writable` it can be written to, and every holder sees that.
+    Where the copy cannot be shared, the caller gets one of its own, and a RuntimeWarning.
     """
     flags = (
         flag(persistent, _core.PERSISTENT)
