@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 # The memfd back end in a gVisor sandbox. The library's other tests are left out
-# because they count threads, or need parts of /proc that the sandbox lacks.
+# because they count threads, or need what the sandbox lacks, such as smaps.
 
-GVISOR_PROGRAMS := $(patsubst %,$(BUILD)/tests/lib/test_%,buffer death file fork growth names)
+GVISOR_PROGRAMS := $(patsubst %,$(BUILD)/tests/lib/test_%,buffer file fork growth names)
 
 .PHONY: test-gvisor
 test-gvisor: export PINPOOL_TEST_TIMEOUT ?= 1800
