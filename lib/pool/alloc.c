@@ -228,7 +228,7 @@ static int attempt_all_ways(struct job *job, bool will_wait)
 {
 	bool many = job->request.count > 1, flexible;
 	struct pinpool *pool = job->pool;
-	struct pinpool_pool_rec rec;
+	struct pinpool_pool_rec rec = { 0 };
 	int err;
 
 	err = pp_grow_lock(pool);
