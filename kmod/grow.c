@@ -39,6 +39,7 @@ struct pinpool_growth {
 	int error;
 	struct pinpool_shortage shortage;
 	bool hopeless; /* a retry cannot cure @shortage */
+	bool try_later; /* the caller asked to do its own waiting */
 	bool uncontested; /* no other growth has a part in it */
 	/* Valid while @open is set. room.c has its locking. */
 	struct pinpool_promise promise;
@@ -227,6 +228,13 @@ static int lead(struct pinpool_call *call, struct pinpool_growth *growth)
 		pinpool_race_leave();
 		if (!growth->shortage.cause || growth->hopeless)
 			break;
+		if ((call->arg.grow.flags & PINPOOL_GROW_NOWAIT) &&
+		    !growth->pinned) {
+			growth->try_later =
+				pinpool_race_is_open(&race,
+						     growth->uncontested);
+			break;
+		}
 		mutex_unlock(&pool->lock);
 		again = pinpool_race_again(&race, growth->uncontested,
 					   &growth->leader->stop);
@@ -254,6 +262,7 @@ static int leave_growth(struct pinpool_call *call,
 {
 	call->arg.grow.shortage = growth->shortage;
 	call->arg.grow.restarts = growth->restarts;
+	call->arg.grow.contested = growth->try_later;
 	if (!--growth->threads)
 		kfree(growth);
 	return ret;
@@ -396,6 +405,7 @@ int pinpool_ioctl_grow(struct pinpool_call *call)
 	arg->shortage = (struct pinpool_shortage){};
 	arg->restarts = 0;
 	arg->grower = 0;
+	arg->contested = 0;
 	arg->exact_cause = PINPOOL_CAUSE_NONE;
 	ret = pinpool_reply(call);
 	if (ret)

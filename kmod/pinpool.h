@@ -442,6 +442,7 @@ void pinpool_pool_note_reaped(void);
 void pinpool_pool_schedule_trim(struct pinpool_pool *pool);
 void pinpool_pool_settle(struct pinpool_pool *pool);
 void pinpool_pools_flush(const int *stop);
+bool pinpool_pools_have_backlog(void);
 void pinpool_pools_wake(void);
 void pinpool_pools_info(struct pinpool_ioc_info *info);
 pinpool_describe_fn pinpool_describe_pool;
@@ -467,6 +468,7 @@ void pinpool_race_enter(struct pinpool_race *race);
 void pinpool_race_leave(void);
 bool pinpool_race_again(struct pinpool_race *race, bool uncontested,
 			const int *stop);
+bool pinpool_race_is_open(const struct pinpool_race *race, bool uncontested);
 void pinpool_race_wake(void);
 void pinpool_race_note_free(void);
 

@@ -276,6 +276,13 @@ void pinpool_pools_flush(const int *stop)
 	backlog_wait_for(&nr_freeing, stop, FREE_PATIENCE);
 }
 
+/* Returns whether pinpool_pools_flush() has anything to wait for. */
+bool pinpool_pools_have_backlog(void)
+{
+	return !backlog_over(&nr_dead, NULL) ||
+	       !backlog_over(&nr_freeing, NULL);
+}
+
 void pinpool_pools_wake(void)
 {
 	wake_up_all(&backlog_wait);

@@ -69,6 +69,24 @@ void pinpool_race_note_free(void)
 	spin_unlock(&race_lock);
 }
 
+static bool was_disturbed(const struct pinpool_race *race, bool uncontested)
+{
+	bool disturbed;
+
+	spin_lock(&race_lock);
+	disturbed = race->frees != frees ||
+		    (!uncontested && (race->shared || race->epoch != epoch));
+	spin_unlock(&race_lock);
+	return disturbed;
+}
+
+/* Returns whether pinpool_race_again() would wait or retry. It does not sleep. */
+bool pinpool_race_is_open(const struct pinpool_race *race, bool uncontested)
+{
+	/* In this order, because a free is counted before it leaves the backlog. */
+	return pinpool_pools_have_backlog() || was_disturbed(race, uncontested);
+}
+
 /*
  * Decides whether to retry after an attempt ran out of memory and called
  * pinpool_race_leave(). A retry can help only if another attempt or a free
@@ -82,18 +100,13 @@ void pinpool_race_note_free(void)
 bool pinpool_race_again(struct pinpool_race *race, bool uncontested,
 			const int *stop)
 {
-	bool disturbed;
 	long ret;
 
 	if (race->attempts >= MAX_ATTEMPTS)
 		return false;
 
 	pinpool_pools_flush(stop);
-	spin_lock(&race_lock);
-	disturbed = race->frees != frees ||
-		    (!uncontested && (race->shared || race->epoch != epoch));
-	spin_unlock(&race_lock);
-	if (!disturbed)
+	if (!was_disturbed(race, uncontested))
 		return false;
 
 	ret = wait_event_killable_timeout(

@@ -37,7 +37,7 @@ struct growth {
 	pthread_cond_t finished;
 	unsigned int ended;
 	struct pp_error error; /* the first */
-	struct pinpool_shortage shortage;
+	struct pp_refusal refusal;
 };
 
 static int fail_growth(const struct pinpool *pool, uint64_t size,
@@ -82,7 +82,7 @@ static void describe_failure(struct growth *growth, int err)
 
 	pp_error_save(&before);
 	fail_growth(growth->pool, growth->start, growth->target, err,
-		    &growth->shortage);
+		    &growth->refusal.shortage);
 	pp_error_save(&growth->error);
 	pp_error_restore(&before);
 }
@@ -104,7 +104,9 @@ static void work(struct growth *growth)
 	if (err && err != -EINTR && !growth->error.err) {
 		growth->stop = true;
 		pp_take_exact_cause(&arg.shortage, arg.exact_cause);
-		growth->shortage = arg.shortage;
+		growth->refusal = (struct pp_refusal){ arg.shortage,
+						       arg.contested,
+						       (pid_t)arg.grower };
 		describe_failure(growth, err);
 	}
 	growth->ended++;
@@ -262,7 +264,7 @@ static int conclude(struct growth *growth)
 }
 
 int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
-		   unsigned int flags, struct pinpool_shortage *shortage)
+		   unsigned int flags, struct pp_refusal *refusal)
 {
 	struct growth growth = {
 		.pool = pool,
@@ -274,13 +276,13 @@ int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 	};
 	int err = pp_numa_place(pool, &growth.cpus);
 
-	*shortage = growth.shortage;
+	*refusal = growth.refusal;
 	if (err)
 		return err;
 	err = pp_headroom_check(pool, target - size, flags & PP_GROW_SPARE,
-				shortage);
+				&refusal->shortage);
 	if (err)
-		return fail_growth(pool, size, target, err, shortage);
+		return fail_growth(pool, size, target, err, &refusal->shortage);
 	pthread_mutex_lock(&pool->lock);
 	err = pp_map_open(pool, target);
 	pthread_mutex_unlock(&pool->lock);
@@ -293,6 +295,6 @@ int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 		run(&growth);
 	pthread_cond_destroy(&growth.finished);
 	err = conclude(&growth);
-	*shortage = growth.shortage;
+	*refusal = growth.refusal;
 	return err;
 }

@@ -8,19 +8,69 @@
 #include "handle/tend.h"
 #include "pool/grow.h"
 
-/* The back ends settle races among growers themselves. */
+/* A contest in which no more becomes available for this long is lost. */
+#define CONTEST_PATIENCE (10 * PP_NS_PER_S)
+#define CONTEST_PAUSE (32 * PP_NS_PER_MS)
+
+/*
+ * Tries for as long as the memory may yet come free. The waiting is done here,
+ * and not in the back end, so that it obeys the call's timeout and signals.
+ */
+static int commit_when_decided(struct pinpool *pool, uint64_t size,
+			       uint64_t target, unsigned int flags,
+			       struct pp_refusal *refusal)
+{
+	struct pp_wait wait = {
+		.doing = "is taking or freeing the memory that this pool needs",
+		.exact = true,
+	};
+	uint64_t most = 0, waited = 0, pause;
+	int err;
+
+	for (;;) {
+		err = pp_pool_commit(pool, size, target, flags, refusal);
+		if (err >= 0 || !refusal->contested || (flags & PP_GROW_SPARE))
+			return err;
+		if (refusal->shortage.available > most + PP_MIB) {
+			most = refusal->shortage.available;
+			waited = 0;
+		}
+		if (waited > CONTEST_PATIENCE)
+			return err;
+
+		/* The back end gets past a stopped rival, so none counts as idle. */
+		wait.progress++;
+		wait.pid = refusal->rival;
+		err = pp_wait_more(&wait);
+		if (err && wait.pid)
+			return pp_fail_call(err, "grow the pool");
+		if (err)
+			return pp_fail(
+				err,
+				"other pools were still growing or being freed, and %s",
+				pinpool_last_error());
+		/* Rivals that withdrew together must not return together. */
+		pause = pp_min(wait.until - wait.checked, CONTEST_PAUSE);
+		pause -= pp_now() % (pause / 2 + 1);
+		waited += pause;
+		if (pp_sleep_until(wait.checked + pause) == -EINTR)
+			pp_wait_signalled(&wait);
+	}
+}
+
 static int grow_from(struct pinpool *pool, uint64_t size, uint64_t target,
 		     unsigned int flags)
 {
-	struct pinpool_shortage shortage;
-	int err = pp_pool_commit(pool, size, target, flags, &shortage);
+	struct pp_refusal refusal;
+	int err = commit_when_decided(pool, size, target, flags, &refusal);
+	uint64_t limit = refusal.shortage.limit;
 
 	if ((flags & PP_GROW_SPARE) || (err != -ENOMEM && err != -EDQUOT) ||
-	    (shortage.limit && target - size > shortage.limit))
+	    (limit && target - size > limit))
 		return err;
 	/* This process may be all that keeps some pool that it no longer uses. */
 	if (pp_sweep())
-		err = pp_pool_commit(pool, size, target, flags, &shortage);
+		err = commit_when_decided(pool, size, target, flags, &refusal);
 	return err;
 }
 

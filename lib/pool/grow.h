@@ -35,12 +35,16 @@ int pp_grow_locked(struct pinpool *pool, uint64_t target, unsigned int flags);
  */
 int pp_pool_shrink(struct pinpool *pool, uint64_t size);
 
-/*
- * Makes one attempt to grow the pool from @size to @target, with grow_lock
- * held. @shortage says what ran out, if anything did.
- */
+/* Why an attempt to grow ran short. It is all zero after any other result. */
+struct pp_refusal {
+	struct pinpool_shortage shortage;
+	bool contested; /* it may fit once other pools have grown or been freed */
+	pid_t rival; /* a process that is growing one, or 0 */
+};
+
+/* Makes one attempt to grow the pool from @size to @target, with grow_lock held. */
 int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
-		   unsigned int flags, struct pinpool_shortage *shortage);
+		   unsigned int flags, struct pp_refusal *refusal);
 
 /*
  * Takes pool->grow_lock. Its holder may be waiting for another process, so this

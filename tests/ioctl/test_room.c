@@ -261,6 +261,28 @@ TEST(what_can_never_fit_is_not_tried_again_after_another_growth)
 	ok(finish_call(&s.call));
 }
 
+TEST(with_nowait_a_refusal_says_whether_a_rival_is_its_cause)
+{
+	struct pinpool_ioc_grow arg;
+	struct stalled s;
+	struct pool pool;
+
+	enter_test_cgroup();
+	put(TEST_CGROUP "/memory.max", "64M");
+	stall(&s);
+	make_pool(&pool, .max_size = 32 * MIB);
+	arg = ARG(grow, .flags = PINPOOL_GROW_NOWAIT, .target = 32 * MIB,
+		  .addr = (uintptr_t)pool.base);
+	expect(call(pool.fd, PINPOOL_IOC_GROW, &arg), -ENOMEM);
+	expect(arg.contested, 1);
+	expect(arg.restarts, 0);
+
+	close(s.faults);
+	ok(finish_call(&s.call));
+	expect(call(pool.fd, PINPOOL_IOC_GROW, &arg), -ENOMEM);
+	expect(arg.contested, 0);
+}
+
 TEST(a_refusal_does_not_wait_for_a_growth_in_another_cgroup)
 {
 	struct child job;

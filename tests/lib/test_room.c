@@ -271,6 +271,30 @@ static void on_memfd_a_stopped_growth_loses_its_room_and_kills_nobody(
 	assert_int_equal(events("max"), 0);
 }
 
+static void time_out_behind(struct child *parent UNUSED, void *grower)
+{
+	size_t size = 128 * MIB;
+	struct pinpool_buf *buf;
+	char name[32];
+
+	enter("memfd");
+	snprintf(name, sizeof(name), "(PID %d, stopped)", *(pid_t *)grower);
+	assert_fails(pinpool_alloc_many(create(OPTS(.max_size = size)), &size,
+					1, 0, 0, 1, &buf),
+		     ETIMEDOUT, name);
+}
+
+static void on_memfd_a_timeout_names_the_stopped_grower_of_another_pool(
+	void **state UNUSED)
+{
+	struct child grower;
+
+	begin(600 * MIB, 0);
+	start_stopped_growth(&grower, 512 * MIB);
+	run_in_child(time_out_behind, &grower.pid);
+	child_kill(&grower);
+}
+
 static void on_memfd_a_stranger_s_locks_refuse_no_growth(void **state UNUSED)
 {
 	int fd = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
@@ -303,6 +327,9 @@ int main(void)
 			on_memfd_room_is_checked_again_during_a_growth, end),
 		cmocka_unit_test_teardown(
 			on_memfd_a_stopped_growth_loses_its_room_and_kills_nobody,
+			end),
+		cmocka_unit_test_teardown(
+			on_memfd_a_timeout_names_the_stopped_grower_of_another_pool,
 			end),
 		cmocka_unit_test(on_memfd_a_stranger_s_locks_refuse_no_growth),
 	};

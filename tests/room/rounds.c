@@ -60,8 +60,6 @@ static struct plan draw_plan(unsigned int number)
 	plan.neighbour_in_job = !DRAW(3);
 	plan.stop = DRAW(2) ? NO_STOP : 1 + DRAW(STOPS - 1);
 	plan.stop_after_us = DRAW(1 << (11 + DRAW(7)));
-	if (plan.one_pool)
-		plan.stop = NO_STOP;
 	return plan;
 }
 

@@ -312,7 +312,8 @@ struct pinpool_shortage {
 #define PINPOOL_GROW_CANCEL (1U << 0)
 /*
  * Fail with EBUSY instead of waiting for another member's growth. Only a fatal
- * signal ends that wait, so a caller that has a deadline waits by itself.
+ * signal ends that wait, so a caller that has a deadline waits by itself. Nor
+ * does a growth that is refused wait for other pools; it sets @contested.
  */
 #define PINPOOL_GROW_NOWAIT (1U << 1)
 /*
@@ -345,6 +346,8 @@ struct pinpool_ioc_grow {
 	 */
 	__u64 exact_cause;
 	__u64 grower; /* out: its PID in the caller's namespace, or 0 */
+	/* out: 1 if @shortage may end when other pools have grown or been freed */
+	__u64 contested;
 };
 
 /*

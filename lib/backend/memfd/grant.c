@@ -4,15 +4,13 @@
  *
  * A grower publishes what it is going to take, and then reads the room less what
  * the others have published. So of two that start together at least one sees the
- * other. One that no longer fits withdraws, and tries again after a random pause.
+ * other. One that no longer fits withdraws, and the library tries it again later.
  * Growers that all fit never wait, and nobody holds a lock that others need.
  *
  * A promise is honoured only while memory is really being taken. Otherwise a
  * stopped process, or any user who made one up, could have every growth refused.
  * In return a grower never allocates on the strength of an old reading.
  */
-#include <stdlib.h>
-
 #include "backend/memfd/grant.h"
 
 /* A reading serves for so long, which is about the time of one chunk. */
@@ -25,7 +23,10 @@
 /* This much of their promises still counts, for system calls under way. */
 #define STALLED_SHARE (32 * PP_MIB)
 
-#define PAUSE_MAX (32 * PP_NS_PER_MS)
+/* A longer gap between readings is this process's own stop, or a new contest. */
+#define GAP_MAX (64 * PP_NS_PER_MS)
+#define CONTEST_GAP PP_NS_PER_S
+
 #define SLOW_READINGS_MAX 3
 
 enum verdict {
@@ -71,69 +72,58 @@ static int take_reading(struct pp_grant *grant, uint64_t bytes,
 		reading->free = bound->left.available;
 		reading->least = bound->left;
 		reading->least.available = pp_excess(reading->free, promised);
+		grant->rival = pp_promiser(&others, &reading->room, bound);
 	}
 	return err;
 }
 
-struct wait {
-	uint64_t pause; /* the longest that the next one may be */
-	uint64_t least_free;
-	uint64_t idle; /* the sum of the pauses since @least_free was seen */
-};
-
-/* Pauses are summed, because the clock also runs while this process is stopped. */
-static int await_rivals(struct pp_grant *grant, struct wait *wait,
-			uint64_t free)
+static bool have_rivals_stalled(struct pp_grant *grant, uint64_t free)
 {
-	uint64_t pause = 1 + rand_r(&grant->seed) % wait->pause;
+	struct pp_contest *contest = grant->contest;
+	uint64_t now = pp_now(), gap = now - contest->seen;
 
-	if (!grant->begun) {
-		pp_promise_lower(&grant->promise, 0);
-		grant->published = false;
-	}
-	if (free + PROGRESS <= wait->least_free) {
-		wait->least_free = free;
-		wait->idle = 0;
+	contest->seen = now;
+	contest->idle += pp_min(gap, GAP_MAX);
+	if (gap > CONTEST_GAP || free + PROGRESS <= contest->least_free) {
+		contest->least_free = free;
+		contest->idle = 0;
 	}
 	/* Two growths that wait for each other must not give up together. */
-	if (wait->idle > PATIENCE + grant->promise.slot % 8 * PAUSE_MAX) {
-		grant->rivals_stalled = true;
-		return 0;
-	}
-	pp_sleep_until(pp_now() + pause);
-	wait->idle += pause;
-	wait->pause = pp_min(2 * wait->pause, PAUSE_MAX);
-	return grant->cancelled ? -ECANCELED : 0;
+	return contest->idle > PATIENCE + grant->promise.slot % 4 * GAP_MAX;
 }
 
+/* A growth that has begun waits for its rivals, rather than lose its pages. */
 static int find_room(struct pp_grant *grant, uint64_t bytes)
 {
-	struct wait wait = { .pause = PP_NS_PER_MS, .least_free = UINT64_MAX };
 	unsigned int slow = 0;
 	struct reading reading;
-	int err = 0;
+	int err;
 
-	while (!err) {
+	while (!grant->cancelled) {
 		grant->checked = pp_now();
 		err = take_reading(grant, bytes, &reading);
 		if (err)
-			break;
-		if (reading.verdict == SHORT) {
+			return err;
+		if (reading.verdict == FITS && !grant->published) {
+			pp_promise_make(&grant->promise, &reading.room, bytes);
+			grant->published = true;
+		} else if (reading.verdict == FITS) {
+			/* If it took long, the process may have been stopped. */
+			if (pp_now() - grant->checked < PATIENCE / 2 ||
+			    ++slow == SLOW_READINGS_MAX)
+				return 0;
+		} else if (reading.verdict == CONTENDED &&
+			   have_rivals_stalled(grant, reading.free)) {
+			grant->rivals_stalled = true;
+		} else if (reading.verdict == CONTENDED && grant->begun) {
+			pp_sleep_until(pp_now() + FRESH);
+		} else {
+			grant->contested = reading.verdict == CONTENDED;
 			grant->shortage = reading.least;
 			return -ENOMEM;
 		}
-		if (reading.verdict == CONTENDED) {
-			err = await_rivals(grant, &wait, reading.free);
-		} else if (!grant->published) {
-			pp_promise_make(&grant->promise, &reading.room, bytes);
-			grant->published = true;
-		} else if (pp_now() - grant->checked < PATIENCE / 2 ||
-			   ++slow == SLOW_READINGS_MAX) {
-			/* If it took longer, the process may have been stopped. */
-			break;
-		}
 	}
-	return err;
+	return -ECANCELED;
 }
 
 int pp_grant_begin(struct pp_grant *grant, const struct pp_origin *origin,
@@ -143,9 +133,10 @@ int pp_grant_begin(struct pp_grant *grant, const struct pp_origin *origin,
 	grant->unfinished = bytes;
 	pthread_mutex_init(&grant->lock, NULL);
 	pp_promise_open(&grant->promise);
-	grant->seed = grant->promise.slot;
 	grant->err = find_room(grant, bytes);
 	grant->begun = true;
+	if (!grant->contested)
+		grant->contest->seen = 0;
 	*shortage = grant->shortage;
 	return grant->err;
 }

@@ -7,6 +7,13 @@
 
 #include "backend/memfd/promise.h"
 
+/* How long rivals have stood still. It lasts from one attempt to the next. */
+struct pp_contest {
+	uint64_t seen; /* when they were last in the way */
+	uint64_t least_free;
+	uint64_t idle; /* for how long the room has not fallen below that */
+};
+
 struct pp_grant {
 	struct pp_origin origin;
 	atomic_uint_least64_t unassigned; /* the bytes that no thread has taken */
@@ -16,17 +23,20 @@ struct pp_grant {
 	pthread_mutex_t lock; /* guards the rest */
 	struct pp_promise promise; /* constant once @begun */
 	uint64_t checked; /* when the last reading that found room began */
-	unsigned int seed;
+	struct pp_contest *contest;
 	bool published, begun;
 	bool rivals_stalled;
+	bool contested; /* it was refused only because of others' promises */
+	pid_t rival; /* the largest of those */
 	int err; /* once there is one, every check returns it */
 	struct pinpool_shortage shortage;
 };
 
 /*
- * Asks for @bytes for a zeroed @grant, which pp_grant_end() ends whatever the
- * result. This and pp_grant_check() return 0, or -ENOMEM with the limit that is
- * in the way in @shortage, or another negative errno.
+ * Asks for @bytes without waiting. The caller has zeroed @grant and set its
+ * @contest, and calls pp_grant_end() whatever the result. This function and
+ * pp_grant_check() return 0, or -ENOMEM with the limit that is in the way in
+ * @shortage, or another negative errno.
  */
 int pp_grant_begin(struct pp_grant *grant, const struct pp_origin *origin,
 		   uint64_t bytes, struct pinpool_shortage *shortage);

@@ -265,6 +265,7 @@ static int grow_to(struct pp_memfd *m, struct pinpool_ioc_grow *grow,
 	if (!self->growth) {
 		growth->base = (char *)(uintptr_t)grow->addr;
 		growth->target = target;
+		growth->grant.contest = &self->contest;
 		self->growth = growth;
 		begin(m, growth);
 	}
@@ -272,6 +273,9 @@ static int grow_to(struct pp_memfd *m, struct pinpool_ioc_grow *grow,
 
 	err = growth->err;
 	grow->shortage = growth->shortage;
+	grow->contested = err == -ENOMEM && growth->grant.contested;
+	if (grow->contested)
+		grow->grower = growth->grant.rival;
 	if (!--growth->users)
 		free(growth);
 	/* Each thread is told why, whichever of them met the limit. */

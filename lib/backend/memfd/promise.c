@@ -10,6 +10,8 @@
  */
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "backend/memfd/promise.h"
 
@@ -23,14 +25,20 @@
 
 /* Each single node is a group, and so are all growths on several nodes. */
 #define SEVERAL_NODES PP_NODES_MAX
-#define FIRST_CGROUP (SEVERAL_NODES + 1)
+/* A lock in this group starts at a grower's PID namespace, and its length is the PID. */
+#define SIGNATURES (SEVERAL_NODES + 1)
+#define FIRST_CGROUP (SIGNATURES + 1)
 
 void pp_promise_open(struct pp_promise *promise)
 {
+	struct stat pid_space = { 0 };
+
 	*promise = (struct pp_promise){ .slot = (uint32_t)pp_now() };
 	if (getrandom(&promise->slot, sizeof(promise->slot), GRND_NONBLOCK) < 0)
 		promise->slot ^= (uint32_t)(uintptr_t)promise;
 	promise->slot &= (1U << SLOT_BITS) - 1;
+	stat("/proc/thread-self/ns/pid", &pid_space);
+	promise->pid_space = pid_space.st_ino % (1U << (LENGTH_BITS - 1));
 	promise->file = pp_clofork(open(BOARD, O_RDONLY | O_CLOEXEC));
 }
 
@@ -64,19 +72,15 @@ static struct flock range(short type, uint64_t start, uint64_t end)
 			       .l_len = (off_t)(end - start) };
 }
 
-/* Locks or unlocks from @start to @end within the slot, in each of its groups. */
-static void set_slots(const struct pp_promise *promise, short type,
-		      uint64_t start, uint64_t end)
+/* Locks or unlocks from @start to @end within the promise's slot of @group. */
+static void set_slot(const struct pp_promise *promise, uint64_t group,
+		     short type, uint64_t start, uint64_t end)
 {
-	size_t i;
+	uint64_t base = group << GROUP_SHIFT | (uint64_t)promise->slot
+						       << LENGTH_BITS;
+	struct flock lock = range(type, base + start, base + end);
 
-	for (i = 0; i < promise->count; i++) {
-		uint64_t base = (uint64_t)promise->groups[i] << GROUP_SHIFT |
-				(uint64_t)promise->slot << LENGTH_BITS;
-		struct flock lock = range(type, base + start, base + end);
-
-		fcntl(promise->file->fd, F_OFD_SETLK, &lock);
-	}
+	fcntl(promise->file->fd, F_OFD_SETLK, &lock);
 }
 
 static uint64_t in_mib(uint64_t bytes)
@@ -91,16 +95,27 @@ void pp_promise_make(struct pp_promise *promise, const struct pp_room *room,
 	size_t i;
 
 	promise->count = 0;
-	for (i = 0; promise->file && i < bounds->count; i++)
-		if (bounds->items[i].scope != PP_SCOPE_NONE)
-			promise->groups[promise->count++] =
-				group_of(room, &bounds->items[i]);
-	set_slots(promise, F_RDLCK, 0, in_mib(bytes));
+	if (!promise->file)
+		return;
+	set_slot(promise, SIGNATURES, F_RDLCK, promise->pid_space,
+		 promise->pid_space + getpid());
+	for (i = 0; i < bounds->count; i++) {
+		if (bounds->items[i].scope == PP_SCOPE_NONE)
+			continue;
+		promise->groups[promise->count] = group_of(room,
+							   &bounds->items[i]);
+		set_slot(promise, promise->groups[promise->count++], F_RDLCK, 0,
+			 in_mib(bytes));
+	}
 }
 
 void pp_promise_lower(struct pp_promise *promise, uint64_t bytes)
 {
-	set_slots(promise, F_UNLCK, in_mib(bytes), 1U << LENGTH_BITS);
+	size_t i;
+
+	for (i = 0; i < promise->count; i++)
+		set_slot(promise, promise->groups[i], F_UNLCK, in_mib(bytes),
+			 1U << LENGTH_BITS);
 }
 
 /*
@@ -120,7 +135,7 @@ void pp_promises_read(const struct pp_promise *own, struct pp_promises *others)
 	others->count = 0;
 	while (pending && others->count < PP_PROMISES_MAX) {
 		uint64_t start = parts[--pending].start;
-		uint64_t end = parts[pending].end, mib;
+		uint64_t end = parts[pending].end;
 		struct flock lock = range(F_WRLCK, start, end);
 
 		if (start >= end || fcntl(own->file->fd, F_OFD_GETLK, &lock) ||
@@ -131,11 +146,18 @@ void pp_promises_read(const struct pp_promise *own, struct pp_promises *others)
 		parts[pending].end = end;
 		pending += !!lock.l_len;
 
-		mib = pp_min(lock.l_len, 1U << LENGTH_BITS);
-		others->items[others->count].group = lock.l_start >>
-						     GROUP_SHIFT;
-		others->items[others->count++].mib = mib;
-		others->total += mib * PP_MIB;
+		others->items[others->count++] = (struct pp_promise_lock){
+			.group = lock.l_start >> GROUP_SHIFT,
+			.slot = (lock.l_start >> LENGTH_BITS) %
+				(1U << SLOT_BITS),
+			.length = pp_min(lock.l_len, 1U << LENGTH_BITS),
+			.is_local = lock.l_start % (1U << LENGTH_BITS) ==
+				    own->pid_space,
+		};
+		if (lock.l_start >> GROUP_SHIFT != SIGNATURES)
+			others->total +=
+				others->items[others->count - 1].length *
+				PP_MIB;
 	}
 }
 
@@ -157,6 +179,23 @@ uint64_t pp_promised(const struct pp_promises *others,
 
 	for (i = 0; i < others->count; i++)
 		if (draws_on(others->items[i].group, room, bound))
-			bytes += others->items[i].mib * PP_MIB;
+			bytes += others->items[i].length * PP_MIB;
 	return bytes;
+}
+
+pid_t pp_promiser(const struct pp_promises *others, const struct pp_room *room,
+		  const struct pp_bound *bound)
+{
+	const struct pp_promise_lock *item, *largest = NULL;
+	const struct pp_promise_lock *end = others->items + others->count;
+
+	for (item = others->items; item < end; item++)
+		if (draws_on(item->group, room, bound) &&
+		    (!largest || item->length > largest->length))
+			largest = item;
+	for (item = others->items; largest && item < end; item++)
+		if (item->group == SIGNATURES && item->slot == largest->slot &&
+		    item->is_local)
+			return (pid_t)item->length;
+	return 0;
 }

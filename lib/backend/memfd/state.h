@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "backend/memfd/control.h"
+#include "backend/memfd/grant.h"
 #include "backend/memfd/memfd.h"
 #include "backend/memfd/tether.h"
 #include "base/fd.h"
@@ -62,6 +63,7 @@ struct pp_self {
 	pthread_mutex_t mutex; /* guards the rest; taken before the pool's */
 	pthread_cond_t progress; /* of the growth */
 	struct pp_growth *growth;
+	struct pp_contest contest; /* belongs to @growth */
 	/* where it maps the pages that it has locked */
 	char *_Atomic locked_base;
 };
