@@ -135,11 +135,12 @@ int pp_conn_info(struct pp_conn *conn, struct pinpool_ioc_info *info)
 }
 
 /* The module's answer is fixed until a reboot. That of memfd follows sysfs. */
+static atomic_uint_least64_t hugetlb_shifts;
+static atomic_uint thp_shift;
+static atomic_bool known;
+
 int pp_conn_pages(struct pp_conn *conn, struct pinpool_ioc_info *info)
 {
-	static atomic_uint_least64_t hugetlb_shifts;
-	static atomic_uint thp_shift;
-	static atomic_bool known;
 	bool module = conn->backend->id == PINPOOL_BACKEND_MODULE;
 	int err;
 

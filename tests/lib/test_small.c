@@ -21,6 +21,16 @@ static void limit_descriptors(void)
 	assert_return_code(setrlimit(RLIMIT_NOFILE, &limit), errno);
 }
 
+/* These tests are about the library, so one of the guest's kernels is enough. */
+static void skip_on_further_kernels(void)
+{
+	const char *kernel = getenv("PINPOOL_VM_KERNEL");
+
+	if (kernel && strcmp(kernel, "6.12") != 0 &&
+	    strcmp(kernel, "host") != 0)
+		skip_because("it is slow, and runs on the default kernel");
+}
+
 static uint64_t address_space(void)
 {
 	return file_field("/proc/self/status", "VmSize");
@@ -96,6 +106,7 @@ static void take_many_buffers(struct child *parent UNUSED, void *arg UNUSED)
 static void ten_thousand_lone_buffers_are_held_and_sent_under_the_usual_limit(
 	void **state UNUSED)
 {
+	skip_on_further_kernels();
 	run_in_child(take_many_buffers, NULL);
 }
 
@@ -226,6 +237,7 @@ static void six_hundred_files_are_held_and_shared_under_the_usual_limit(
 	struct child ranks[3];
 	int i;
 
+	skip_on_further_kernels();
 	write_files(FILES);
 	for (i = 0; i < 3; i++) {
 		child_start(&ranks[i], hold_many_files, NULL);
