@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-# Container Device Interface: "all" is the device and the host's named pools,
-# and "device" is the device alone.
+# Container Device Interface. "device" is the device alone, which keeps the
+# container apart from every other. "all" adds the host's folder of names, which
+# lets it into each pool whose name it can read.
 cdiVersion: 0.5.0
 kind: pinpool.local/pinpool
 devices:

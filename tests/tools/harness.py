@@ -109,12 +109,10 @@ def start(*argv, **popen):
 
 
 class Holder:
-    """A running holder.c."""
+    """A running holder.c. argv is the command that starts it."""
 
-    def __init__(self, **popen):
-        self.process = start(
-            BUILD / "tests/tools/holder", stdin=subprocess.PIPE, stdout=subprocess.PIPE, **popen
-        )
+    def __init__(self, argv=(BUILD / "tests/tools/holder",), **popen):
+        self.process = start(*argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **popen)
         self.pid = self.process.pid
         self.popen = popen
 
