@@ -59,7 +59,8 @@ bool pinpool_may_list(struct pinpool_pool *pool)
 	if (!is_owner(pool) || !pinpool_current_container().pid_ns)
 		return false;
 
-	pinpool_pool_lock(pool);
+	if (pinpool_pool_lock_killable(pool))
+		return false;
 	pinpool_for_each(member, &pool->members) {
 		found = pid_vnr(member->process);
 		if (found)
