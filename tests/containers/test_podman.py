@@ -11,6 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
 
+import harness
 from harness import (
     BASE,
     BUILD,
@@ -21,7 +22,6 @@ from harness import (
     SOURCE,
     STAT,
     TESTER,
-    TIMEOUT,
     Holder,
     cleanup,
     equal,
@@ -37,6 +37,9 @@ from harness import (
     until,
     view,
 )
+
+# An emulated guest on a busy host can take minutes to start Podman for the first time.
+harness.TIMEOUT = 600
 
 ROOT = Path("/run/image")
 IDS = Path("/run/tester")
@@ -115,7 +118,7 @@ def shell(name, script, *options, user=None):
 def holder(name, *options):
     """It ends with the test, when its input is closed."""
     member = Holder(argv=container(name, options, ["/bin/holder"], None))
-    cleanup.callback(member.process.wait, TIMEOUT)
+    cleanup.callback(member.process.wait, harness.TIMEOUT)
     cleanup.callback(member.process.stdin.close)
     return member
 
