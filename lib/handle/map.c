@@ -5,6 +5,7 @@
  * accessible and faulted in when the process first learns of it. A forked child
  * faults it in again when it rejoins.
  */
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -133,6 +134,23 @@ void pp_map_trim(struct pinpool *pool, uint64_t end)
 }
 
 /*
+ * Has the kernel read @count ranges, by writing them to a pipe.
+ * gVisor lacks process_vm_readv(2).
+ */
+static ssize_t read_by_pipe(const struct iovec *from, size_t count)
+{
+	ssize_t got;
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+		return -1;
+	got = writev(ends[1], from, (int)count);
+	close(ends[0]);
+	close(ends[1]);
+	return got;
+}
+
+/*
  * Reads one byte from each of @count pages. It has the kernel do the reading,
  * because a load would raise SIGBUS if the pool has just been trimmed.
  */
@@ -148,7 +166,8 @@ static void touch(char *at, uint64_t count, uint64_t step)
 		for (i = 0; i < to.iov_len; i++, at += step)
 			from[i] = (struct iovec){ at, 1 };
 		if (process_vm_readv((pid_t)syscall(SYS_gettid), &to, 1, from,
-				     to.iov_len, 0) < 0)
+				     to.iov_len, 0) < 0 &&
+		    (errno != ENOSYS || read_by_pipe(from, to.iov_len) < 0))
 			break;
 	}
 }
