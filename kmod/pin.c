@@ -150,7 +150,7 @@ static void reduce_promise(struct pinning *p)
 static int pin_some(struct pinning *p)
 {
 	struct page **pages = p->pages + p->nr;
-	u64 pos = p->pos;
+	u64 start = p->pos, pos = start;
 	int i, got, ret = 0;
 
 	reduce_promise(p);
@@ -172,6 +172,7 @@ static int pin_some(struct pinning *p)
 		p->pages[p->nr++] = page;
 		p->pos = folio_end_in(page_folio(page), pos, p->end);
 	}
+	atomic64_sub(p->pos - start, &p->promise->unfinished);
 	return ret;
 }
 

@@ -237,11 +237,16 @@ struct rivals {
 	s64 bytes;
 };
 
-static void add_rival(struct rivals *rivals,
+/*
+ * A new growth must not be given pages that a rival is allocating right now.
+ * One that is under way must not be ended because they count twice.
+ */
+static void add_rival(const struct survey *survey, struct rivals *rivals,
 		      const struct pinpool_promise *promise)
 {
 	rivals->count++;
-	rivals->bytes += atomic64_read(&promise->bytes);
+	rivals->bytes += atomic64_read(survey->own ? &promise->bytes :
+						     &promise->unfinished);
 }
 
 static void bound_by(struct survey *survey, struct rivals rivals, u64 cause,
@@ -260,7 +265,7 @@ static struct rivals rivals_on_nodes(const struct survey *survey,
 	for_each_older_promise(promise, survey)
 		if (promise->hugetlb_shift == hugetlb_shift &&
 		    nodes_intersects(promise->nodes, survey->nodes))
-			add_rival(&rivals, promise);
+			add_rival(survey, &rivals, promise);
 	return rivals;
 }
 
@@ -393,7 +398,7 @@ static void survey_cgroup(struct survey *survey, struct mem_cgroup *memcg)
 	for_each_older_promise(promise, survey)
 		if (promise->memcg &&
 		    mem_cgroup_is_descendant(promise->memcg, memcg))
-			add_rival(&rivals, promise);
+			add_rival(survey, &rivals, promise);
 	free = limit - rivals.bytes -
 	       (page_counter_read(&memcg->memory) << PAGE_SHIFT);
 
@@ -473,6 +478,7 @@ int pinpool_room_promise(struct pinpool_promise *promise,
 	ret = survey_run(&survey);
 	if (!ret) {
 		atomic64_set(&promise->bytes, bound->wanted);
+		atomic64_set(&promise->unfinished, bound->wanted);
 		promise->nodes = survey.nodes;
 		promise->hugetlb_shift = on_hugetlb(&survey) ?
 						 pool->page_shift :

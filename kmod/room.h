@@ -69,11 +69,13 @@ static inline u64 pinpool_general_cause(u64 cause)
 
 /*
  * Memory that a growth is going to take, and that still looks free. Its threads
- * subtract each page from @bytes just before they allocate it.
+ * subtract each page from @bytes just before they allocate it, and from
+ * @unfinished just after. The truth lies between the two.
  */
 struct pinpool_promise {
 	struct list_head link;
 	atomic64_t bytes;
+	atomic64_t unfinished;
 	unsigned int hugetlb_shift; /* 0 for ordinary memory */
 	nodemask_t nodes;
 	struct mem_cgroup *memcg; /* NULL if no memory cgroup pays */

@@ -311,11 +311,11 @@ static void on_memfd_nobody_is_killed_or_held_up(void **state UNUSED)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(on_memfd_nobody_is_killed_or_held_up,
-					  show_failed_round),
 		cmocka_unit_test_teardown(
 			on_the_module_nobody_is_killed_or_held_up,
 			show_failed_round),
+		cmocka_unit_test_teardown(on_memfd_nobody_is_killed_or_held_up,
+					  show_failed_round),
 	};
 
 	if (argc != 4) {
