@@ -16,12 +16,22 @@
 
 #include "base/util.h"
 
-uint64_t pp_now(void)
+static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * PP_NS_PER_S + now.tv_nsec;
+}
+
+uint64_t pp_now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t pp_now_coarse(void)
+{
+	return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 uint64_t pp_deadline(int timeout_ms)

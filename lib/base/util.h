@@ -61,6 +61,9 @@ static inline struct timespec pp_timespec(uint64_t ns)
 /* CLOCK_MONOTONIC, in nanoseconds. */
 uint64_t pp_now(void);
 
+/* The same, up to one tick early. It makes no system call on any clocksource. */
+uint64_t pp_now_coarse(void);
+
 /*
  * Converts a timeout to an ioctl's deadline. A timeout of 0 gives 0 (do not
  * wait), and a negative one gives PINPOOL_NO_DEADLINE.

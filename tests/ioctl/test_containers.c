@@ -604,7 +604,8 @@ TEST(the_table_of_quotas_has_a_limit)
 	int i;
 
 	if (!access("/proc/self/fail-nth", F_OK))
-		skip_test("filling the table takes minutes on the debug kernel");
+		skip_test(
+			"filling the table takes minutes on the debug kernel");
 	become(0);
 	for (i = 0; i < PINPOOL_QUOTAS_MAX; i++) {
 		sprintf(path, "/%d", i);

@@ -134,7 +134,7 @@ int pp_memfd_send(struct pp_memfd *m, void *arg)
 	ticket = pp_cell_new(ctl, PP_CELL_TICKET);
 	pp_set(ctl, ticket->sender, sender->id);
 	pp_set(ctl, ticket->to, send->to);
-	pp_set(ctl, ticket->sent_ns, pp_now());
+	pp_set(ctl, ticket->sent_ns, pp_now_coarse());
 	pp_set(ctl, ticket->keeper, pp_index(ctl, keeper));
 	pp_set(ctl, ticket->buffer, hold->buffer);
 	pp_set(ctl, ticket->has_grace,

@@ -14,6 +14,7 @@ from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
 from .. import _args, _sender
+from .._args import Seconds
 from .._pool import Pool, join
 from . import _cuda, _inherited, _nested, _room, _storage
 
@@ -89,7 +90,7 @@ class Collate:
         pool: Pool | None = None,
         *,
         collate_fn: Callable[[Any], Any] | None = None,
-        timeout: _args.Seconds | None = 1.0,
+        timeout: Seconds | None = 1.0,
     ) -> None:
         if pool is not None and not isinstance(pool, Pool):
             hint = "; pass a function as collate_fn=" if callable(pool) else ""
