@@ -100,9 +100,14 @@ static void produce(struct message *message)
 	struct pinpool_ioc_send send = { .size = sizeof(send),
 					 .flags = PINPOOL_SEND_MOVE };
 	struct pinpool_ioc_self self = { .size = sizeof(self) };
+	struct pinpool_ioc_info info = { .size = sizeof(info) };
 	int fd = open_device();
 	char *base;
 
+	/* A kernel with 64 KiB pages has no transparent huge pages to give. */
+	CALL(fd, PINPOOL_IOC_INFO, &info);
+	if (!info.thp_shift)
+		create.backing = PINPOOL_BACKING_BASE;
 	CALL(fd, PINPOOL_IOC_CREATE, &create);
 	base = map_pool(fd, PROT_READ | PROT_WRITE);
 	/* The module allocates and pins the pages through this mapping. */

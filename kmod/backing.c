@@ -10,11 +10,18 @@
 #include <linux/fcntl.h>
 #include <linux/file.h>
 #include <linux/module.h>
+#include <linux/sizes.h>
 
 #include "compat.h"
 #include "pinpool.h"
 
 #define SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW)
+
+/*
+ * With 64 KiB base pages a PMD maps 512 MiB. tmpfs gives no such folio, and a
+ * pool would still be rounded up to it, so such kernels offer no THP backing.
+ */
+#define THP_SIZE_MAX SZ_32M
 
 /*
  * These are constant while the module is loaded. A mount is NULL if the kernel
@@ -78,7 +85,7 @@ int __init pinpool_backing_init(void)
 	if (IS_ERR(base_mount))
 		return PTR_ERR(base_mount);
 
-	if (IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE))
+	if (IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE) && PMD_SIZE <= THP_SIZE_MAX)
 		ret = mount_optional(&thp_mount, "tmpfs", always);
 
 	for (i = 0; !ret && i < ARRAY_SIZE(shifts); i++) {

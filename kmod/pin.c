@@ -13,6 +13,9 @@
 /* Small enough to share among threads, large enough to be cheap to record. */
 #define CHUNK_SIZE SZ_16M
 
+/* A chunk is pinned in steps of this size, or of the pool's page if larger. */
+#define STEP_SIZE SZ_2M
+
 /* The pins on the file from offset node.id to @end: one page of each folio. */
 struct pinpool_chunk {
 	struct pinpool_node node;
@@ -122,7 +125,7 @@ static int explain_failure(struct pinning *p)
 /*
  * Returns how many pages to pin next. Where a huge folio may start, that is one
  * page, which pins the whole folio. Elsewhere it is every page up to the next
- * PMD boundary.
+ * multiple of STEP_SIZE.
  */
 static int pages_to_ask_for(const struct pinning *p)
 {
@@ -130,7 +133,7 @@ static int pages_to_ask_for(const struct pinning *p)
 
 	if (shift > PAGE_SHIFT && IS_ALIGNED(p->pos, BIT_ULL(shift)))
 		return 1;
-	return (min_t(u64, p->end, ALIGN(p->pos + 1, PMD_SIZE)) - p->pos) >>
+	return (min_t(u64, p->end, ALIGN(p->pos + 1, STEP_SIZE)) - p->pos) >>
 	       PAGE_SHIFT;
 }
 
@@ -140,7 +143,7 @@ static int pages_to_ask_for(const struct pinning *p)
  */
 static void reduce_promise(struct pinning *p)
 {
-	u64 step = max_t(u64, PMD_SIZE, BIT_ULL(p->pool->page_shift));
+	u64 step = max_t(u64, STEP_SIZE, BIT_ULL(p->pool->page_shift));
 	u64 next = min(p->end, ALIGN(p->pos + 1, step));
 
 	atomic64_sub(next - p->unpromised, &p->promise->bytes);

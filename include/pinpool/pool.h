@@ -10,10 +10,11 @@
  * @PINPOOL_PAGES_AUTO: Try reserved (hugetlb) pages if the pool cannot grow and
  *     enough of them are free, then transparent huge pages, then base pages.
  *     Huge pages are passed over if rounding up to them would double the pool,
- *     and 1 GiB pages if it would add more than an eighth. A pool that can grow
- *     gets reserved pages only if ordinary memory has no room for its max_size,
- *     and they have room for more of it.
- * @PINPOOL_PAGES_THP: Try transparent huge pages, then base pages.
+ *     and those of 512 MiB or more if it would add more than an eighth. A pool
+ *     that can grow gets reserved pages only if ordinary memory has no room for
+ *     its max_size, and they have room for more of it.
+ * @PINPOOL_PAGES_THP: Try transparent huge pages, then base pages. A kernel
+ *     with base pages of 64 KiB has no transparent huge pages for a pool.
  * @PINPOOL_PAGES_HUGETLB: Try reserved pages of the requested size, then
  *     smaller reserved pages, then transparent huge pages, then base pages.
  * @PINPOOL_PAGES_BASE: Use base pages, which are 4 KiB on most systems.

@@ -11,6 +11,17 @@
 #define MM_DIR "/sys/kernel/mm"
 #define COMMIT_MARGIN (32 * PP_MIB)
 
+/* With 64 KiB base pages the size is 512 MiB, which tmpfs never gives. */
+#define THP_SIZE_MAX (32 * PP_MIB)
+
+uint64_t pp_thp_size(void)
+{
+	uint64_t size = 0;
+
+	pp_read_number(&size, PP_THP_DIR "/hpage_pmd_size");
+	return size <= THP_SIZE_MAX ? size : 0;
+}
+
 uint64_t pp_hugetlb_sizes(void)
 {
 	DIR *dir = opendir(MM_DIR "/hugepages");

@@ -38,6 +38,11 @@ int pp_room_check(const struct pp_origin *origin, uint64_t bytes,
 /* Returns the most bytes that fit, or @enough if that is less. */
 uint64_t pp_room_bytes(const struct pp_origin *origin, uint64_t enough);
 
+#define PP_THP_DIR "/sys/kernel/mm/transparent_hugepage"
+
+/* Returns the size of a transparent huge page, or 0 if a pool can have none. */
+uint64_t pp_thp_size(void);
+
 /* Returns the sizes of the reserved pages that the kernel has, as a bit mask. */
 uint64_t pp_hugetlb_sizes(void);
 

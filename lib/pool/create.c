@@ -16,9 +16,12 @@
 	(PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU | \
 	 PINPOOL_FIXED_SEGMENTS)
 
-/* AUTO wastes at most this part of a pool to get pages larger than a PMD. */
+/* AUTO wastes at most this part of a pool to get gigantic pages. */
 #define GIGANTIC_WASTE_DIVISOR 8
 #define GIGANTIC_PAGE (64 * PP_MIB)
+
+/* arm64 has reserved pages of 64 KiB, which AUTO must not prefer to THP. */
+#define HUGE_PAGE (2 * PP_MIB)
 
 struct pages {
 	enum pinpool_backing backing;
@@ -146,7 +149,8 @@ static int make_plan(struct plan *plan, struct pp_conn *conn,
 	} else if (opts->pages == PINPOOL_PAGES_AUTO) {
 		page = 1ULL << info.thp_shift;
 		if (opts->size == opts->max_size)
-			plan_hugetlb(plan, conn, opts, info.hugetlb_shifts);
+			plan_hugetlb(plan, conn, opts,
+				     info.hugetlb_shifts & ~(HUGE_PAGE - 1));
 		else
 			plan_growable(plan, conn, opts, info.hugetlb_shifts);
 		if (!required && (opts->max_size <= page / 2 ||

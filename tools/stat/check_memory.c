@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include "base/cgroup.h"
+#include "base/room.h"
 #include "check.h"
 #include "host.h"
 #include "limit.h"
 #include "text.h"
 
-#define SHMEM_ENABLED "/sys/kernel/mm/transparent_hugepage/shmem_enabled"
+#define SHMEM_ENABLED PP_THP_DIR "/shmem_enabled"
+
+/* The size of reserved pages that suits most pools, on every architecture. */
+#define HUGE_PAGE (2 * PP_MIB)
 
 /* Less room than this is too little for the pools that programs make. */
 #define LITTLE_ROOM (256 * PP_MIB)
@@ -44,12 +48,30 @@ static struct reserve read_reserve(void)
 	return reserve;
 }
 
+/*
+ * Advises reserving another GiB. vm.nr_hugepages would not do: it counts pages
+ * of the default size, which is 512 MiB where base pages are 64 KiB.
+ */
+static void advise_reserving(struct checkup *checkup)
+{
+	struct hugetlb pages = hugetlb_of(HUGE_PAGE);
+	char *path = format(HUGETLB_DIR "/nr_hugepages",
+			    (uint64_t)(HUGE_PAGE / PP_KIB));
+	char *count = format("%" PRIu64,
+			     (uint64_t)((pages.reserved + PP_GIB) / HUGE_PAGE));
+
+	remedy_write(checkup, count, path);
+	free(count);
+	free(path);
+}
+
 static void check_huge_pages(struct checkup *checkup,
 			     const struct reserve *reserve)
 {
 	struct pinpool_system system = { .sz = sizeof(system) };
 	const char *shmem = READ_LINE(SHMEM_ENABLED);
-	bool thp = *shmem && !strstr(shmem, "[deny]") &&
+	bool usable = pp_thp_size();
+	bool thp = usable && !strstr(shmem, "[deny]") &&
 		   (pinpool_get_system(&system) || system.thp);
 
 	checkup->check = "huge-pages";
@@ -60,18 +82,15 @@ static void check_huge_pages(struct checkup *checkup,
 		finding(checkup, VERDICT_OK, "%s%s spare of %s reserved",
 			thp ? "transparent ones, and " : "",
 			HUMAN_SIZE(reserve->spare), HUMAN_SIZE(reserve->bytes));
-	} else if (*shmem) {
+	} else if (usable) {
 		remedy_write(checkup, "advise", SHMEM_ENABLED);
 		finding(checkup, VERDICT_WARN,
 			"transparent ones are off for shared memory, and no reserved one is spare");
 	} else {
-		uint64_t pages = 0;
-
-		pp_read_number(&pages, "/proc/sys/vm/nr_hugepages");
-		remedy(checkup, "%ssysctl vm.nr_hugepages=%" PRIu64, sudo(),
-		       pages + 512);
+		advise_reserving(checkup);
 		finding(checkup, VERDICT_WARN,
-			"this kernel has no transparent ones, and no reserved one is spare");
+			"this kernel has no transparent ones for shared memory, and no reserved one is spare, so pools get pages of %s",
+			HUMAN_SIZE(getpagesize()));
 	}
 }
 

@@ -7,18 +7,17 @@
 
 #include "backend/memfd/call.h"
 #include "backend/memfd/pages.h"
-
-#define THP_DIR "/sys/kernel/mm/transparent_hugepage"
+#include "base/room.h"
 
 static struct pp_host host;
 
 static void probe_thp(void)
 {
-	uint64_t size = 0;
+	uint64_t size = pp_thp_size();
 	char mode[128];
 
-	if (!pp_read_number(&size, THP_DIR "/hpage_pmd_size") || !size ||
-	    pp_read_text(mode, sizeof(mode), THP_DIR "/shmem_enabled") < 0 ||
+	if (!size ||
+	    pp_read_text(mode, sizeof(mode), PP_THP_DIR "/shmem_enabled") < 0 ||
 	    strstr(mode, "[deny]"))
 		return;
 	host.thp_on_fault = !strstr(mode, "[never]");
