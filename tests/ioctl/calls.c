@@ -73,8 +73,12 @@ char *map_file(int file, __u64 length, __u64 align, int prot)
 void create_pool(struct pool *pool, struct pinpool_ioc_create *arg)
 {
 	struct pinpool_pool_rec rec;
+	struct pinpool_ioc_info info = ARG(info);
 
 	pool->fd = open_device();
+	ok(call(pool->fd, PINPOOL_IOC_INFO, &info));
+	if (arg->backing == PINPOOL_BACKING_THP && !info.thp_shift)
+		arg->backing = PINPOOL_BACKING_BASE;
 	ok(call(pool->fd, PINPOOL_IOC_CREATE, arg));
 	pool->self = self_of(pool->fd);
 	pool->id = pool->self.pool;
@@ -87,9 +91,15 @@ void create_pool(struct pool *pool, struct pinpool_ioc_create *arg)
 		ok(sys(madvise(pool->base, pool->mapped, MADV_HUGEPAGE)));
 }
 
+void need_thp(void)
+{
+	if (!module_info().thp_shift)
+		skip_test("the kernel gives tmpfs no transparent huge pages");
+}
+
 void make_small_pool(struct pool *pool)
 {
-	make_pool(pool, .backing = PINPOOL_BACKING_BASE, .max_size = MIB,
+	make_pool(pool, .backing = PINPOOL_BACKING_BASE, .max_size = SMALL_MAX,
 		  .grace_ms = 1);
 	ok(grow(pool, SMALL_POOL));
 }

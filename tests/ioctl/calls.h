@@ -8,9 +8,9 @@
 
 #include "runner.h"
 
-#define PAGE (4 * KIB)
 #define HUGE_PAGE (2 * MIB)
-#define SMALL_POOL (64 * KIB)
+#define SMALL_POOL (16 * PAGE)
+#define SMALL_MAX (16 * SMALL_POOL)
 #define FOREVER PINPOOL_NO_DEADLINE
 
 /* The commands, by the name of their argument. */
@@ -71,9 +71,15 @@ void remove_all_pools(void);
 /* Maps a backing file as the contract says. */
 char *map_file(int file, __u64 length, __u64 align, int prot);
 void create_pool(struct pool *pool, struct pinpool_ioc_create *arg);
+/* Where the kernel has no transparent huge pages, the default is base pages. */
 #define make_pool(pool, ...) create_pool(pool, &ARG(create, __VA_ARGS__))
-/* SMALL_POOL bytes of base pages, room for 1 MiB, and a grace of 1 ms. */
+/* Asks for a pool of base pages, which every kernel has. */
+#define create_base(fd, ...) \
+	ioc(fd, create, .backing = PINPOOL_BACKING_BASE, __VA_ARGS__)
+/* SMALL_POOL bytes of base pages, room for SMALL_MAX, and a grace of 1 ms. */
 void make_small_pool(struct pool *pool);
+/* Skips the test if the kernel has no transparent huge pages for a pool. */
+void need_thp(void);
 /* Replaces the pool's first member by one that follows changes of segments. */
 void follow(struct pool *pool);
 /* Closes and unmaps what create_pool() opened. */

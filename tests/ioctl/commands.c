@@ -14,6 +14,8 @@ static void prepare_list(struct scene *s)
 static void prepare_create(struct scene *s)
 {
 	s->arg.create.max_size = MIB;
+	if (!module_info().thp_shift)
+		s->arg.create.backing = PINPOOL_BACKING_BASE;
 }
 
 static void prepare_join(struct scene *s)

@@ -33,6 +33,7 @@ static inline void with_pool_of(__u32 backing, void (*body)(struct pool *pool))
 	static void name(struct pool *pool);                 \
 	TEST(name##_on_thp)                                  \
 	{                                                    \
+		need_thp();                                  \
 		with_pool_of(PINPOOL_BACKING_THP, name);     \
 	}                                                    \
 	TEST(name##_on_hugetlb)                              \

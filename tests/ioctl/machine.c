@@ -26,7 +26,8 @@ static struct setting {
 	{ .path = PARAMETERS "max_tickets" },
 	{ .path = PARAMETERS "max_labels" },
 	{ .path = PARAMETERS "max_segments" },
-	{ .path = "/proc/sys/vm/nr_hugepages" },
+	{ .path = "/sys/kernel/mm/hugepages/hugepages-" HUGE_2M
+		  "/nr_hugepages" },
 	{ .path = SHMEM_ENABLED },
 };
 

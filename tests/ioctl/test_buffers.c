@@ -50,7 +50,8 @@ TEST(a_length_that_would_overflow_is_refused)
 			   .length = lengths[i]),
 		       -EFBIG);
 	}
-	expect(ioc(pool.fd, alloc, .length = MIB + 1, .deadline = FOREVER),
+	expect(ioc(pool.fd, alloc, .length = SMALL_MAX + 1,
+		   .deadline = FOREVER),
 	       -EFBIG);
 }
 
@@ -187,7 +188,7 @@ TEST(a_growth_wakes_an_allocation)
 	struct pool pool;
 
 	wait_for_room(&pool, &waiter);
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 	ok(finish_call(&waiter));
 }
 

@@ -175,7 +175,7 @@ static long keep_unit(long n)
 static long try_create(long n)
 {
 	(void)n;
-	return ioc(open_device(), create, .max_size = PAGE);
+	return create_base(open_device(), .max_size = PAGE);
 }
 
 static long count(long kind)

@@ -241,6 +241,9 @@ TEST(a_32_bit_program_works)
 	char path[4096];
 	struct child peer;
 
+#ifndef __x86_64__
+	skip_test("the 32-bit program is written for x86");
+#endif
 	snprintf(path, sizeof(path), "%s/tests/ioctl/compat32",
 		 getenv("PINPOOL_BUILD"));
 	if (in_child(&peer)) {

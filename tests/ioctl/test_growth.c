@@ -15,6 +15,7 @@ TEST(a_new_pool_is_empty_and_as_described)
 	struct pinpool_pool_rec rec;
 	struct pool pool;
 
+	need_thp();
 	make_pool(&pool, .max_size = HUGE_PAGE + 1, .name = "weights",
 		  .flags = PINPOOL_CREATE_REQUIRE_PAGES);
 	rec = pool_rec(pool.fd);
@@ -32,28 +33,39 @@ TEST(a_new_pool_is_empty_and_as_described)
 
 TEST(a_pool_that_makes_no_sense_is_refused)
 {
-	struct pinpool_ioc_create unended = ARG(create, .max_size = MIB);
+	struct pinpool_ioc_create unended =
+		ARG(create, .max_size = MIB, .backing = PINPOOL_BACKING_BASE);
 	int fd = open_device();
 
-	expect(ioc(fd, create, .max_size = PINPOOL_SIZE_MAX + 1), -EFBIG);
-	expect(ioc(fd, create, .max_size = ~0ULL), -EFBIG);
+	expect(create_base(fd, .max_size = PINPOOL_SIZE_MAX + 1), -EFBIG);
+	expect(create_base(fd, .max_size = ~0ULL), -EFBIG);
 	expect(ioc(fd, create, .max_size = MIB, .backing = 3), -EINVAL);
-	expect(ioc(fd, create, .max_size = MIB, .numa = 4), -EINVAL);
-	expect(ioc(fd, create, .max_size = MIB, .node = 1), -EINVAL);
-	expect(ioc(fd, create, .max_size = MIB,
-		   .grace_ms = PINPOOL_GRACE_MAX_MS + 1),
+	expect(create_base(fd, .max_size = MIB, .numa = 4), -EINVAL);
+	expect(create_base(fd, .max_size = MIB, .node = 1), -EINVAL);
+	expect(create_base(fd, .max_size = MIB,
+			   .grace_ms = PINPOOL_GRACE_MAX_MS + 1),
 	       -EINVAL);
 	expect(ioc(fd, create, .max_size = MIB,
 		   .backing = PINPOOL_BACKING_HUGETLB),
 	       -EINVAL);
 	expect(ioc(fd, create, .max_size = MIB,
-		   .backing = PINPOOL_BACKING_HUGETLB, .page_shift = 25),
+		   .backing = PINPOOL_BACKING_HUGETLB, .page_shift = 26),
 	       -EOPNOTSUPP);
 	expect(ioc(fd, create, .max_size = MIB, .page_shift = 30), -EOPNOTSUPP);
 	memset(unended.name, 'x', sizeof(unended.name));
 	expect(call(fd, PINPOOL_IOC_CREATE, &unended), -EINVAL);
 
-	ok(ioc(fd, create, .max_size = PINPOOL_SIZE_MAX));
+	ok(create_base(fd, .max_size = PINPOOL_SIZE_MAX));
+}
+
+TEST(transparent_huge_pages_are_not_offered_over_64_kib_pages)
+{
+	if (PAGE != 64 * KIB)
+		skip_test("base pages are not 64 KiB");
+	expect(module_info().thp_shift, 0);
+	expect(ioc(open_device(), create, .max_size = GIB,
+		   .backing = PINPOOL_BACKING_THP),
+	       -EOPNOTSUPP);
 }
 
 TEST(each_growth_is_one_segment_of_whole_pages)
@@ -76,10 +88,10 @@ TEST(growth_stops_at_max_size)
 	struct pool pool;
 
 	make_small_pool(&pool);
-	expect(grow(&pool, MIB + 1), -EFBIG);
+	expect(grow(&pool, SMALL_MAX + 1), -EFBIG);
 	expect(grow(&pool, 1ULL << 63), -EFBIG);
 	expect(grow(&pool, ~0ULL), -EFBIG);
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 }
 
 /* Four threads ask for the whole pool at once, and must get the same answer. */
@@ -189,7 +201,7 @@ TEST(a_growth_is_charged_first_shown_and_rolled_back_when_cancelled)
 
 	cancel(&pool, &growth);
 	expect_size(&pool, SMALL_POOL);
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 }
 
 TEST(another_member_waits_its_turn_and_cannot_cancel)
@@ -203,19 +215,21 @@ TEST(another_member_waits_its_turn_and_cannot_cancel)
 	other = join(&pool, 0);
 	start_endless_growth(&pool, &first, &first_arg);
 	ioc(other, grow, .flags = PINPOOL_GROW_CANCEL, .target = ENDLESS);
-	second_arg = ARG(grow, .target = MIB, .addr = (uintptr_t)pool.base);
+	second_arg = ARG(grow, .target = SMALL_MAX,
+			 .addr = (uintptr_t)pool.base);
 	start_wait(&second, other, PINPOOL_IOC_GROW, &second_arg);
 	expect(pool_rec(pool.fd).growth_target, ENDLESS);
 
 	cancel(&pool, &first);
 	ok(finish_call(&second));
-	expect_size(&pool, MIB);
+	expect_size(&pool, SMALL_MAX);
 }
 
 TEST(a_member_that_will_not_wait_for_a_growth_learns_whose_it_is)
 {
 	struct pinpool_ioc_grow arg,
-		test = ARG(grow, .flags = PINPOOL_GROW_TEST, .target = MIB);
+		test = ARG(grow, .flags = PINPOOL_GROW_TEST,
+			   .target = SMALL_MAX);
 	struct pending growth;
 	struct pool pool;
 	int other;
@@ -223,7 +237,8 @@ TEST(a_member_that_will_not_wait_for_a_growth_learns_whose_it_is)
 	make_endless_pool(&pool);
 	other = join(&pool, 0);
 	start_endless_growth(&pool, &growth, &arg);
-	expect(ioc(other, grow, .flags = PINPOOL_GROW_NOWAIT, .target = MIB),
+	expect(ioc(other, grow, .flags = PINPOOL_GROW_NOWAIT,
+		   .target = SMALL_MAX),
 	       -EBUSY);
 	ok(ioc(other, grow, .flags = PINPOOL_GROW_TEST, .target = SMALL_POOL));
 	ok(call(pool.fd, PINPOOL_IOC_GROW, &test));
@@ -233,9 +248,9 @@ TEST(a_member_that_will_not_wait_for_a_growth_learns_whose_it_is)
 	cancel(&pool, &growth);
 	ok(call(other, PINPOOL_IOC_GROW, &test));
 	expect_size(&pool, SMALL_POOL);
-	ok(ioc(other, grow, .flags = PINPOOL_GROW_NOWAIT, .target = MIB,
+	ok(ioc(other, grow, .flags = PINPOOL_GROW_NOWAIT, .target = SMALL_MAX,
 	       .addr = (uintptr_t)pool.base));
-	expect_size(&pool, MIB);
+	expect_size(&pool, SMALL_MAX);
 }
 
 TEST(each_of_several_waiting_growths_can_be_cancelled)
@@ -248,7 +263,7 @@ TEST(each_of_several_waiting_growths_can_be_cancelled)
 	make_endless_pool(&pool);
 	start_endless_growth(&pool, &growth, &arg);
 	for (i = 0; i < ARRAY_SIZE(waiting); i++) {
-		args[i] = ARG(grow, .target = (i + 1) * MIB);
+		args[i] = ARG(grow, .target = (i + 1) * SMALL_MAX);
 		start_wait(&waiting[i], pool.fd, PINPOOL_IOC_GROW, &args[i]);
 		/* So that none of them runs between the cancellations. */
 		ok(sys(sched_setscheduler(waiting[i].tid, SCHED_IDLE,
@@ -288,10 +303,11 @@ TEST(a_growth_waits_for_its_rival_unless_cancelled_or_hopeless)
 	make_endless_pool(&large);
 	set_limit("max_bytes", ENDLESS + SMALL_POOL);
 	start_endless_growth(&large, &rival, &rival_arg);
-	arg = ARG(grow, .target = MIB, .addr = (uintptr_t)pool.base);
+	arg = ARG(grow, .target = SMALL_MAX, .addr = (uintptr_t)pool.base);
 	start_wait(&growth, pool.fd, PINPOOL_IOC_GROW, &arg);
 
-	ok(ioc(pool.fd, grow, .flags = PINPOOL_GROW_CANCEL, .target = MIB));
+	ok(ioc(pool.fd, grow, .flags = PINPOOL_GROW_CANCEL,
+	       .target = SMALL_MAX));
 	expect(finish_call(&growth), -ECANCELED);
 	expect(arg.shortage.cause, PINPOOL_CAUSE_NONE);
 
@@ -311,6 +327,7 @@ TEST(a_huge_page_that_straddles_the_end_is_charged_whole)
 {
 	struct pool pool;
 
+	need_thp();
 	put(SHMEM_ENABLED, "force");
 	make_pool(&pool, .backing = PINPOOL_BACKING_BASE,
 		  .max_size = 2 * HUGE_PAGE);
@@ -344,7 +361,7 @@ TEST(a_killed_grower_leaves_the_pool_as_it_was)
 
 	expect_size(&pool, SMALL_POOL);
 	assert_true(all_bytes_are(pool.base, SMALL_POOL, 0x5a));
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 }
 
 TEST(rlimit_fsize_does_not_kill_a_grower)
@@ -354,7 +371,7 @@ TEST(rlimit_fsize_does_not_kill_a_grower)
 
 	make_small_pool(&pool);
 	ok(sys(setrlimit(RLIMIT_FSIZE, &limit)));
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 }
 
 TEST(a_shrink_gives_back_segments_and_parts_of_them)
@@ -363,7 +380,7 @@ TEST(a_shrink_gives_back_segments_and_parts_of_them)
 
 	make_small_pool(&pool);
 	ok(grow(&pool, 2 * SMALL_POOL));
-	ok(ioc(pool.fd, shrink, .target = MIB));
+	ok(ioc(pool.fd, shrink, .target = SMALL_MAX));
 	expect_size(&pool, 2 * SMALL_POOL);
 
 	ok(ioc(pool.fd, shrink, .target = PAGE + 1));
@@ -374,8 +391,8 @@ TEST(a_shrink_gives_back_segments_and_parts_of_them)
 	ok(ioc(pool.fd, shrink, .target = 0));
 	expect_size(&pool, 0);
 	expect(pool_rec(pool.fd).segments, 0);
-	ok(grow(&pool, MIB));
-	expect(alloc(pool.fd, MIB).segment_end, MIB);
+	ok(grow(&pool, SMALL_MAX));
+	expect(alloc(pool.fd, SMALL_MAX).segment_end, SMALL_MAX);
 }
 
 TEST(only_a_sole_member_may_shrink)

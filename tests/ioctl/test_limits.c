@@ -57,11 +57,11 @@ TEST(a_limit_lowered_below_its_use_only_stops_growth)
 	make_small_pool(&pool);
 	set_limit("max_bytes", PAGE);
 	expect(module_info().free_bytes, 0);
-	expect_shortage(&pool, MIB, -EDQUOT, PINPOOL_CAUSE_MAX_BYTES);
+	expect_shortage(&pool, SMALL_MAX, -EDQUOT, PINPOOL_CAUSE_MAX_BYTES);
 	expect(pool.shortage.available, 0);
 	alloc(pool.fd, SMALL_POOL);
-	set_limit("max_bytes", MIB);
-	ok(grow(&pool, MIB));
+	set_limit("max_bytes", SMALL_MAX);
+	ok(grow(&pool, SMALL_MAX));
 }
 
 TEST(a_limit_takes_suffixes_and_refuses_nonsense)
@@ -123,12 +123,12 @@ TEST(max_pools_bounds_each_user_alone)
 
 	set_limit("max_pools", 1);
 	make_small_pool(&pool);
-	expect(ioc(fd, create, .max_size = MIB), -ENOBUFS);
+	expect(create_base(fd, .max_size = MIB), -ENOBUFS);
 	become(STRANGER_UID);
 	make_small_pool(&theirs);
 	become(TESTER_UID);
 	drop_pool(&pool);
-	ok(ioc(fd, create, .max_size = MIB));
+	ok(create_base(fd, .max_size = MIB));
 }
 
 TEST(max_user_kernel_bytes_bounds_every_kind_of_object)
@@ -142,7 +142,7 @@ TEST(max_user_kernel_bytes_bounds_every_kind_of_object)
 	buffer = alloc(pool.fd, 1).buffer;
 	set_limit("max_user_kernel_bytes", module_info().user_kernel_bytes);
 
-	expect(ioc(fd, create, .max_size = MIB), -ENOBUFS);
+	expect(create_base(fd, .max_size = MIB), -ENOBUFS);
 	expect(try_join(fd, pool.id, pool.self.secret_rw, 0), -ENOBUFS);
 	expect(ioc(pool.fd, alloc, .length = 1), -ENOBUFS);
 	expect(hold(other, buffer), -ENOBUFS);
@@ -259,10 +259,10 @@ TEST(max_segments_bounds_the_number_of_growths)
 
 	set_limit("max_segments", 1);
 	make_small_pool(&pool);
-	expect(grow(&pool, MIB), -ENOBUFS);
+	expect(grow(&pool, SMALL_MAX), -ENOBUFS);
 	expect(module_info().bytes, SMALL_POOL);
 	ok(ioc(pool.fd, shrink, .target = 0));
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 }
 
 TEST(too_few_reserved_huge_pages_are_named_and_given_back)
@@ -295,6 +295,7 @@ TEST(transparent_huge_pages_can_be_required_or_only_preferred)
 {
 	struct pool required, preferred;
 
+	need_thp();
 	make_pool(&required, .max_size = HUGE_PAGE,
 		  .flags = PINPOOL_CREATE_REQUIRE_PAGES);
 	make_pool(&preferred, .max_size = HUGE_PAGE);
@@ -304,7 +305,9 @@ TEST(transparent_huge_pages_can_be_required_or_only_preferred)
 			PINPOOL_CAUSE_HUGE_PAGES);
 	ok(grow(&preferred, HUGE_PAGE));
 	expect(pool_rec(preferred.fd).huge_bytes, 0);
-	expect(bytes_at(preferred.fd, PINPOOL_LIST_PAGE_SIZES, 12), HUGE_PAGE);
+	expect(bytes_at(preferred.fd, PINPOOL_LIST_PAGE_SIZES,
+			__builtin_ctz(PAGE)),
+	       HUGE_PAGE);
 }
 
 static void expect_no_oom_kill(void)
@@ -336,7 +339,7 @@ TEST(growing_in_small_steps_to_a_cgroups_limit_kills_nobody)
 	put(TEST_CGROUP "/memory.max", "16M");
 	make_pool(&pool, .backing = PINPOOL_BACKING_BASE, .max_size = 32 * MIB);
 	do
-		size += 4 * SMALL_POOL;
+		size += 256 * KIB;
 	while (!grow(&pool, size));
 	expect(pool.shortage.cause, PINPOOL_CAUSE_CGROUP);
 	assert_in_range(size, 4 * MIB, 16 * MIB);

@@ -3,8 +3,6 @@
 #include "actors.h"
 #include "machine.h"
 
-#define GIGANTIC_PAGES "/sys/kernel/mm/hugepages/hugepages-1048576kB"
-
 #define TRACING "/sys/kernel/tracing/"
 #define KINDS (PINPOOL_LIST_QUOTAS + 1)
 
@@ -34,6 +32,21 @@ static void make_busy_pool(struct busy_pool *busy)
 	take_lock(fd, 5);
 }
 
+/* The sizes that sysfs has, each of which is a power of two. */
+static __u64 hugetlb_sizes(void)
+{
+	__u64 size, sizes = 0;
+	char path[64];
+
+	for (size = PAGE; size <= 64 * GIB; size *= 2) {
+		snprintf(path, sizeof(path),
+			 "/sys/kernel/mm/hugepages/hugepages-%llukB",
+			 size / KIB);
+		sizes |= access(path, F_OK) ? 0 : size;
+	}
+	return sizes;
+}
+
 TEST(info_describes_the_machine_and_counts_what_exists)
 {
 	struct pinpool_ioc_info info;
@@ -43,8 +56,7 @@ TEST(info_describes_the_machine_and_counts_what_exists)
 	info = module_info();
 	expect(info.features,
 	       (2 * PINPOOL_FEATURE_ANCHOR - 1) | PINPOOL_FEATURE_CONTAINERS);
-	expect(info.hugetlb_shifts, 1 << 21 | !access(GIGANTIC_PAGES, F_OK)
-						      << 30);
+	expect(info.hugetlb_shifts, hugetlb_sizes());
 	expect(1L << info.base_shift, sysconf(_SC_PAGESIZE));
 	expect(info.bytes, SMALL_POOL);
 	expect(info.pools, 1);

@@ -117,11 +117,13 @@ TEST(a_node_that_does_not_exist_is_refused)
 	size_t i;
 
 	for (i = 0; i < ARRAY_SIZE(nodes); i++) {
-		expect(ioc(fd, create, .max_size = MIB,
-			   .numa = PINPOOL_NUMA_PREFER, .node = nodes[i]),
+		expect(create_base(fd, .max_size = MIB,
+				   .numa = PINPOOL_NUMA_PREFER,
+				   .node = nodes[i]),
 		       -ENODEV);
-		expect(ioc(fd, create, .max_size = MIB,
-			   .numa = PINPOOL_NUMA_REQUIRE, .node = nodes[i]),
+		expect(create_base(fd, .max_size = MIB,
+				   .numa = PINPOOL_NUMA_REQUIRE,
+				   .node = nodes[i]),
 		       -ENODEV);
 	}
 }

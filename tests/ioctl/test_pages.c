@@ -42,6 +42,7 @@ TEST(transparent_huge_pages_are_mapped_whole_for_every_member)
 	char *second;
 	int file;
 
+	need_thp();
 	make_pool_of(&pool, PINPOOL_BACKING_THP);
 	expect(smaps(pool.base, pool.mapped, "ShmemPmdMapped"), KIND_POOL);
 	expect(pool_rec(pool.fd).huge_bytes, KIND_POOL);
@@ -101,7 +102,8 @@ TEST(base_pages_are_not_huge)
 	expect(smaps(pool.base, pool.mapped, "Rss"), KIND_POOL);
 	expect(smaps(pool.base, pool.mapped, "ShmemPmdMapped"), 0);
 	expect(pool_rec(pool.fd).huge_bytes, 0);
-	expect(bytes_at(pool.fd, PINPOOL_LIST_PAGE_SIZES, 12), KIND_POOL);
+	expect(bytes_at(pool.fd, PINPOOL_LIST_PAGE_SIZES, __builtin_ctz(PAGE)),
+	       KIND_POOL);
 }
 
 TEST(a_pool_may_exceed_rlimit_memlock)
@@ -216,6 +218,7 @@ static void stays_put_under_swap_pressure(__u32 backing)
 
 TEST(huge_pages_stay_put_under_swap_pressure)
 {
+	need_thp();
 	stays_put_under_swap_pressure(PINPOOL_BACKING_THP);
 }
 

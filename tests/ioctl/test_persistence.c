@@ -144,7 +144,7 @@ TEST(max_persistent_bytes_bounds_persisting_and_later_growth)
 	expect(arg.shortage.available, PAGE);
 	expect(arg.shortage.limit, SMALL_POOL + PAGE);
 
-	expect(grow(&kept, MIB), -EDQUOT);
+	expect(grow(&kept, SMALL_MAX), -EDQUOT);
 	expect(kept.shortage.cause, PINPOOL_CAUSE_MAX_PERSISTENT_BYTES);
 	ok(grow(&kept, SMALL_POOL + PAGE));
 	ok(ioc(kept.fd, shrink, .target = PAGE));

@@ -195,7 +195,7 @@ TEST(a_device_opened_for_reading_only_answers_questions)
 
 	make_small_pool(&pool);
 	ok(ioc(fd, info, .flags = 0));
-	expect(ioc(fd, create, .max_size = PAGE), -EPERM);
+	expect(create_base(fd, .max_size = PAGE), -EPERM);
 	expect(try_join(fd, pool.id, pool.self.secret_rw, 0), -EPERM);
 	expect(ioc(fd, remove, .pool = pool.id), -EPERM);
 }

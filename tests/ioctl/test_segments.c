@@ -11,7 +11,7 @@ static void make_flexible_pool(struct pool *pool)
 	follow(pool);
 }
 
-/* Gives a pool with @count segments of STEP bytes, and room for 1 MiB. */
+/* Gives a pool with @count segments of STEP bytes, and room for SMALL_MAX. */
 static void make_registered_pool(struct pool *pool, int count)
 {
 	int i;
@@ -235,16 +235,17 @@ TEST(another_user_trims_only_as_a_member_and_each_gets_its_own_refund)
 TEST(a_trim_sends_a_waiter_back_to_grow_the_pool)
 {
 	struct pinpool_ioc_alloc arg = ARG(alloc, .flags = PINPOOL_ALLOC_AT_MAX,
-					   .length = MIB, .deadline = FOREVER);
+					   .length = SMALL_MAX,
+					   .deadline = FOREVER);
 	struct pending waiter;
 	struct pool pool;
 
 	make_flexible_pool(&pool);
 	alloc(pool.fd, 1);
 	expect(call(pool.fd, PINPOOL_IOC_ALLOC, &arg), -ENOSPC);
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 	start_wait(&waiter, pool.fd, PINPOOL_IOC_ALLOC, &arg);
-	expect(trim(pool.fd, &pool, 0), MIB - PAGE);
+	expect(trim(pool.fd, &pool, 0), SMALL_MAX - PAGE);
 	expect(finish_call(&waiter), -ENOSPC);
 }
 
@@ -286,19 +287,19 @@ TEST(unused_memory_goes_back_by_itself_if_the_maker_asked)
 	struct pool pool;
 	__u64 buffer;
 
-	expect(ioc(fd, create, .max_size = MIB,
-		   .trim_ms = PINPOOL_TRIM_MAX_MS + 1),
+	expect(create_base(fd, .max_size = MIB,
+			   .trim_ms = PINPOOL_TRIM_MAX_MS + 1),
 	       -EINVAL);
-	make_pool(&pool, .backing = PINPOOL_BACKING_BASE, .max_size = MIB,
+	make_pool(&pool, .backing = PINPOOL_BACKING_BASE, .max_size = SMALL_MAX,
 		  .flags = PINPOOL_CREATE_FOLLOW, .trim_ms = 1,
 		  .trim_keep = STEP);
 	expect(pool_rec(pool.fd).trim_ms, PINPOOL_TRIM_MIN_MS);
 	/* A slow guest could lose the growth before the buffer is made. */
 	fd = join(&pool, 0);
-	ok(grow(&pool, MIB));
+	ok(grow(&pool, SMALL_MAX));
 	buffer = alloc(pool.fd, 2 * STEP).buffer;
 	usleep(3 * PINPOOL_TRIM_MIN_MS * 1000);
-	expect(pool_rec(pool.fd).size, MIB);
+	expect(pool_rec(pool.fd).size, SMALL_MAX);
 	close(fd);
 	eventually(pool_rec(pool.fd).size == 2 * STEP);
 

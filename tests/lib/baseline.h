@@ -28,13 +28,18 @@ static inline bool module_is_empty(void)
 		 info.tickets);
 }
 
+static inline uint64_t free_huge_pages(void)
+{
+	return read_number(HUGE_PAGES_2M "/free_hugepages");
+}
+
 /* Outside the VM other programs move these figures, so they are not judged. */
 static inline struct baseline take_baseline(void)
 {
 	if (!in_vm())
 		return (struct baseline){ 0 };
 	eventually(module_is_empty());
-	return (struct baseline){ meminfo("Shmem"), meminfo("HugePages_Free") };
+	return (struct baseline){ meminfo("Shmem"), free_huge_pages() };
 }
 
 static inline void assert_back_at(struct baseline baseline)
@@ -43,13 +48,13 @@ static inline void assert_back_at(struct baseline baseline)
 		return;
 	eventually(module_is_empty());
 	eventually(meminfo("Shmem") <= baseline.shmem + SHMEM_SLACK);
-	eventually(meminfo("HugePages_Free") == baseline.huge_pages_free);
+	eventually(free_huge_pages() == baseline.huge_pages_free);
 }
 
 static inline void reserve_huge_pages(uint64_t count)
 {
 	write_number(count, HUGE_PAGES_2M "/nr_hugepages");
-	assert_int_equal(read_number(HUGE_PAGES_2M "/free_hugepages"), count);
+	assert_int_equal(free_huge_pages(), count);
 }
 
 /* A teardown. */

@@ -58,6 +58,17 @@ static inline bool on_module(void)
 	return system_now().backend == PINPOOL_BACKEND_MODULE;
 }
 
+/* The kind of pages that a large pool gets when none are reserved. */
+static inline uint32_t ordinary_pages(void)
+{
+	return system_now().thp ? PINPOOL_PAGES_THP : PINPOOL_PAGES_BASE;
+}
+
+static inline uint64_t ordinary_page_size(void)
+{
+	return system_now().thp ? 2 * MIB : PAGE;
+}
+
 static inline struct pinpool *create(const struct pinpool_opts *opts)
 {
 	struct pinpool *pool = pinpool_create(opts);

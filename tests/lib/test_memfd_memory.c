@@ -41,8 +41,9 @@ static void the_huge_pages_reported_are_those_that_the_kernel_shows(void **state
 
 static int check_under(const char *setting)
 {
-	assert_int_equal(check_huge_bytes(),
-			 strcmp(setting, "deny") ? 4 * HUGE : 0);
+	bool possible = strcmp(setting, "deny") && PAGE != 64 * KIB;
+
+	assert_int_equal(check_huge_bytes(), possible ? 4 * HUGE : 0);
 	return 0;
 }
 

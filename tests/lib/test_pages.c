@@ -88,8 +88,9 @@ static void reserved_pages_go_to_pools_of_fixed_size_that_they_cover(
 	expect(OPTS(.size = SIZE), PINPOOL_PAGES_HUGETLB, 2 * MIB);
 	/* The last pool's pages may still be on their way back. */
 	expect(OPTS(.size = SIZE), PINPOOL_PAGES_HUGETLB, 2 * MIB);
-	expect(OPTS(.size = SIZE, .max_size = GIB), PINPOOL_PAGES_THP, 2 * MIB);
-	expect(OPTS(.size = SIZE + 1), PINPOOL_PAGES_THP, 2 * MIB);
+	expect(OPTS(.size = SIZE, .max_size = GIB), ordinary_pages(),
+	       ordinary_page_size());
+	expect(OPTS(.size = SIZE + 1), ordinary_pages(), ordinary_page_size());
 }
 
 static void preferred_huge_pages_fall_back_to_smaller_ones(void **state UNUSED)
@@ -99,7 +100,7 @@ static void preferred_huge_pages_fall_back_to_smaller_ones(void **state UNUSED)
 					       .page_size = 64 * MIB);
 
 	need_vm();
-	expect(opts, PINPOOL_PAGES_THP, 2 * MIB);
+	expect(opts, ordinary_pages(), ordinary_page_size());
 	reserve_huge_pages(2);
 	expect(opts, PINPOOL_PAGES_HUGETLB, 2 * MIB);
 }
@@ -112,6 +113,53 @@ static void a_gigabyte_page_is_had_on_request(void **state UNUSED)
 	expect(OPTS(.size = MIB, .pages = PINPOOL_PAGES_HUGETLB,
 		    .page_size = GIB, .flags = PINPOOL_REQUIRE_PAGES),
 	       PINPOOL_PAGES_HUGETLB, GIB);
+}
+
+static void over_64_kib_pages_no_pool_is_rounded_up_to_512_mib(
+	void **state UNUSED)
+{
+	if (PAGE != 64 * KIB)
+		skip_because("base pages are not 64 KiB");
+	assert_false(system_now().thp);
+	expect(OPTS(.size = 1, .max_size = GIB), PINPOOL_PAGES_BASE, PAGE);
+	expect(OPTS(.size = 1, .pages = PINPOOL_PAGES_THP), PINPOOL_PAGES_BASE,
+	       PAGE);
+	assert_refused(pinpool_create(OPTS(.size = SIZE,
+					   .pages = PINPOOL_PAGES_THP,
+					   .flags = PINPOOL_REQUIRE_PAGES)),
+		       EOPNOTSUPP, "use hugetlb pages");
+}
+
+static void reserved_pages_of_512_mib_go_only_to_pools_that_fill_them(
+	void **state UNUSED)
+{
+	const char *count =
+		"/sys/kernel/mm/hugepages/hugepages-524288kB/nr_hugepages";
+
+	need_vm();
+	if (access(count, F_OK))
+		skip_because("this guest has no 512 MiB pages");
+	write_number(1, "%s", count);
+	reserve_huge_pages(2);
+	expect(OPTS(.size = SIZE), PINPOOL_PAGES_HUGETLB, 2 * MIB);
+	expect(OPTS(.size = 500 * MIB), PINPOOL_PAGES_HUGETLB, 512 * MIB);
+	write_number(0, "%s", count);
+}
+
+static void reserved_pages_of_64_kib_are_had_only_on_request(void **state UNUSED)
+{
+	const char *count =
+		"/sys/kernel/mm/hugepages/hugepages-64kB/nr_hugepages";
+
+	need_vm();
+	if (access(count, F_OK))
+		skip_because("this guest has no reserved pages of 64 KiB");
+	write_number(SIZE / (64 * KIB), "%s", count);
+	expect(OPTS(.size = SIZE), PINPOOL_PAGES_THP, 2 * MIB);
+	expect(OPTS(.size = SIZE, .pages = PINPOOL_PAGES_HUGETLB,
+		    .page_size = 64 * KIB),
+	       PINPOOL_PAGES_HUGETLB, 64 * KIB);
+	write_number(0, "%s", count);
 }
 
 static int64_t bytes_on_node_1(uint32_t placement, uint32_t node)
@@ -191,6 +239,15 @@ int main(void)
 			drop_huge_pages),
 		cmocka_unit_test_teardown(a_gigabyte_page_is_had_on_request,
 					  drop_huge_pages),
+		cmocka_unit_test_teardown(
+			over_64_kib_pages_no_pool_is_rounded_up_to_512_mib,
+			drop_huge_pages),
+		cmocka_unit_test_teardown(
+			reserved_pages_of_512_mib_go_only_to_pools_that_fill_them,
+			drop_huge_pages),
+		cmocka_unit_test_teardown(
+			reserved_pages_of_64_kib_are_had_only_on_request,
+			drop_huge_pages),
 		cmocka_unit_test_teardown(
 			pages_lie_on_the_nodes_asked_for_even_without_mbind,
 			drop_huge_pages),

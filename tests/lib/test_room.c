@@ -145,7 +145,7 @@ static void exceed_hugetlb_cgroup(struct child *parent UNUSED, void *backend)
 					   .flags = PINPOOL_REQUIRE_PAGES)),
 		       ENOMEM, "leaves 4 MiB of 4 MiB; raise hugetlb.*.max");
 	assert_int_equal(stats_of(create(OPTS(.size = 8 * MIB))).pages,
-			 PINPOOL_PAGES_THP);
+			 ordinary_pages());
 }
 
 static void the_hugetlb_cgroup_is_a_limit(void **state UNUSED)
@@ -170,7 +170,7 @@ static void use_reserved_pages(struct child *parent UNUSED, void *backend)
 
 	/* Ordinary memory can hold all of this one, so it takes no reserved page. */
 	pool = create(OPTS(.size = 2 * MIB, .max_size = 16 * MIB));
-	assert_int_equal(stats_of(pool).pages, PINPOOL_PAGES_THP);
+	assert_int_equal(stats_of(pool).pages, ordinary_pages());
 	pinpool_close(pool);
 
 	pool = create(OPTS(.max_size = 512 * MIB));
