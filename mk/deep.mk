@@ -3,7 +3,7 @@
 
 # "make test" has run 6.12 already.
 MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
-	$(addprefix compile-kernel-,6.12 arm64)
+	$(addprefix compile-kernel-,6.12 arm64-4k)
 
 DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix test-wheel
 DEBUG_TESTS += test-kunit test-reload test-runner

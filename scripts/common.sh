@@ -72,12 +72,18 @@ update_lists() {
 	{ flock 9 && as_root apt-get -qq update; } 9>"$cache/apt.lock" || true
 }
 
+# no_package PACKAGE APT-SOURCE
+no_package() {
+	die "apt cannot find $1, which is in Debian's $2. Add $2 (component" \
+		"main) to the sources in /etc/apt, and run apt-get update."
+}
+
 # unpack_linux DIR TAR-ARGUMENT...
 unpack_linux() (
 	need xz-utils
 	cd "$1" || return
 	shift
-	download linux-source-6.12 || die "this needs Debian 12's linux-source-6.12"
+	download linux-source-6.12 || no_package linux-source-6.12 bookworm-security
 	dpkg-deb --fsys-tarfile linux-source-*.deb |
 		tar -xO ./usr/src/linux-source-6.12.tar.xz |
 		tar -xJ --strip-components=1 "$@"
@@ -92,7 +98,8 @@ debian_mirror() {
 
 	[ -n "$("${list[@]}")" ] || update_lists >&2
 	uri=$("${list[@]}" | sed -n 1p)
-	[ -n "$uri" ] || die "apt knows no Debian mirror; run apt-get update"
+	[ -n "$uri" ] || die "apt knows no Debian mirror. Add Debian's bookworm" \
+		"(component main) to the sources in /etc/apt, and run apt-get update."
 	echo "${uri%/}"
 }
 
@@ -122,7 +129,8 @@ suite_apt() {
 		Dir::Etc::preferencesparts "$dir/empty";
 	END
 	export APT_CONFIG=$dir/apt.conf
-	apt-get -qq update
+	apt-get -qq update ||
+		die "cannot read the apt source 'deb $mirror $suite main' for $arch"
 }
 
 # Prints the project's files, each ended by a NUL, with or without git.

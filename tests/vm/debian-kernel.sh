@@ -7,6 +7,12 @@ dependencies() {
 	apt-cache depends "$1" | sed -n 's/^ *|\?Depends: //p' | grep -E "$2"
 }
 
+# kernel_release HEADERS-METAPACKAGE APT-SOURCE
+kernel_release() {
+	dependencies "$1" '^linux-headers-[0-9]' | sed 's/^linux-headers-//' ||
+		no_package "$1" "$2"
+}
+
 # A kernel that decompresses itself under emulation takes seconds to do so.
 # QEMU can enter the ELF file inside directly, if it has a PVH entry point.
 unpack_image() {
@@ -26,8 +32,9 @@ unpack_image() {
 
 # copy_modules ROOT RELEASE OUT MODULE...
 copy_modules() {
-	local n=10 file name files
+	local n=10 file name files objcopy=objcopy
 
+	[[ $2 != *-arm64 ]] || objcopy=aarch64-linux-gnu-objcopy
 	mkdir "$3"
 	files=$(modprobe -C /dev/null -d "$1" -S "$2" --show-depends -a "${@:4}" |
 		awk '$1 == "insmod" && !seen[$2]++ { print $2 }')
@@ -40,18 +47,21 @@ copy_modules() {
 		*) cat "$file" ;;
 		esac >"$3/$((n++))-${name%%.*}.ko"
 		# Checking type information is most of the time that a load takes.
-		objcopy -R .BTF "$3/$((n - 1))-${name%%.*}.ko"
+		"$objcopy" -R .BTF "$3/$((n - 1))-${name%%.*}.ko"
 	done
 }
 
 # copy_boot_modules ROOT RELEASE OUT
 copy_boot_modules() {
-	copy_modules "$@" virtio_pci virtio_blk 9pnet_virtio 9p overlay
+	local bus=virtio_pci
+
+	[[ $2 != *-arm64 ]] || bus=virtio_mmio
+	copy_modules "$@" $bus virtio_blk 9pnet_virtio 9p overlay
 }
 
 # Takes the image and the boot modules from the packages of one release.
 fetch_image() {
-	local release=$1 packages deb
+	local release=$1 packages deb image
 
 	packages=$(dependencies "linux-image-$release" \
 		'^linux-(base|binary|modules)-' || true)
@@ -69,7 +79,12 @@ fetch_image() {
 	done
 	depmod -b boot "$release"
 	echo "$release" >release
-	unpack_image "$(find boot -type f -name 'vmlinuz*' -print -quit)" image
+	image=$(find boot -type f -name 'vmlinuz*' -print -quit)
+	if [[ $release == *-arm64 ]]; then
+		cp "$image" image
+	else
+		unpack_image "$image" image
+	fi
 	copy_boot_modules "$PWD/boot" "$release" modules
 	find boot -type f \( -name config -o -name "config-$release" \) \
 		-exec cp {} config \;
@@ -93,23 +108,28 @@ fetch_headers() {
 	sed -i "s|/usr/src/|${PWD%.part}/root&|g" build/Makefile
 }
 
-# The newest kernels need a newer compiler and C library than Debian 12's.
-fill_trixie() {
+# Unpacks these packages, and all that they depend on, into the current entry.
+# suite_apt has made its folder apt.
+unpack_packages() {
 	local deb
 
+	mkdir -p apt/cache/archives/partial
+	apt-get -qq install -y --download-only --no-install-recommends "$@" >/dev/null
+	for deb in apt/cache/archives/*.deb; do
+		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink
+	done
+	ln -s mawk usr/bin/awk
+}
+
+# The newest kernels need a newer compiler and C library than Debian 12's.
+fill_trixie() {
 	say "fetching the compiler of Debian 13"
 	cd "$1" || return
 	suite_apt "$PWD/apt" trixie
-	mkdir -p apt/cache/archives/partial
-	apt-get -qq install -y --download-only --no-install-recommends \
-		base-files bash dash coreutils diffutils findutils grep sed \
+	unpack_packages base-files bash dash coreutils diffutils findutils grep sed \
 		mawk gcc make binutils libc6-dev libelf-dev libssl-dev \
 		libdw-dev flex bison bc perl-base pkgconf pahole kmod \
-		python3 >/dev/null
-	for deb in apt/cache/archives/*.deb; do
-		dpkg-deb -x "$deb" .
-	done
-	ln -s mawk usr/bin/awk
+		python3
 	rm -r apt
 }
 
@@ -120,6 +140,7 @@ use_trixie() {
 }
 
 # fill_debian DIR SUITE HEADERS-METAPACKAGE
+# Debian 12's kernels come through the host's own apt sources.
 fill_debian() {
 	local suite=$2 release
 
@@ -127,15 +148,13 @@ fill_debian() {
 	cd "$1" || return
 	[ "$suite" != trixie-backports ] || use_trixie
 	[ "$suite" != bullseye ] || echo CC=gcc-12 >flags
-	if [ "$suite" != host ]; then
+	if [[ $suite != bookworm* ]]; then
 		suite_apt "$PWD/apt" "$suite"
 	else
 		# Debian withdraws a kernel soon after the next one is out.
 		update_lists || true
 	fi
-	release=$(dependencies "$3" '^linux-headers-[0-9]') ||
-		die "apt does not know $3: run apt-get update, or use --kernel host"
-	release=${release#linux-headers-}
+	release=$(kernel_release "$3" "$suite")
 	say "fetching Linux $release into ${PWD%.part}"
 	fetch_image "$release"
 	fetch_headers "$release"
@@ -167,33 +186,14 @@ fill_from_source() {
 		-j"$(nproc)" KERNELRELEASE="$release" CONFIG_DEBUG_INFO_BTF= \
 		olddefconfig modules_prepare
 	python3 "$top/tests/vm/symvers.py" image >src/Module.symvers
-	keep_build_tree src build
+	keep_build_tree src build "${x86_build_files[@]}"
 	rm -r apt src linux_*
 }
 
-# keep_build_tree SOURCE OUT
+x86_build_files=(arch/x86/{Makefile,Makefile_32.cpu,include} tools/objtool/objtool)
+
+# keep_build_tree SOURCE OUT ARCHITECTURE-FILE...
 keep_build_tree() {
-	tar -C "$1" -c .config Makefile Module.symvers include scripts \
-		arch/x86/{Makefile,Makefile_32.cpu,include} \
-		tools/objtool/objtool | tar -x -C "$2"
-}
-
-# Only headers. Kbuild's own programs come from the host's architecture.
-fill_arm64() {
-	local release
-
-	need gcc-aarch64-linux-gnu libelf1
-	cd "$1" || return
-	suite_apt "$PWD/apt" bookworm arm64
-	release=$(dependencies linux-headers-arm64 '^linux-headers-[0-9]')
-	release=${release#linux-headers-}
-	say "fetching the headers of Linux $release into ${PWD%.part}"
-	fetch_headers "$release"
-	unset APT_CONFIG
-	download linux-kbuild-6.1
-	dpkg-deb -x linux-kbuild-*.deb root
-	echo "$release" >release
-	printf '%s\n' ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- \
-		CC=aarch64-linux-gnu-gcc >flags
-	rm -r apt linux-kbuild-*.deb
+	tar -C "$1" -c .config Makefile Module.symvers include scripts "${@:3}" |
+		tar -x -C "$2"
 }

@@ -7,9 +7,13 @@ boot_timeout=${PINPOOL_VM_BOOT_TIMEOUT:-180}
 make_initrd() {
 	local busybox
 
-	busybox=$(command -v busybox.static || command -v busybox) ||
-		die "install a statically linked busybox"
-	! ldd "$busybox" >/dev/null 2>&1 || die "$busybox is not statically linked"
+	if [ "$arch" = aarch64 ]; then
+		busybox=$programs/usr/bin/busybox
+	else
+		busybox=$(command -v busybox.static || command -v busybox) ||
+			die "install a statically linked busybox"
+		! ldd "$busybox" >/dev/null 2>&1 || die "$busybox is not statically linked"
+	fi
 	mkdir -p "$tmp/initrd/bin"
 	ln -s "$busybox" "$tmp/initrd/bin/busybox"
 	ln -s "$top"/tests/vm/{init,guest} "$kernel_dir/modules" "$tmp/initrd"
@@ -19,36 +23,51 @@ make_initrd() {
 
 # share TAG DIR [OPTIONS]
 share() {
-	qemu+=(-device "virtio-9p-pci,fsdev=$1,mount_tag=$1" -fsdev
+	qemu+=(-device "virtio-9p-$bus,fsdev=$1,mount_tag=$1" -fsdev
 		"local,id=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}")
 }
 
-describe_machine() {
-	local half=$((mib / 2 & ~1)) node append
-
-	append="console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off"
-	append+=" nokaslr audit=0 cryptomgr.notests sysrq_always_enabled"
-	append+=" printk.devkmsg=on"
-	# An emulated CPU on a busy host stalls through no fault of the guest.
-	append+=" nowatchdog no_timer_check tsc=reliable"
-	append+=" rcupdate.rcu_cpu_stall_timeout=300"
-	((mib < 6144)) || append+=" hugepagesz=1G hugepages=1"
-	[ -z "$movable" ] || append+=" movablecore=$movable"
+describe_x86_64() {
+	bus=pci
+	append+=" console=ttyS0 no_timer_check tsc=reliable"
 	# Under all its checks, ACPI takes minutes to route the interrupts.
 	[ "$kernel" != debug ] || append+=" pci=noacpi"
-
-	qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none
-		-nic none -no-reboot -smp "2,sockets=2" -m $((half * 2))
-		-append "$append" -kernel "$kernel_dir/image")
 	# /dev/kvm can exist where guests hang, so the CPU's flags decide.
 	if [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 		emulated=false
 		qemu+=(-accel kvm -cpu host)
 	else
-		emulated=true
 		# Emulated, the fast string instructions are the slow ones.
 		qemu+=(-accel "tcg,thread=multi" -cpu "max,-erms,-fsrm,-la57")
 	fi
+}
+
+# Its devices are memory-mapped, so that a kernel built here needs no PCI.
+describe_aarch64() {
+	bus=device
+	append+=" console=ttyAMA0"
+	qemu+=(-machine "virt,gic-version=3" -accel "tcg,thread=multi"
+		-cpu neoverse-n1 -global virtio-mmio.force-legacy=false)
+}
+
+describe_machine() {
+	local half=$((mib / 2 & ~1)) node append bus
+
+	append="loglevel=5 panic=-1 oops=panic mitigations=off"
+	append+=" nokaslr audit=0 cryptomgr.notests sysrq_always_enabled"
+	append+=" printk.devkmsg=on"
+	# An emulated CPU on a busy host stalls through no fault of the guest.
+	append+=" nowatchdog rcupdate.rcu_cpu_stall_timeout=300"
+	if ((mib >= 6144)) && [ "$kernel" != arm64-64k ]; then
+		append+=" hugepagesz=1G hugepages=1"
+	fi
+	[ -z "$movable" ] || append+=" movablecore=$movable"
+
+	emulated=true
+	qemu=("qemu-system-$arch" -nodefaults -no-user-config -display none
+		-nic none -no-reboot -smp "2,sockets=2" -m $((half * 2)))
+	"describe_$arch"
+	qemu+=(-append "$append" -kernel "$kernel_dir/image")
 	for node in 0 1; do
 		qemu+=(-object "memory-backend-ram,id=m$node,size=${half}M"
 			-numa "node,nodeid=$node,cpus=$node,memdev=m$node")
@@ -61,10 +80,12 @@ describe_machine() {
 		cat "$top"/tests/vm/{init,guest}
 	} | sha256sum | cut -c1-16)
 	qemu+=(-initrd "$tmp/initrd.cpio" -serial "file:$tmp/console"
-		-drive "if=virtio,format=raw,cache=unsafe,file=${tmp//,/,,}/swap")
+		-drive "if=none,id=swap,format=raw,cache=unsafe,file=${tmp//,/,,}/swap"
+		-device "virtio-blk-$bus,drive=swap")
 	share root "$root" ,readonly=on
 	share job "$job"
 	share writable "${writable:-$job}"
+	[ "$arch" != aarch64 ] || share programs "$programs" ,readonly=on
 }
 
 fill_state() {

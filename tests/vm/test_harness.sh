@@ -31,6 +31,28 @@ a_program_that_ends_badly_has_failed() {
 	PINPOOL_TEST_TIMEOUT=1 counts 1 '0 1 0' 'exec sleep 999'
 }
 
+# This apt has no sources, and the cache is empty.
+without_sources() {
+	mkdir -p "$scratch/empty"
+	cat >"$scratch/apt.conf" <<-END
+		Dir::Cache "$scratch/empty";
+		Dir::State::lists "$scratch/empty";
+		Dir::State::status "/dev/null";
+		Dir::Etc::sourcelist "/dev/null";
+		Dir::Etc::sourceparts "$scratch/empty";
+	END
+	APT_CONFIG=$scratch/apt.conf XDG_CACHE_HOME=$scratch PINPOOL_NO_INSTALL=1 "$@"
+}
+
+a_kernel_that_cannot_be_found_names_the_missing_apt_source() {
+	local kernel=$top/tests/vm/kernel
+
+	fails 1 'Add bookworm-security ' without_sources "$kernel" 6.12
+	fails 1 'Add bookworm-security ' without_sources "$kernel" debug
+	fails 1 'Add bookworm ' without_sources "$kernel" 6.1
+	fails 1 "Add Debian's bookworm " without_sources "$kernel" 5.10
+}
+
 every_file_that_states_the_version_agrees() {
 	grep -Fx "PACKAGE_VERSION=\"$(<"$top/VERSION")\"" "$top/dkms.conf"
 	[[ $(head -n 1 "$top/debian/changelog") == "pinpool ($(<"$top/VERSION"))"* ]]
@@ -38,4 +60,5 @@ every_file_that_states_the_version_agrees() {
 
 run_cases passes_failures_and_skips_are_counted \
 	a_program_that_ends_badly_has_failed \
+	a_kernel_that_cannot_be_found_names_the_missing_apt_source \
 	every_file_that_states_the_version_agrees
