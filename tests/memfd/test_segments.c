@@ -4,7 +4,6 @@
 
 #include "inside.h"
 
-#define PAGE (4 * KIB)
 #define MAX_SIZE (64 * PAGE)
 #define SLOTS 5
 #define STEPS 3000
