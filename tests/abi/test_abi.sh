@@ -69,7 +69,8 @@ a_missing_symbol_is_caught() {
 }
 
 an_appended_field_is_allowed() {
-	after_edit uapi/linux/pinpool.h '/__u64 grower;/a __u64 x;' >"$scratch/lost"
+	after_edit uapi/linux/pinpool.h \
+		'/^struct pinpool_ioc_grow {/,/^};/s/^};/__u64 x;\n};/' >"$scratch/lost"
 	grep -q '__u64 x;' "$scratch/include/uapi/linux/pinpool.h"
 	diff /dev/null "$scratch/lost"
 }

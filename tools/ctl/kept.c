@@ -24,8 +24,8 @@ static struct kept *find(uint64_t id)
 	struct kept *kept;
 
 	LIST_FOREACH(kept, &pools, link)
-	if (kept->ticket.pool == id)
-		break;
+		if (kept->ticket.pool == id)
+			break;
 	return kept;
 }
 
