@@ -10,14 +10,14 @@
 #include "base/cgroup.h"
 #include "base/util.h"
 
-/* A test of this file points it at a tree of its own. */
+/* A test overrides this, to read a fake /proc. */
 #ifndef PROC_SELF
 #define PROC_SELF "/proc/self"
 #endif
 
 #define CGROUP_MARGIN (4 * PP_MIB)
 
-/* Version 1 writes "no limit" as a number near the largest. */
+/* cgroup v1 shows "no limit" as a number near the largest. */
 #define UNLIMITED (1ULL << 62)
 
 struct cgroup {
@@ -39,7 +39,10 @@ static bool in_list(const char *list, const char *word)
 	return false;
 }
 
-/* The caller's path in the hierarchy that has @controller, within @text. */
+/*
+ * Returns the caller's cgroup path for @controller, from @text, which holds
+ * /proc/self/cgroup. Returns NULL if there is none.
+ */
 static const char *find_path(char *text, const char *controller, bool *v1)
 {
 	const char *unified = NULL;
@@ -80,7 +83,9 @@ static char *unescape(char *path)
 	return path;
 }
 
-/* Fills @cgroup if this line of mountinfo is a mount that shows @path. */
+/*
+ * Fills @cgroup and returns true if this line of mountinfo has @path under it.
+ */
 static bool match_mount(struct cgroup *cgroup, char *line, const char *path,
 			const char *controller)
 {

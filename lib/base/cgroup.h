@@ -20,7 +20,9 @@ void pp_cgroup_hugetlb_bounds(struct pp_bounds *bounds, uint64_t page_size);
  */
 uint64_t pp_cgroup_headroom(uint64_t *limit);
 
-/* How many threads the affinity mask and the CPU quota keep busy; at least 1. */
+/*
+ * Returns how many CPUs the affinity mask and the CPU quota allow; at least 1.
+ */
 unsigned int pp_usable_cpus(void);
 
 #endif /* PP_CGROUP_H */

@@ -31,7 +31,7 @@ static int publish(int err, const char *text)
 	return -abs(err);
 }
 
-/* Formats the variable arguments that follow @fmt, with @err for "%m". */
+/* Formats the calling function's @fmt and arguments, with "%m" showing @err. */
 #define FORMAT(text, err, fmt)                            \
 	do {                                              \
 		va_list args;                             \

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * One growth. Threads ask for the same target and the back end shares the work
- * among them. The caller's thread is one of them, unless it has to report
- * progress or to register with CUDA what they have committed so far.
+ * One attempt to grow a pool. Several threads ask for the same target, and the
+ * back end divides the work among them. The caller's thread is one of them,
+ * unless it acts as the watcher, which reports progress and registers the
+ * committed part with CUDA.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,19 +25,19 @@ struct growth {
 	bool report;
 	struct pp_cpus cpus;
 	atomic_bool stop;
-	atomic_bool undone; /* it may have been rolled back, at least once */
+	atomic_bool undone; /* the back end may have rolled it back */
 
-	/* The watcher's. */
+	/* Only the watcher uses these four. */
 	uint64_t done;
 	bool cancelled;
-	bool overlap; /* go on handing CUDA what is committed */
-	uint64_t handed; /* how far that has got, or 0 */
+	bool overlap; /* register with CUDA while the pool grows */
+	uint64_t handed; /* the offset registered so far, or 0 */
 
 	/* Guards the rest. */
 	pthread_mutex_t lock;
 	pthread_cond_t finished;
 	unsigned int ended;
-	struct pp_error error; /* the first */
+	struct pp_error error; /* the first error */
 	struct pp_refusal refusal;
 };
 
@@ -137,7 +138,10 @@ static void report(struct growth *growth)
 	}
 }
 
-/* The GPU would go on using the pages that a rollback has taken away. */
+/*
+ * Stops registering during the growth, and unregisters the new part. Otherwise
+ * the GPU would go on using pages that a rollback has freed.
+ */
 static void end_overlap(struct growth *growth)
 {
 	struct pinpool *pool = growth->pool;
@@ -165,7 +169,10 @@ static void hand_to_cuda(struct growth *growth,
 
 	if (growth->undone || rec->growth_done < growth->handed)
 		end_overlap(growth);
-	/* Another member's growth could be undone without our knowing. */
+	/*
+	 * Only if alone: another member's growth could be rolled back
+	 * unnoticed.
+	 */
 	if (!growth->overlap || rec->members > 1 ||
 	    rec->size != growth->start || rec->growth_done <= growth->start ||
 	    rec->growth_done >= growth->target)
@@ -189,7 +196,7 @@ static void check_on(struct growth *growth)
 		hand_to_cuda(growth, &rec);
 	}
 	report(growth);
-	/* Each time, for a thread that had not yet arrived. */
+	/* Cancel on every check, in case a thread has only just begun. */
 	if (growth->cancelled)
 		call_grow(growth, PINPOOL_GROW_CANCEL, &arg);
 }
@@ -224,7 +231,7 @@ static void run(struct growth *growth)
 						pool->opts.threads :
 						pp_usable_cpus());
 	wanted = pp_max(wanted, 1) - !watching;
-	/* Fewer threads, or none, only make it slower. */
+	/* If threads cannot be started, the growth is only slower. */
 	threads = wanted ? calloc(wanted, sizeof(*threads)) : NULL;
 	while (threads && started < wanted &&
 	       !pp_thread_start(&threads[started], work_in_thread, growth))
@@ -238,7 +245,10 @@ static void run(struct growth *growth)
 	free(threads);
 }
 
-/* A late thread may have restarted a failed growth, so the size decides. */
+/*
+ * Returns the growth's result. A late thread may have restarted a failed growth
+ * and finished it, so after a failure the pool's size decides.
+ */
 static int conclude(struct growth *growth)
 {
 	struct pinpool *pool = growth->pool;

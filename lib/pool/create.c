@@ -231,7 +231,7 @@ static int fill(struct pinpool *pool, const struct pinpool_opts *opts)
 	return err ?: pp_pool_map(pool);
 }
 
-/* Takes over @conn. */
+/* Takes ownership of @conn, even on failure. */
 static struct pinpool *try_pages(struct pp_conn *conn,
 				 const struct pinpool_opts *opts,
 				 struct pages pages)
@@ -310,7 +310,7 @@ struct pinpool *pp_pool_create(const struct pinpool_opts *given)
 		pp_conn_close(conn);
 		return NULL;
 	}
-	/* Smaller pages may be had, and round up to less. */
+	/* Smaller pages may be available, and need less rounding up. */
 	while (!(pool = try_pages(conn, &opts, plan.steps[i])))
 		if (++i == plan.count ||
 		    (errno != ENOMEM && errno != EDQUOT &&

@@ -142,7 +142,10 @@ static int shrink_locked(struct pinpool *pool, uint64_t target)
 
 	if (err || rec.size <= target)
 		return err;
-	/* Asked first, to spare the registrations. The back end asks again. */
+	/*
+	 * Check first, to avoid unregistering in vain. The back end checks
+	 * again.
+	 */
 	if (rec.members > 1)
 		return pp_fail_call(EBUSY, "shrink the pool");
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Putting a pool's pages on the nodes that it asks for. */
+/* Applying a pool's NUMA placement. */
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
@@ -49,8 +49,9 @@ int pp_numa_place(const struct pinpool *pool, struct pp_cpus *cpus)
 			return 0;
 	} else {
 		/*
-		 * The caller's own policy, spelled out: NUMA balancing would
-		 * otherwise keep faulting on pages that it cannot move.
+		 * Set the caller's own policy explicitly. Otherwise NUMA
+		 * balancing would keep faulting on pinned pages, which it
+		 * cannot move.
 		 */
 		if (get_policy(&mode, nodes, 0))
 			return 0;
@@ -65,7 +66,10 @@ int pp_numa_place(const struct pinpool *pool, struct pp_cpus *cpus)
 			ENODEV,
 			"cannot grow the pool: this process's cpuset does not allow NUMA node %u; add it to cpuset.mems, or only prefer the node",
 			pool->node);
-	/* Container run times filter the call. Pages then follow the threads. */
+	/*
+	 * Container runtimes may block mbind(). Run the threads on the node
+	 * instead.
+	 */
 	if (on_node)
 		choose_cpus(pool->node, cpus);
 	return 0;

@@ -70,7 +70,11 @@ bool pp_memfd_has_files(struct pp_memfd *m)
 	return has;
 }
 
-/* The control file starts short and grows into its mapping, which never moves. */
+/*
+ * Adopts @m's two open descriptors and maps the control file. The mapping
+ * covers PP_CONTROL_MAX bytes from the start, so it never moves as the file
+ * grows. Returns 0 or a negative errno.
+ */
 int pp_memfd_take_files(struct pp_memfd *m)
 {
 	int err = keep_files(m);
@@ -145,7 +149,11 @@ int pp_control_init(struct pp_memfd *m)
 	return -err;
 }
 
-/* An entry is dropped only once it is applied, so this can be killed too. */
+/*
+ * Undoes every pp_set() since the last commit. Needs the pool's mutex. An entry
+ * leaves the log only after it has been applied, so if this process is killed
+ * too, the next holder finishes the rollback.
+ */
 void pp_rollback(struct pp_control *ctl)
 {
 	while (ctl->nr_undo) {

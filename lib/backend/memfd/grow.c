@@ -17,20 +17,20 @@
 #include "backend/memfd/tables.h"
 #include "base/wait.h"
 
-/* Long chunks cost less, and short ones keep every thread busy to the end. */
+/* Large chunks cost less, but small ones keep every thread busy to the end. */
 #define CHUNK_MIN (4 * PP_MIB)
 #define CHUNK_MAX (32 * PP_MIB)
 #define CHUNKS_LEFT 16
 
-/* Guarded by the mutex in struct pp_self. */
+/* Guarded by pp_self.mutex. */
 struct pp_growth {
 	char *base;
 	uint64_t start, target;
 	uint64_t cursor;
 	uint64_t huge_bytes;
-	struct worker *workers; /* those that have a chunk */
+	struct worker *workers; /* the threads that are working on a chunk */
 	unsigned int users; /* the threads that have yet to read the result */
-	bool started; /* the pool is marked, and chunks can be taken */
+	bool started; /* ctl->grower is set, and chunks can be taken */
 	bool ended;
 	bool locked;
 	int err;
@@ -72,7 +72,11 @@ static int lock_if_still(struct pp_memfd *m, uint64_t target, __u64 *pid)
 	return err;
 }
 
-/* Marks the pool, unless it is large enough. Needs no lock. */
+/*
+ * Records this member as the pool's grower, unless the pool has already reached
+ * @target. Sets *@start to the offset to grow from. Takes the pool's mutex
+ * itself.
+ */
 static int mark(struct pp_memfd *m, uint64_t target, uint64_t *start)
 {
 	struct pp_control *ctl = m->ctl;
@@ -103,7 +107,10 @@ static void fail(struct pp_growth *growth, int err,
 	growth->grant.cancelled = true;
 }
 
-/* Drops the process's mutex meanwhile, so that the growth can be cancelled. */
+/*
+ * Starts @growth. Needs pp_self.mutex, and releases it while it works, so that
+ * another thread can cancel the growth.
+ */
 static void begin(struct pp_memfd *m, struct pp_growth *growth)
 {
 	struct pinpool_shortage shortage = { 0 };
@@ -118,7 +125,9 @@ static void begin(struct pp_memfd *m, struct pp_growth *growth)
 	else if (start < growth->target)
 		err = pp_pages_reserve(m, &growth->grant, growth->base, start,
 				       growth->target, &shortage);
-	/* This locks each page as it comes, or says at once that it may not. */
+	/*
+	 * This locks each page as it is faulted in, or fails now if it may not.
+	 */
 	if (!err && start < growth->target)
 		locked = !mlock2(growth->base + start, growth->target - start,
 				 MLOCK_ONFAULT);
@@ -156,7 +165,9 @@ static uint64_t chunk_length(const struct pp_control *ctl, uint64_t left)
 			   pp_max(CHUNK_MIN, pp_page_size(ctl)));
 }
 
-/* Drops the process's mutex meanwhile. */
+/*
+ * Commits the next chunk. Needs pp_self.mutex, and releases it while it works.
+ */
 static void commit_chunk(struct pp_memfd *m, struct pp_growth *growth)
 {
 	uint64_t start = growth->cursor, target = growth->target;
@@ -209,7 +220,9 @@ static int conclude(struct pp_memfd *m, struct pp_growth *growth)
 		growth->err = pp_pages_check_node(m, growth->start,
 						  growth->target,
 						  &growth->shortage);
-	/* A large cut is slow, so it is made before the pool is locked. */
+	/*
+	 * A large truncation is slow, so do it before taking the pool's mutex.
+	 */
 	if (growth->err)
 		pp_pages_cut(m, growth->start);
 	m->self->outcome = (struct pp_outcome){
@@ -248,7 +261,7 @@ static void take_part(struct pp_memfd *m, struct pp_growth *growth)
 		pthread_cond_wait(&self->progress, &self->mutex);
 }
 
-/* Needs the process's mutex. */
+/* Needs pp_self.mutex. */
 static int grow_to(struct pp_memfd *m, struct pinpool_ioc_grow *grow,
 		   uint64_t target)
 {

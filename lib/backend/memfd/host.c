@@ -21,7 +21,7 @@ static void probe_thp(void)
 	    strstr(mode, "[deny]"))
 		return;
 	host.thp_on_fault = !strstr(mode, "[never]");
-	/* An empty range tells whether the kernel knows the advice. */
+	/* An empty range tests whether the kernel supports MADV_COLLAPSE. */
 	if (host.thp_on_fault || !madvise(NULL, 0, MADV_COLLAPSE))
 		host.thp_shift = __builtin_ctzll(size);
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Getting pages into the data file. Each is allocated by a system call, which
- * can fail, and never by a fault, which could only raise SIGBUS.
+ * Allocating the data file's pages. Each is allocated by a system call, which
+ * can return an error, and never by a page fault, which could only raise
+ * SIGBUS.
  */
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -35,7 +36,10 @@ void pp_pages_cut(struct pp_memfd *m, uint64_t size)
 		continue;
 }
 
-/* Frees what lies past the pool's size, and unmarks it. Needs its mutex. */
+/*
+ * Truncates the data file to the pool's size, clears ctl->grower, and commits.
+ * Needs the pool's mutex.
+ */
 void pp_growth_discard(struct pp_memfd *m)
 {
 	struct pp_control *ctl = m->ctl;
@@ -115,7 +119,10 @@ int pp_pages_reserve(struct pp_memfd *m, struct pp_grant *grant, char *base,
 	return 0;
 }
 
-/* Through the mapping where the kernel can, since that has the NUMA policy. */
+/*
+ * Allocates a range's pages, and returns whether it could. It goes through the
+ * mapping if the kernel allows, because the mapping has the NUMA policy.
+ */
 static bool populate(struct pp_memfd *m, char *base, uint64_t start,
 		     uint64_t length)
 {
@@ -138,9 +145,10 @@ static bool populate(struct pp_memfd *m, char *base, uint64_t start,
 }
 
 /*
- * Reading a zero into the mapping faults it in on any kernel, and heeds
- * MADV_HUGEPAGE, which fallocate(2) does not. If that one page brought the last
- * one with it, they are one huge page.
+ * Faults in the huge page at @start, and returns whether it really is huge. A
+ * pread() into the mapping faults it in on any kernel and, unlike fallocate(2),
+ * honours MADV_HUGEPAGE. If the last base page is then present too, they are
+ * one huge page.
  */
 static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
 {
@@ -152,8 +160,9 @@ static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
 }
 
 /*
- * A collapse needs one page to start from. Writing that through the file
- * leaves no page table for the collapse to take down again.
+ * Makes huge pages with MADV_COLLAPSE, and returns whether it could. Each needs
+ * one base page to start from. Writing that with pwrite() creates no page table
+ * for the collapse to remove again.
  */
 static bool seed(struct pp_memfd *m, uint64_t start, uint64_t end)
 {
@@ -183,7 +192,10 @@ static int64_t commit_thp(struct pp_memfd *m, struct pp_grant *grant,
 	uint64_t page = pp_page_size(m->ctl), huge = 0;
 	int err;
 
-	/* Each call drains every CPU's page lists, so try all in one. */
+	/*
+	 * Each collapse drains every CPU's page lists, so try one for
+	 * everything.
+	 */
 	if (!pp_host()->thp_on_fault && seed(m, start, end) &&
 	    !pp_grant_check(grant, end - start, shortage) &&
 	    collapse(base + start, end - start))
@@ -193,7 +205,9 @@ static int64_t commit_thp(struct pp_memfd *m, struct pp_grant *grant,
 		err = pp_grant_check(grant, page, shortage);
 		if (err)
 			return err;
-		/* Linux 6.1 can fail a collapse that has made the page. */
+		/*
+		 * Linux 6.1 can report failure for a collapse that succeeded.
+		 */
 		if ((pp_host()->thp_on_fault && fault_huge(m, base, start)) ||
 		    (seed(m, start, start + page) &&
 		     collapse(base + start, page)) ||
@@ -210,8 +224,9 @@ static int64_t commit_thp(struct pp_memfd *m, struct pp_grant *grant,
 }
 
 /*
- * Allocates whole pages of the pool, zeroed, and maps them at @base. Returns
- * how many of those bytes are on huge pages.
+ * Allocates the zeroed pages from @start to @end, and faults them into the
+ * pool's mapping at @base. Returns how many of those bytes are on huge pages,
+ * or a negative errno.
  */
 int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
 			uint64_t start, uint64_t end,
@@ -230,7 +245,10 @@ int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
 	return is_hugetlb(m->ctl) ? (int64_t)(end - start) : 0;
 }
 
-/* The caller may have been refused mbind(2), and a collapse need not heed it. */
+/*
+ * Returns -ENOMEM if the pool requires a node, and any page of the range is on
+ * another. That can happen if mbind(2) was refused, or a collapse ignored it.
+ */
 int pp_pages_check_node(struct pp_memfd *m, uint64_t start, uint64_t end,
 			struct pinpool_shortage *shortage)
 {

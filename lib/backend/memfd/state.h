@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What one process keeps about one connection to a memfd pool. */
+/* The process-local state of a connection to a memfd pool. */
 #ifndef PP_MEMFD_STATE_H
 #define PP_MEMFD_STATE_H
 
@@ -19,7 +19,9 @@
 /* How many generations of forked children can wait for the mutex at once. */
 #define PP_LINEAGE 8
 
-/* One growth, which lives until the last of its threads has its result. */
+/*
+ * A growth in progress. It is freed when all its threads have read the result.
+ */
 struct pp_growth;
 
 /* A segment that has been committed, and is to be added to the tables. */
@@ -43,14 +45,15 @@ struct pp_deferred {
 };
 
 /*
- * What belongs to the process that joined. A forked child finds it zeroed,
- * which is how a call knows without a system call that it is no member.
+ * The state that belongs only to the process that joined. It is mapped with
+ * MADV_WIPEONFORK, so a forked child sees @member as NULL, and knows without a
+ * system call that it is not a member.
  */
 struct pp_self {
 	uint64_t id; /* of the member, or 0 */
 	struct pp_member *member; /* NULL until it is in the tables */
 	struct pp_process about;
-	struct pp_tether lifeline; /* see pp_lifeline_open() */
+	struct pp_tether lifeline; /* see lifeline.c */
 	uint32_t token; /* 0, unless it is a visitor; see visitor.h */
 	struct pp_tether visit;
 	atomic_uint heirs_seen; /* pp_control.heirs, when it last had no heir */
@@ -60,8 +63,9 @@ struct pp_self {
 	pthread_mutex_t files_mutex; /* see pp_memfd_has_files(); taken last */
 	bool files_lost;
 
-	pthread_mutex_t mutex; /* guards the rest; taken before the pool's */
-	pthread_cond_t progress; /* of the growth */
+	/* Guards the fields below. Take it before the pool's mutex. */
+	pthread_mutex_t mutex;
+	pthread_cond_t progress; /* signalled when @growth starts or ends */
 	struct pp_growth *growth;
 	struct pp_contest contest; /* belongs to @growth */
 	/* where it maps the pages that it has locked */
@@ -70,13 +74,13 @@ struct pp_self {
 
 struct pp_memfd {
 	struct pp_conn conn;
-	struct pp_control *ctl; /* NULL until it has a pool */
+	struct pp_control *ctl; /* NULL until the connection has a pool */
 	int control_fd;
 	int data_fd; /* the same number, if conn.one_file */
 	uint64_t tables_at,
 		capacity; /* the range of control_fd that @ctl maps */
 	struct pp_fd control, data; /* these guard those two */
-	bool read_only; /* and so is a child that rejoins */
+	bool read_only; /* a forked child that rejoins inherits this */
 	bool observer;
 	uint64_t pid_namespace;
 	uint64_t lineage[PP_LINEAGE]; /* the ids: its own, its parent's, ... */
