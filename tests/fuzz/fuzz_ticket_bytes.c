@@ -35,9 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.kind = ticket.bytes[1] & 3,
 		.read_only = ticket.bytes[2] & 1,
 		.whole_pages = ticket.bytes[3] & 1,
+		.one_file = ticket.bytes[4] & 1,
 	};
-	memcpy(&fields.pool, ticket.bytes + 8,
-	       sizeof(fields) - offsetof(struct pp_ticket, pool));
+	memcpy(&fields.pool, ticket.bytes + 8, sizeof(ticket) - 8);
 	pp_ticket_encode(&fields, &ticket);
 	check_bytes(&ticket);
 	return 0;
