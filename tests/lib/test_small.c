@@ -318,6 +318,8 @@ static void a_small_copy_that_has_all_its_tickets_out_can_be_claimed(
 	assert_pattern(again, MIB, 1);
 	/* This makes the first release ask for an upgrade. */
 	assert_true(last.bytes[3] & 0x40);
+	pinpool_release(again);
+	pinpool_release(buf);
 }
 
 static uint64_t reads_to_load(unsigned int number, unsigned int flags)

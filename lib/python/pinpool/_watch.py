@@ -135,7 +135,7 @@ class _Watch:
         # A pool that a stopped process blocks is tried again in the next round.
         _core.set_patience(0)
         stranded: list[bytes] = []
-        while self.running:
+        while True:
             time.sleep(_POLL_SECONDS + len(self.deadlines) * _SECONDS_PER_TICKET)
             self._forget_claimed()
             stranded += self._check_routes()

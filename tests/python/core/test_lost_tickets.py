@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Buffers in messages that never arrive come back, and those in slow ones do not."""
 
+import _thread
 import concurrent.futures
 import gc
 import io
@@ -64,6 +65,21 @@ def test_messages_to_a_killed_consumer_come_back(pool, channel):
     wait_for(lambda: pool.stats().tickets == 2)
     consumer.kill()
     channel.close()
+    wait_until_empty(pool)
+
+
+def test_the_watch_works_even_if_its_thread_runs_before_its_starter_goes_on(pool):
+    def in_a_new_process(pipe):
+        start = _thread.start_new_thread
+        _thread.start_new_thread = lambda *arguments: (start(*arguments), time.sleep(0.1))
+        reader, writer = FORK.Pipe()
+        writer.send(pool.alloc(100))
+        reader.close()
+        pipe.send(None)
+        pipe.recv()
+
+    sender = Child(in_a_new_process)
+    sender.recv()
     wait_until_empty(pool)
 
 
