@@ -10,7 +10,7 @@ $(RELEASED)/done:
 	$(Q)if git cat-file -e $(RELEASED_COMMIT) 2>/dev/null; then \
 		git archive $(RELEASED_COMMIT) | tar x -C $(@D) && \
 		env -i PATH="$$PATH" HOME="$$HOME" \
-			make -s -C $(@D) build/libpinpool.so >/dev/null; \
+			make -s -C $(@D) CC='$(CC)' build/libpinpool.so >/dev/null; \
 	fi
 	$(Q)touch $@
 

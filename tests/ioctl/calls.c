@@ -77,8 +77,10 @@ void create_pool(struct pool *pool, struct pinpool_ioc_create *arg)
 
 	pool->fd = open_device();
 	ok(call(pool->fd, PINPOOL_IOC_INFO, &info));
-	if (arg->backing == PINPOOL_BACKING_THP && !info.thp_shift)
+	if (arg->backing == PINPOOL_BACKING_THP && !info.thp_shift) {
 		arg->backing = PINPOOL_BACKING_BASE;
+		arg->page_shift = 0;
+	}
 	ok(call(pool->fd, PINPOOL_IOC_CREATE, arg));
 	pool->self = self_of(pool->fd);
 	pool->id = pool->self.pool;

@@ -351,7 +351,8 @@ TEST(a_cgroup_that_other_memory_has_filled_kills_nobody)
 	struct pool pool;
 
 	enter_test_cgroup();
-	put(TEST_CGROUP "/memory.max", "24M");
+	/* Each of the two CPUs charges up to 64 pages in advance. */
+	put(TEST_CGROUP "/memory.max", "%llu", 24 * MIB + 128 * PAGE);
 	ok(sys((long)mmap(NULL, 16 * MIB, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)));
 	make_pool(&pool, .max_size = 16 * MIB);
@@ -362,7 +363,8 @@ TEST(a_cgroup_that_other_memory_has_filled_kills_nobody)
 
 TEST(metadata_is_charged_to_the_callers_cgroup)
 {
-	const __u64 buffers = 10000;
+	/* A cgroup is charged in batches of 64 pages, so exceed one of those. */
+	const __u64 buffers = 10000 * (PAGE / (4 * KIB));
 	struct pool pool;
 	__u64 before;
 

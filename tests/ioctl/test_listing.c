@@ -250,6 +250,8 @@ TEST(tracepoints_follow_a_pools_life)
 	struct pool pool;
 	size_t i;
 
+	if (access(TRACING, F_OK) && errno == ENOENT)
+		skip_test("the kernel has no tracing");
 	put(TRACING "trace", "\n");
 	put(TRACING "events/pinpool/enable", "1");
 	make_small_pool(&pool);

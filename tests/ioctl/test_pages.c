@@ -176,14 +176,17 @@ static void read_frames(const char *memory, __u64 *frames)
 	assert_true(frames[0]);
 }
 
-/* Ordinary shared memory, to show that the pressure was real. */
+/*
+ * Ordinary shared memory, to show that the pressure was real. It is more than
+ * the batch of new pages that a CPU keeps to itself, where reclaim misses them.
+ */
 static char *make_unpinned(void)
 {
-	char *memory = mmap(NULL, SMALL_POOL, PROT_READ | PROT_WRITE,
+	char *memory = mmap(NULL, 4 * SMALL_POOL, PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	ok(sys((long)memory));
-	return memset(memory, 1, SMALL_POOL);
+	return memset(memory, 1, 4 * SMALL_POOL);
 }
 
 static void stays_put_under_swap_pressure(__u32 backing)

@@ -238,7 +238,8 @@ TEST(what_a_growth_is_going_to_take_is_not_offered_to_others)
 	enter_test_cgroup();
 	put(TEST_CGROUP "/memory.max", "64M");
 	stall(&s);
-	assert_in_range(module_info().free_bytes, 4 * MIB, 12 * MIB);
+	assert_in_range(module_info().free_bytes, 4 * MIB - 16 * PAGE,
+			12 * MIB);
 	close(s.faults);
 	ok(finish_call(&s.call));
 }

@@ -110,7 +110,12 @@ static void ask_the_toolkits_stub(struct child *parent, void *path)
 
 static void the_toolkits_own_stub_has_every_symbol_and_is_known(void **state)
 {
+#ifdef __aarch64__
+	/* The arm64 guests see the files of an x86 host, its lib64 among them. */
+	char path[] = "/usr/local/cuda/targets/sbsa-linux/lib/stubs/libcuda.so";
+#else
 	char path[] = "/usr/local/cuda/lib64/stubs/libcuda.so";
+#endif
 
 	(void)state;
 	if (access(path, R_OK))

@@ -52,6 +52,7 @@ static void be_sender(struct child *parent, void *arg)
 	become_tester();
 	pool = create(
 		OPTS(.size = POOL_SIZE, .pages = scene->pages,
+		     .page_size = scene->pages ? 2 * MIB : 0,
 		     .flags = scene->pages ? PINPOOL_REQUIRE_PAGES : 0,
 		     .grace_ms = scene->victims == SENDER ? PATIENCE_MS : 20));
 	own = filled(pool, LENGTH, 1);

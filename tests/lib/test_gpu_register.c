@@ -126,7 +126,8 @@ static void a_refused_registration_loses_no_ticket_of_a_batch(void **state)
 
 static void the_memory_takes_a_long_term_pin(void **state)
 {
-	static char plain[4096];
+	/* Aligned, so as not to share a page with what the file maps. */
+	static _Alignas(64 * KIB) char plain[4096];
 	struct pinpool_buf *buf;
 	long long pinned;
 
@@ -429,7 +430,7 @@ static void a_pool_is_registered_whole_or_by_hand_never_both(void **state)
 
 	(void)state;
 	assert_int_equal(pinpool_register(buf, 0, 4 * KIB, NULL), 0);
-	assert_refused(pinpool_register_pool(pool, OPTS(.cuda_chunk = 4 * KIB)),
+	assert_refused(pinpool_register_pool(pool, OPTS(.cuda_chunk = PAGE)),
 		       EEXIST, "by hand");
 	assert_int_equal(pinpool_send(pinpool_alloc(pool, 64 * KIB), &ticket),
 			 0);

@@ -157,7 +157,7 @@ static void exceed_kernel_memory(struct child *parent UNUSED, void *arg UNUSED)
 	while (pinpool_alloc(pool, 0))
 		continue;
 	assert_int_equal(errno, ENOBUFS);
-	assert_said("64 KiB of kernel memory");
+	assert_said("256 KiB of kernel memory");
 	assert_said(KERNEL_BYTES);
 	assert_refused(pinpool_create(OPTS(.size = 1)), ENOBUFS, KERNEL_BYTES);
 }
@@ -170,7 +170,7 @@ static void the_limit_on_kernel_memory_is_named(void **state UNUSED)
 
 	need_vm();
 	before = read_number(KERNEL_BYTES);
-	write_number(64 * KIB, KERNEL_BYTES);
+	write_number(256 * KIB, KERNEL_BYTES);
 	child_start(&child, exceed_kernel_memory, NULL);
 	status = child_wait(&child);
 	write_number(before, KERNEL_BYTES);

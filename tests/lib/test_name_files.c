@@ -225,6 +225,7 @@ static void a_pool_that_root_reserves_is_for_its_group(void **state UNUSED)
 	uint64_t id;
 
 	need_vm();
+	skip_without_module();
 	unsetenv("PINPOOL_DIR");
 	private = must(create_with_mode("names-private", 0, 0));
 	pool = must(create_with_mode("names-test", 0660, PINPOOL_PERSISTENT));

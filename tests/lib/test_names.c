@@ -406,6 +406,7 @@ static void a_pool_past_the_limit_on_kept_ones_leaves_nothing(
 	int err;
 
 	need_vm();
+	skip_without_module();
 	old = read_number("%s", limit);
 	write_number(4096, "%s", limit);
 	pool = open_small("pool", PINPOOL_CREATE | PINPOOL_PERSISTENT);

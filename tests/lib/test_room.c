@@ -142,6 +142,7 @@ static void exceed_hugetlb_cgroup(struct child *parent UNUSED, void *backend)
 	enter(backend);
 	assert_refused(pinpool_create(OPTS(.size = 8 * MIB,
 					   .pages = PINPOOL_PAGES_HUGETLB,
+					   .page_size = 2 * MIB,
 					   .flags = PINPOOL_REQUIRE_PAGES)),
 		       ENOMEM, "leaves 4 MiB of 4 MiB; raise hugetlb.*.max");
 	assert_int_equal(stats_of(create(OPTS(.size = 8 * MIB))).pages,

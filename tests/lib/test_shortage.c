@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "baseline.h"
+#include "names.h"
 
 #define PARAMETERS "/sys/module/pinpool/parameters/"
 #define RACERS 3
@@ -28,6 +29,7 @@ static void restore_limit(void)
 
 static void set_limit(const char *name, uint64_t value)
 {
+	skip_without_module();
 	restore_limit();
 	assert_back_at(baseline);
 	original = read_number(PARAMETERS "%s", name);
@@ -163,6 +165,7 @@ static void exceed_huge_pages(struct child *parent UNUSED, void *arg UNUSED)
 {
 	struct pinpool_opts *opts = OPTS(.size = 6 * MIB, .max_size = GIB,
 					 .pages = PINPOOL_PAGES_HUGETLB,
+					 .page_size = 2 * MIB,
 					 .flags = PINPOOL_REQUIRE_PAGES);
 	struct pinpool *pool;
 
@@ -258,7 +261,7 @@ static void one_racer_gets_the_last_huge_pages(void **state UNUSED)
 	reserve_huge_pages(20);
 	begin();
 	race(OPTS(.size = 32 * MIB, .pages = PINPOOL_PAGES_HUGETLB,
-		  .flags = PINPOOL_REQUIRE_PAGES));
+		  .page_size = 2 * MIB, .flags = PINPOOL_REQUIRE_PAGES));
 }
 
 static void one_racer_gets_the_last_of_a_cgroup(void **state UNUSED)
