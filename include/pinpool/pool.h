@@ -62,7 +62,8 @@ enum pinpool_placement {
  * @max_size: The size up to which the pool grows on demand, at most 64 TiB.
  *     Until it is used, it costs only address space. The default is @size.
  * @page_size: The size of the reserved pages, only with PINPOOL_PAGES_HUGETLB.
- *     The default is the system's default huge page size.
+ *     The default is the system's default huge page size, or 2 MiB if that is
+ *     larger and has no pages reserved.
  * @pages: An &enum pinpool_pages.
  * @placement: An &enum pinpool_placement.
  * @node: The NUMA node for PINPOOL_PLACE_PREFER and PINPOOL_PLACE_REQUIRE, at

@@ -2,13 +2,14 @@
 /* Saying which of the module's limits has refused a call. */
 #include <inttypes.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "backend/backend.h"
 #include "base/errors.h"
 #include "base/util.h"
 
-/* No object of the module is larger than this. */
-#define OBJECT_MAX (16 * PP_KIB)
+/* No object of the module is larger than this. A member's anchor is a page. */
+#define OBJECT_MAX pp_max(16 * PP_KIB, (uint64_t)getpagesize())
 
 static int blame_table(const char *parameter, uint32_t most, const char *what,
 		       const char *remedy)

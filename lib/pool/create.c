@@ -69,12 +69,18 @@ static bool hugetlb_suffices(struct pp_conn *conn,
 	       !pp_room_check(&origin, needed, &shortage);
 }
 
+/*
+ * Over base pages of 64 KiB the system's default is 512 MiB, while the pages
+ * that people reserve are mostly of 2 MiB.
+ */
 static uint64_t default_hugetlb_size(void)
 {
 	char text[8192];
+	uint64_t size;
 
 	pp_read_text(text, sizeof(text), "/proc/meminfo");
-	return pp_text_field(text, "Hugepagesize:") * PP_KIB;
+	size = pp_text_field(text, "Hugepagesize:") * PP_KIB;
+	return size > HUGE_PAGE && !pp_hugetlb_total(size) ? HUGE_PAGE : size;
 }
 
 static void plan_hugetlb(struct plan *plan, struct pp_conn *conn,

@@ -162,6 +162,15 @@ static void exceed_kernel_memory(struct child *parent UNUSED, void *arg UNUSED)
 	assert_refused(pinpool_create(OPTS(.size = 1)), ENOBUFS, KERNEL_BYTES);
 }
 
+/* Each pool costs its creator a page, for the anchor. */
+static void make_too_many_pools(struct child *parent UNUSED, void *arg UNUSED)
+{
+	while (pinpool_create(OPTS(.size = 1)))
+		continue;
+	assert_int_equal(errno, ENOBUFS);
+	assert_said(KERNEL_BYTES);
+}
+
 static void the_limit_on_kernel_memory_is_named(void **state UNUSED)
 {
 	struct child child;
@@ -173,6 +182,8 @@ static void the_limit_on_kernel_memory_is_named(void **state UNUSED)
 	write_number(256 * KIB, KERNEL_BYTES);
 	child_start(&child, exceed_kernel_memory, NULL);
 	status = child_wait(&child);
+	child_start(&child, make_too_many_pools, NULL);
+	status |= child_wait(&child);
 	write_number(before, KERNEL_BYTES);
 	assert_int_equal(status, 0);
 }

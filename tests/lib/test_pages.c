@@ -103,6 +103,9 @@ static void preferred_huge_pages_fall_back_to_smaller_ones(void **state UNUSED)
 	expect(opts, ordinary_pages(), ordinary_page_size());
 	reserve_huge_pages(2);
 	expect(opts, PINPOOL_PAGES_HUGETLB, 2 * MIB);
+	expect(OPTS(.size = SIZE, .pages = PINPOOL_PAGES_HUGETLB,
+		    .flags = PINPOOL_REQUIRE_PAGES),
+	       PINPOOL_PAGES_HUGETLB, 2 * MIB);
 }
 
 static void a_gigabyte_page_is_had_on_request(void **state UNUSED)
