@@ -26,17 +26,19 @@
  *   EBUSY         somebody else holds the lock, the buffer or the pool
  *   ECANCELED     the growth was cancelled
  *   EDQUOT        a limit on pinned bytes; see struct pinpool_shortage
- *   EEXIST        the label exists
+ *   EEXIST        the label or the key exists, or the cache has another tag
  *   EFAULT        a bad pointer, or @addr is not a writable mapping of the pool
  *   EFBIG         larger than the pool's max_size, or than PINPOOL_SIZE_MAX
+ *   EINPROGRESS   the key is reserved, and its block is being written
  *   EINTR         a signal ended a wait
  *   EINVAL        a short argument, an unknown flag, or a value out of range
  *   EISCONN       the descriptor has joined a pool already
  *   EKEYREJECTED  the secret or the key is wrong
  *   EMFILE        the process has no descriptor free
  *   ENOBUFS       a table is full; see struct pinpool_ioc_info
+ *   ENODATA       the pool is not a cache
  *   ENODEV        no such NUMA node with memory
- *   ENOENT        no such label
+ *   ENOENT        no such label or key
  *   ENOMEM        out of memory; for a growth see struct pinpool_shortage
  *   ENOSPC        no free range of the pool is large enough
  *   ENOTCONN      the descriptor is not a member that the calling process owns
@@ -44,11 +46,11 @@
  *   ENXIO         the ticket's buffer does not end below the claim's @limit
  *   EOPNOTSUPP    this kernel lacks that kind of pages
  *   EPERM         not the owner, the sender, the addressee, or a holder of the
- *                 buffer or the lock; the pool is another container's; or the
- *                 device is not open for writing
+ *                 buffer or the lock; the pool is another container's; the
+ *                 device is not open for writing; or a block is to be resized
  *   EROFS         the member is read-only
  *   ESRCH         no such member
- *   ESTALE        the pool, the buffer or the ticket is gone
+ *   ESTALE        the pool, the buffer, the ticket or the reservation is gone
  *   ETIMEDOUT     the deadline passed
  */
 #ifndef _UAPI_LINUX_PINPOOL_H
@@ -74,6 +76,8 @@
 #define PINPOOL_ACCOUNTS_MAX 4096 /* of one user */
 #define PINPOOL_QUOTAS_MAX 4096
 #define PINPOOL_NO_QUOTA (~0ULL)
+#define PINPOOL_KEY_MAX 255 /* the longest key of a cache, in bytes */
+#define PINPOOL_TAG_SIZE 512 /* room for a cache's tag, with its NUL */
 
 /* The argument of the commands that take only a size and flags. */
 struct pinpool_ioc_plain {
@@ -102,6 +106,8 @@ struct pinpool_ioc_plain {
  * or, for a process in the host's, a cgroup namespace other than the host's.
  */
 #define PINPOOL_FEATURE_CONTAINERS (1ULL << 10)
+#define PINPOOL_FEATURE_CACHE (1ULL << 11) /* CACHE, KEYS and CLEAR */
+#define PINPOOL_FEATURE_EVICT (1ULL << 12) /* see PINPOOL_PERSIST_EVICTABLE */
 
 /*
  * PINPOOL_IOC_INFO: report what the module can do, its limits, and how much of
@@ -443,7 +449,8 @@ struct pinpool_ioc_release {
 /*
  * PINPOOL_IOC_RESIZE: change the length of a held buffer without moving it. The
  * buffer may come to span several segments. Shortening fails with EBUSY unless
- * the caller has the only reference.
+ * the caller has the only reference. A block of a cache cannot be resized, even
+ * after its key has been deleted.
  */
 struct pinpool_ioc_resize {
 	__u32 size;
@@ -537,9 +544,141 @@ struct pinpool_ioc_lookup {
 };
 
 /*
+ * PINPOOL_IOC_CACHE: make the pool a cache, for the rest of its life. The module
+ * only stores @version and @tag, and lists them in struct pinpool_cache_rec. If
+ * the pool is a cache already, the call succeeds if both are the same, and fails
+ * with EEXIST otherwise.
+ *
+ * A cache maps keys to "blocks". A key is any 1 to PINPOOL_KEY_MAX bytes. A block
+ * is an ordinary buffer, so RELEASE, HOLD, SEND and BATCH work on it. A key is in
+ * one of three states:
+ *
+ *   absent    The cache knows nothing of it.
+ *   reserved  One member, its writer, is filling the block. The key becomes
+ *             absent when that member has no reference on the block any more,
+ *             whether it released it, left or died. References that others have,
+ *             such as a forked child's, keep the memory but not the key.
+ *   present   The block is complete, and the key has a reference on it. The block
+ *             is "idle" while that is its only reference.
+ *
+ * Only PINPOOL_KEYS_RESERVE evicts, and it evicts only idle blocks. Every other
+ * command treats a cache as a pool in which the blocks are buffers in use. So a
+ * program that knows nothing of caches can join one and claim a block.
+ */
+struct pinpool_ioc_cache {
+	__u32 size;
+	__u32 flags;
+	__u64 version; /* of the form in which keys and blocks are stored */
+	char tag[PINPOOL_TAG_SIZE]; /* what the blocks are of; may be empty */
+};
+
+/*
+ * What PINPOOL_IOC_KEYS does with each entry. A read-only member may use the
+ * first three, and the whole call fails with EROFS for the others.
+ */
+enum pinpool_keys_op {
+	/*
+	 * Report the key's state. The result is 0 if it is present, -EINPROGRESS
+	 * if it is reserved and -ENOENT if it is absent. No reference is taken.
+	 */
+	PINPOOL_KEYS_PEEK = 0,
+	/* Like PEEK, but a present block also becomes the most recently used. */
+	PINPOOL_KEYS_TOUCH = 1,
+	/*
+	 * Like TOUCH, but take a reference on a present block and fill in
+	 * @extent. This is the only operation that counts hits and misses.
+	 */
+	PINPOOL_KEYS_GET = 2,
+	/*
+	 * Reserve an absent key, make a block of @extent.length bytes for it,
+	 * hold that and fill in @extent. The result is -EINPROGRESS if the key is
+	 * reserved, even by the caller. It is -EEXIST if the key is present, and
+	 * that counts as a use of its block.
+	 *
+	 * If no free range fits, idle blocks are evicted, least recently used
+	 * first. A block is in use until its last holder releases it. When the
+	 * oldest blocks are too small or too far apart, some of their neighbours
+	 * go with them, but only those that lie where the new block will. The
+	 * oldest are also evicted when the tables have no room for another key.
+	 *
+	 * It never waits and never grows the pool. If even the eviction of every
+	 * idle block would leave no range that fits, it evicts nothing and the
+	 * result is -ENOSPC; PINPOOL_LIST_MEMBERS then says who holds how much.
+	 * The result is -EFBIG for more than the pool's max_size.
+	 */
+	PINPOOL_KEYS_RESERVE = 3,
+	/*
+	 * Make the key of the block @extent.buffer present. @key and @key_size
+	 * are ignored. The result is -EPERM if the caller does not hold that
+	 * buffer, and -ESTALE if it holds it but has no key reserved for it, as
+	 * after DELETE or CLEAR.
+	 */
+	PINPOOL_KEYS_PUBLISH = 4,
+	/*
+	 * Make a present or reserved key absent; otherwise the result is -ENOENT.
+	 * Whoever holds the block keeps it, unchanged, and the key can be
+	 * reserved again at once.
+	 */
+	PINPOOL_KEYS_DELETE = 5,
+};
+
+/* One entry of PINPOOL_IOC_KEYS. One that fails changes only @result. */
+struct pinpool_keys_entry {
+	__u64 key; /* the address of its bytes */
+	__u32 key_size; /* the result is -EINVAL unless 1 to PINPOOL_KEY_MAX */
+	__s32 result; /* out: 0 or a negative errno */
+	struct pinpool_extent extent; /* see enum pinpool_keys_op */
+};
+
+/*
+ * Stop after the first entry whose result is not 0. With PEEK, TOUCH or GET,
+ * this finds the longest prefix of the keys that is present.
+ */
+#define PINPOOL_KEYS_STOP (1U << 0)
+/* For PUBLISH: also drop one reference on each block that is published. */
+#define PINPOOL_KEYS_RELEASE (1U << 1)
+/*
+ * For RESERVE: evict for room only while the pool has its max_size. When it is
+ * smaller the result is -ENOSPC, so that the caller can grow it.
+ */
+#define PINPOOL_KEYS_AT_MAX (1U << 2)
+
+/*
+ * PINPOOL_IOC_KEYS: run one operation on each entry of an array, in order. Each
+ * entry is a step of its own, so other calls can come between two. A flag that
+ * is for another operation is EINVAL.
+ *
+ * It returns how many entries have been given a result, good or bad. EFAULT,
+ * EINTR and ENOTCONN are never results. They end the call, and are returned if
+ * they struck the first entry.
+ */
+struct pinpool_ioc_keys {
+	__u32 size;
+	__u32 flags;
+	__u64 entries; /* the address of the struct pinpool_keys_entry array */
+	__u32 op; /* enum pinpool_keys_op */
+	__u32 count; /* 1 to PINPOOL_BATCH_MAX */
+	__u64 layout; /* out: at least that of each extent */
+};
+
+/*
+ * PINPOOL_IOC_CLEAR (struct pinpool_ioc_plain): delete every key that was
+ * present or reserved when the call began, as PINPOOL_KEYS_DELETE does. Others
+ * can use the cache meanwhile. The counts of hits, misses and evictions stay.
+ */
+
+/*
+ * Allow PINPOOL_REMOVE_EVICT on this pool. The module never evicts a pool by
+ * itself. A program that needs room lists the pools, and evicts those with
+ * PINPOOL_POOL_EVICTABLE, the highest idle_ms first.
+ */
+#define PINPOOL_PERSIST_EVICTABLE (1U << 0)
+
+/*
  * PINPOOL_IOC_PERSIST: keep the pool even while it has no members. The caller
  * must be a read-write member, and own the pool or have CAP_SYS_ADMIN. Calling
- * it on a pool that is already persistent only changes @idle_limit_ms.
+ * it on a pool that is already persistent only changes @idle_limit_ms and
+ * whether the pool is evictable.
  *
  * The whole pool counts against the persistent bytes of the caller's container
  * and cgroup, whoever grows it.
@@ -551,6 +690,13 @@ struct pinpool_ioc_persist {
 	struct pinpool_shortage shortage; /* out */
 	__u64 exact_cause; /* out: as in struct pinpool_ioc_grow */
 };
+
+/*
+ * Fail with EBUSY unless the pool is evictable and nobody uses it, which means
+ * that it has no member, no ticket and no descriptor that has joined it. After a
+ * success nobody can join it, and a growth that needs its memory waits for that.
+ */
+#define PINPOOL_REMOVE_EVICT (1U << 0)
 
 /*
  * PINPOOL_IOC_REMOVE: end a pool's persistence and the grace period of its
@@ -655,6 +801,8 @@ enum pinpool_list_kind {
 	/* For these two, pinpool_ioc_list.pool must be 0. */
 	PINPOOL_LIST_ACCOUNTS = 10, /* struct pinpool_account_rec */
 	PINPOOL_LIST_QUOTAS = 11, /* struct pinpool_quota_rec */
+	/* One struct pinpool_cache_rec if the pool is a cache, or else none. */
+	PINPOOL_LIST_CACHE = 12,
 };
 
 /*
@@ -688,6 +836,8 @@ struct pinpool_ioc_list {
 #define PINPOOL_POOL_FREEING (1U << 3)
 #define PINPOOL_POOL_FLEXIBLE (1U << 4) /* see PINPOOL_JOIN_FOLLOW */
 #define PINPOOL_POOL_REGISTERED (1U << 5) /* a member has called REGISTER */
+#define PINPOOL_POOL_CACHE (1U << 6)
+#define PINPOOL_POOL_EVICTABLE (1U << 7)
 
 struct pinpool_pool_rec {
 	__u64 id;
@@ -752,7 +902,7 @@ struct pinpool_buffer_rec {
 	__u64 id;
 	__u64 offset;
 	__u64 length;
-	__u32 refs; /* how many members, tickets and labels refer to it */
+	__u32 refs; /* how many members, tickets, labels and keys refer to it */
 	__u32 held; /* how many references pinpool_ioc_list.member has on it */
 };
 
@@ -771,6 +921,18 @@ struct pinpool_label_rec {
 	__u64 buffer;
 	__u64 length;
 	char name[PINPOOL_NAME_SIZE];
+};
+
+struct pinpool_cache_rec {
+	__u64 id; /* the pool's */
+	__u64 keys; /* that are present */
+	__u64 bytes; /* the lengths of their blocks */
+	__u64 reserved; /* how many keys are reserved */
+	__u64 hits;
+	__u64 misses; /* a GET of a key that was absent or reserved */
+	__u64 evictions;
+	__u64 version;
+	char tag[PINPOOL_TAG_SIZE];
 };
 
 struct pinpool_lock_rec {
@@ -868,5 +1030,8 @@ struct pinpool_quota_rec {
 #define PINPOOL_IOC_TRIM _IO(PINPOOL_IOC_TYPE, 0x5b)
 #define PINPOOL_IOC_RESUME _IO(PINPOOL_IOC_TYPE, 0x5c)
 #define PINPOOL_IOC_QUOTA _IO(PINPOOL_IOC_TYPE, 0x5d)
+#define PINPOOL_IOC_CACHE _IO(PINPOOL_IOC_TYPE, 0x5e)
+#define PINPOOL_IOC_KEYS _IO(PINPOOL_IOC_TYPE, 0x5f)
+#define PINPOOL_IOC_CLEAR _IO(PINPOOL_IOC_TYPE, 0x60)
 
 #endif /* _UAPI_LINUX_PINPOOL_H */
