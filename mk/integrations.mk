@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: MIT
+# The adapters, under the real programs. Each program has a folder in
+# tests/integrations, whose "run" prints TAP. It runs natively, or in the VM if
+# it has the line "# run: vm".
+
+INTEGRATIONS := $(patsubst tests/integrations/%/run,%,\
+	$(wildcard tests/integrations/*/run))
+# Those that CI has the time to install and run.
+QUICK_INTEGRATIONS :=
+
+INTEGRATION_TARGETS := test-integrations test-integrations-quick \
+	$(INTEGRATIONS:%=test-integration-%)
+DEEP_TESTS += $(if $(QUICK_INTEGRATIONS),test-integrations-quick)
+.PHONY: $(INTEGRATION_TARGETS)
+
+test-integrations: PROGRAMS = $(INTEGRATIONS)
+test-integrations-quick: PROGRAMS = $(QUICK_INTEGRATIONS)
+test-integration-%: PROGRAMS = $(@:test-integration-%=%)
+
+integrations_with = $(foreach program,$(PROGRAMS),\
+	$(shell grep $1 '^# run: vm' tests/integrations/$(program)/run))
+
+$(INTEGRATION_TARGETS): export PINPOOL_TEST_TIMEOUT ?= 1200
+$(INTEGRATION_TARGETS):
+	$(Q)scripts/need $(BUILD_PACKAGES)
+	+$(Q)$(REMAKE) -s python-torch
+	$(call run_tests,$(call integrations_with,-L),$(call integrations_with,-l))
