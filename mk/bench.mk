@@ -10,7 +10,7 @@ ALL += $(BUILD)/pinpool-bench
 INSTALL_STEPS += install-bench
 UNINSTALL_STEPS += uninstall-bench
 LINT_PACKAGES += libiceoryx-binding-c-dev
-.PHONY: bench install-bench uninstall-bench
+.PHONY: bench bench-publish install-bench uninstall-bench
 
 $(BUILD)/pinpool-bench $(BUILD)/bench/pinpool-bench: private LDLIBS += -lm -ldl
 $(BUILD)/pinpool-bench: $(BENCH_OBJECTS) $(TOOLS_COMMON) $(LIB_STATIC)
@@ -30,6 +30,10 @@ bench:
 		$(REMAKE) -s $(BUILD)/bench/pinpool-bench || \
 		echo "left out batch-iceoryx: iceoryx cannot be had here" >&2
 	$(Q)python3 tools/bench/run_all.py
+
+# Writes the last run's tables into README.md and docs/performance.md.
+bench-publish:
+	$(Q)python3 tools/bench/report.py
 
 install-bench: $(BUILD)/pinpool-bench
 	install -D -m 755 $< $(DESTDIR)$(BINDIR)/pinpool-bench

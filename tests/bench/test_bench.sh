@@ -35,7 +35,8 @@ rows_that_need_the_module_run_only_on_it() {
 
 mixed_sizes_fill_most_of_a_pool() {
 	"$bench" --measures --json fill | jq -e '.[0] | .value >= 85 and
-		keys == ["backend", "emulated", "name", "target", "unit", "value"]'
+		.missed == false and
+		keys == ["backend", "emulated", "missed", "name", "target", "unit", "value"]'
 }
 
 the_measures_of_waiting_run() {

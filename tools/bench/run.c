@@ -140,8 +140,9 @@ static void take_measure(const void *arg)
 
 	if (as_json) {
 		begin_object(measure->name);
-		printf(", \"value\": %.4g, \"unit\": \"%s\", \"target\": %g}",
+		printf(", \"value\": %.4g, \"unit\": \"%s\", \"target\": %g",
 		       value, measure->unit, bound);
+		printf(", \"missed\": %s}", missed ? "true" : "false");
 	} else {
 		printf("%-16s %8.4g %-14s  at %s %g%s\n", measure->name, value,
 		       measure->unit, measure->at_least ? "least" : "most",

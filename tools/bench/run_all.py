@@ -1,68 +1,62 @@
 # SPDX-License-Identifier: MIT
-"""What "make bench" runs: every row on both back ends, into build/bench.*."""
+"""What "make bench" runs: every row on both back ends, into build/bench.json."""
 
 import json
 import os
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
-from chart import draw
+from report import RESULTS, print_report
 
 Row = dict[str, Any]
 
 SOURCE = Path(os.environ["PINPOOL_SRC"])
 BUILD = Path(os.environ["PINPOOL_BUILD"])
 BENCH = str(BUILD / "pinpool-bench")
-VM = [str(SOURCE / "tests/vm/run"), "--timeout", "3000"]
-DATALOADER = ["make", "-s", "--no-print-directory", "bench-dataloader"]
+VM = [str(SOURCE / "tests/vm/run"), "--timeout", "3000", "--memory", "8G", "--"]
 SMALL = ["--size", "512M", "--buffers", "100000"]
+
+# The rows that are not in pinpool-bench. Each of these make targets prints a
+# JSON list of rows, and runs natively on memfd.
+TARGETS = [
+    "bench-dataloader",
+]
+
+failures: list[str] = []
 
 
 def run(command: list[str], backend: str) -> list[Row]:
+    """The rows that a command prints. If it fails, the rest of the run goes on."""
     print("running", *command, "on", backend, file=sys.stderr)
-    output = subprocess.run(
+    start = time.monotonic()
+    result = subprocess.run(
         command,
         env={**os.environ, "PINPOOL_BACKEND": backend},
         stdout=subprocess.PIPE,
-        check=True,
-    ).stdout
-    rows: list[Row] | Row = json.loads(output)
-    return rows if isinstance(rows, list) else [rows]
+        check=False,
+    )
+    print(f"that took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    try:
+        rows: list[Row] | Row | None = json.loads(result.stdout)
+    except ValueError:
+        rows = None
+    if result.returncode or rows is None:
+        failures.append(" ".join(command))
+    return [rows] if isinstance(rows, dict) else rows or []
 
 
-def duration(ns: float) -> str:
-    for unit, size in ("s", 1e9), ("ms", 1e6), ("µs", 1e3):
-        if ns >= size * 0.9995:
-            return f"{ns / size:.3g} {unit}"
-    return f"{ns:.3g} ns"
-
-
-def place(row: Row) -> str:
-    return f"{row['backend']}{', emulated' if row['emulated'] else ''}"
-
-
-def print_tables(rows: list[Row], measures: list[Row]) -> None:
-    print("| Row | Back end | Baseline | pinpool | Ratio | Target |")
-    print("|---|---|---|---|---|---|")
-    for row in rows:
-        target = row.get("target")
-        verdict = f"{target:g}" if target else ""
-        if target and row["ratio"] < target:
-            verdict += ", missed"
-        sides = [
-            f"{duration(row[f'{side}_ns'])} ({row[f'{side}_spread']:.0%})"
-            for side in ("baseline", "pinpool")
-        ]
-        cells = [row["name"], place(row), *sides, f"{row['ratio']:.3g}", verdict]
-        print("|", " | ".join(cells), "|")
-
-    print("\n| Measure | Back end | Value | Unit | Target |")
-    print("|---|---|---|---|---|")
-    for row in measures:
-        cells = [row["name"], row["backend"], row["value"], row["unit"], row["target"]]
-        print("|", " | ".join(map(str, cells)), "|")
+def describe_host() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    host = os.uname()
+    return (
+        f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else host.machine}) "
+        f"and {memory:.0f} GiB, on Linux {host.release.split('-')[0]}"
+    )
 
 
 def main() -> None:
@@ -71,10 +65,11 @@ def main() -> None:
     if os.access("/dev/pinpool", os.R_OK | os.W_OK):
         module = [native, "--json"]
     else:
-        module = [*VM, "--memory", "8G", "--", BENCH, "--json", *SMALL]
+        module = [*VM, BENCH, "--json", *SMALL]
 
     rows = run([native, "--json"], "memfd")
-    rows += [{**row, "target": 3} for row in run(DATALOADER, "memfd")]
+    for target in TARGETS:
+        rows += run(["make", "-s", "--no-print-directory", target], "memfd")
     rows += run(module, "module")
     measures = run([BENCH, "--json", "--measures"], "memfd")
     # The pool's overhead is too small to see in a smaller one.
@@ -82,14 +77,12 @@ def main() -> None:
 
     order = list(dict.fromkeys(row["name"] for row in rows))
     rows.sort(key=lambda row: order.index(row["name"]))
-    (BUILD / "bench.json").write_text(json.dumps(rows, indent=1) + "\n")
-    (BUILD / "bench-measures.json").write_text(json.dumps(measures, indent=1) + "\n")
-    (BUILD / "bench.svg").write_text(draw(rows))
-    print_tables(rows, measures)
+    results = {"host": describe_host(), "rows": rows, "measures": measures}
+    RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    print_report(results)
+    if failures:
+        sys.exit("these failed, so their rows may be missing:\n" + "\n".join(failures))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except subprocess.CalledProcessError as error:
-        sys.exit(str(error))
+    main()
