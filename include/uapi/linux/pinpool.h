@@ -611,7 +611,8 @@ enum pinpool_keys_op {
 	 * Make the key of the block @extent.buffer present. @key and @key_size
 	 * are ignored. The result is -EPERM if the caller does not hold that
 	 * buffer, and -ESTALE if it holds it but has no key reserved for it, as
-	 * after DELETE or CLEAR.
+	 * after DELETE or CLEAR. It is -EBUSY unless the caller has one reference
+	 * and nobody else has any, so that no other writer can alter the block.
 	 */
 	PINPOOL_KEYS_PUBLISH = 4,
 	/*
@@ -620,6 +621,11 @@ enum pinpool_keys_op {
 	 * reserved again at once.
 	 */
 	PINPOOL_KEYS_DELETE = 5,
+	/*
+	 * Make the key that the caller has reserved for the block @extent.buffer
+	 * absent, but keep the block. -EPERM and -ESTALE are as for PUBLISH.
+	 */
+	PINPOOL_KEYS_CANCEL = 6,
 };
 
 /* One entry of PINPOOL_IOC_KEYS. One that fails changes only @result. */
