@@ -164,6 +164,7 @@ const struct row op_rows[] = {
 		.name = "op-many",
 		.work = "alloc, send, claim and release by four processes at once",
 		.peer = "the same with a pool for each",
+		.memfd_target = 0.45,
 		.setup = many_setup,
 		.baseline = many_apart,
 		.pinpool = many_together,

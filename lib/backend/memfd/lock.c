@@ -21,12 +21,23 @@
  */
 #define SPINS 200
 
+/*
+ * A thread has met a crowd when it finds the mutex taken CROWD_COLLISIONS times
+ * in a row, each within CROWD_NS of the last. It then sleeps for ASIDE_NS.
+ */
+#define CROWD_COLLISIONS 3
+#define CROWD_NS 4000
+#define ASIDE_NS 400000
+
 /* An observer gives up after this long, in case the holder has been stopped. */
 #define OBSERVER_TIMEOUT_MS 2000
 
 /* How long, and how often, to sleep while a woken waiter takes the mutex. */
 #define HANDOVER_NS 50000
 #define HANDOVER_TRIES 10
+
+static _Thread_local unsigned int collisions;
+static _Thread_local uint64_t last_collision;
 
 static void relax(void)
 {
@@ -35,6 +46,11 @@ static void relax(void)
 #elif defined(__aarch64__)
 	__asm__ volatile("yield");
 #endif
+}
+
+static bool is_held(struct pp_control *ctl)
+{
+	return *pp_mutex_word(ctl) & FUTEX_TID_MASK;
 }
 
 static int trylock(struct pp_memfd *m)
@@ -84,7 +100,7 @@ static int await_heirs(struct pp_memfd *m, struct pp_wait *wait)
 	int err = 0;
 
 	while (!err && m->self->id && pp_member_has_heir(m)) {
-		if (*pp_mutex_word(ctl) & FUTEX_TID_MASK) {
+		if (is_held(ctl)) {
 			err = await_holder(m, wait);
 			continue;
 		}
@@ -97,6 +113,24 @@ static int await_heirs(struct pp_memfd *m, struct pp_wait *wait)
 	return err;
 }
 
+/*
+ * Each change of holder moves the tables to another CPU's cache, which takes
+ * longer than several calls do. So threads that call without pause get more done
+ * in long turns, while all but one of them sleep. A thread that does a few
+ * microseconds of other work between its calls never sleeps here.
+ */
+static void avoid_crowd(struct pp_wait *wait)
+{
+	atomic_uint unchanging = 0;
+	uint64_t now = pp_now();
+
+	collisions = now - last_collision < CROWD_NS ? collisions + 1 : 1;
+	last_collision = now;
+	if (collisions >= CROWD_COLLISIONS &&
+	    pp_futex_wait(&unchanging, 0, now + ASIDE_NS) == -EINTR)
+		pp_wait_signalled(wait);
+}
+
 /* Returns 0 or EOWNERDEAD with the mutex, or a negative errno without it. */
 static PP_COLD int lock_slowly(struct pp_memfd *m)
 {
@@ -104,11 +138,15 @@ static PP_COLD int lock_slowly(struct pp_memfd *m)
 	struct pp_wait wait = { 0 };
 	int spins = 0, err = 0;
 
+	avoid_crowd(&wait);
 	if (ctl->heirs != m->self->heirs_seen)
 		err = await_heirs(m, &wait);
 	while (!err && (err = trylock(m)) == EBUSY) {
-		relax();
-		err = ++spins > SPINS ? await_holder(m, &wait) : 0;
+		/* Only read, since a failed attempt slows the holder down. */
+		do
+			relax();
+		while (++spins <= SPINS && is_held(ctl));
+		err = spins > SPINS ? await_holder(m, &wait) : 0;
 	}
 	if (err && err != EOWNERDEAD)
 		return err < 0 ? err : -err;
