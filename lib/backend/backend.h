@@ -29,6 +29,7 @@ struct pp_conn {
 	 * file of its data. Set the first before CREATE; the second is the result.
 	 */
 	bool wants_one_file, one_file;
+	bool wants_keys; /* before CREATE: memfd sizes its tables for a cache */
 };
 
 struct pp_backend {

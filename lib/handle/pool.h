@@ -36,6 +36,9 @@
 #define PP_PACK (1U << 28)
 #define PP_PACK_SIZE (64 * PP_MIB)
 
+/* Another: the new pool is going to be a cache. */
+#define PP_CACHE (1U << 27)
+
 struct pinpool {
 	/* These fields are constant once the pool is in the registry. */
 	struct pp_conn *conn; /* use pp_call(), or call pp_pool_ready() first */

@@ -204,6 +204,7 @@ static int create(struct pp_conn *conn, const struct pinpool_opts *opts,
 	snprintf(arg.name, sizeof(arg.name), "%s",
 		 opts->title ? opts->title : "");
 	conn->wants_one_file = opts->flags & PP_FILE_COPY;
+	conn->wants_keys = opts->flags & PP_CACHE;
 	err = pp_conn_call(conn, PINPOOL_IOC_CREATE, &arg);
 	if (err == -E2BIG)
 		return pp_fail(

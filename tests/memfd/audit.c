@@ -4,6 +4,7 @@
  * it finds against the counts and against a plain scan of the file.
  */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "inside.h"
@@ -12,6 +13,7 @@ struct audit {
 	struct pp_control *ctl;
 	bool *seen; /* by cell */
 	uint32_t *refs; /* by cell: those found for a buffer */
+	uint64_t block_bytes;
 	uint32_t followers, registered;
 	uint32_t count[PP_CELL_TEXT + 1];
 };
@@ -201,6 +203,84 @@ static void audit_references(struct audit *a)
 	}
 }
 
+static void audit_shelf(struct audit *a, uint32_t shelf,
+			void (*follow)(struct audit *a, uint32_t index))
+{
+	const struct pp_slots *cell;
+	size_t i, j;
+
+	for (i = 0; shelf && i < PP_SHELF_CELLS; i++) {
+		cell = visit(a, shelf + i, PP_CELL_SLOTS);
+		for (j = 0; j < ARRAY_SIZE(cell->slots); j++)
+			follow(a, cell->slots[j]);
+	}
+}
+
+/* Reads the key's bytes out of its cells, and looks them up. */
+static void audit_key(struct audit *a, const struct pp_key *key)
+{
+	size_t done = sizeof(key->head), size = key->digest >> 24;
+	uint8_t bytes[2 * PINPOOL_KEY_MAX];
+	const struct pp_text *text;
+	struct pp_wanted wanted;
+	uint32_t index;
+
+	memcpy(bytes, key->whole, sizeof(key->whole));
+	for (index = size > sizeof(key->whole) ? key->text : 0; index;
+	     index = text->cell.next, done += sizeof(text->chars)) {
+		text = visit(a, index, PP_CELL_TEXT);
+		assert_true(done < size);
+		memcpy(bytes + done, text->chars, sizeof(text->chars));
+	}
+	wanted = pp_key_wanted(a->ctl, bytes, size);
+	assert_ptr_equal(pp_key_find(a->ctl, &wanted), key);
+}
+
+/* The idle keys have been visited in their list already. */
+static void audit_chain(struct audit *a, uint32_t index)
+{
+	struct pp_control *ctl = a->ctl;
+	const struct pp_block *buffer;
+	const struct pp_key *key;
+
+	for (; index; index = key->chain) {
+		key = pp_cell(ctl, index);
+		buffer = pp_cell(ctl, key->buffer);
+		assert_int_equal(buffer->cell.next, index);
+		assert_int_equal(a->seen[index], !!pp_key_if_idle(ctl, buffer));
+		audit_key(a, key);
+		if (!pp_key_is_present(key)) {
+			visit(a, index, PP_CELL_RESERVATION);
+			assert_non_null(
+				pp_hold_find(ctl, pp_cell(ctl, key->writer),
+					     pp_cell_id(ctl, &buffer->cell)));
+			continue;
+		}
+		if (!a->seen[index])
+			visit(a, index, PP_CELL_KEY);
+		a->refs[key->buffer]++;
+		a->block_bytes += buffer->length;
+	}
+}
+
+static void audit_buckets(struct audit *a, uint32_t shelf)
+{
+	audit_shelf(a, shelf, audit_chain);
+}
+
+static void audit_cache(struct audit *a)
+{
+	const struct pp_cache *cache = &a->ctl->cache;
+	size_t i;
+
+	audit_list(a, &cache->idle, PP_CELL_KEY);
+	for (i = 0; i < PP_TOP_SHELVES; i++)
+		audit_shelf(a, cache->shelves[i], audit_buckets);
+	assert_int_equal(a->count[PP_CELL_KEY], cache->nr_present);
+	assert_int_equal(a->count[PP_CELL_RESERVATION], cache->nr_reserved);
+	assert_int_equal(a->block_bytes, cache->bytes);
+}
+
 static void audit_cells(struct audit *a)
 {
 	struct pp_control *ctl = a->ctl;
@@ -244,6 +324,7 @@ void audit(struct pp_memfd *m)
 	audit_trees_of_space(&a);
 	audit_stocks(&a);
 	audit_references(&a);
+	audit_cache(&a);
 	audit_cells(&a);
 	assert_int_equal(a.count[PP_CELL_UNUSED], ctl->nr_unused);
 	assert_int_equal(a.count[PP_CELL_RANGE], ctl->nr_ranges);

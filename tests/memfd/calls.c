@@ -99,3 +99,37 @@ struct pinpool_pool_rec query(struct pp_memfd *m)
 	assert_int_equal(list(m, PINPOOL_LIST_POOLS, &rec, sizeof(rec), 1), 1);
 	return rec;
 }
+
+struct pinpool_cache_rec query_cache(struct pp_memfd *m)
+{
+	struct pinpool_cache_rec rec = { 0 };
+
+	list(m, PINPOOL_LIST_CACHE, &rec, sizeof(rec), 1);
+	return rec;
+}
+
+int on_key(struct pp_memfd *m, enum pinpool_keys_op op, const char *key,
+	   struct pinpool_extent *extent)
+{
+	struct pinpool_keys_entry entry = { .key = (uintptr_t)key,
+					    .key_size = strlen(key) };
+
+	if (extent)
+		entry.extent = *extent;
+	assert_int_equal(CALL(m, KEYS,
+			      ARG(keys, .entries = (uintptr_t)&entry, .op = op,
+				  .count = 1)),
+			 1);
+	if (extent)
+		*extent = entry.extent;
+	return entry.result;
+}
+
+void put(struct pp_memfd *m, const char *key, uint64_t length)
+{
+	struct pinpool_extent extent = { .length = length };
+
+	assert_int_equal(on_key(m, PINPOOL_KEYS_RESERVE, key, &extent), 0);
+	assert_int_equal(on_key(m, PINPOOL_KEYS_PUBLISH, key, &extent), 0);
+	release(m, extent.buffer);
+}

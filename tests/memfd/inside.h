@@ -5,7 +5,7 @@
 
 #include "backend/memfd/call.h"
 #include "backend/memfd/deferred.h"
-#include "backend/memfd/tables.h"
+#include "backend/memfd/keys.h"
 #include "testing.h"
 
 /* An ioctl's argument, of struct pinpool_ioc_@type, with its size filled in. */
@@ -29,6 +29,12 @@ struct pinpool_ioc_claim send_to(struct pp_memfd *m, uint64_t buffer,
 int list(struct pp_memfd *m, uint32_t kind, void *records, size_t stride,
 	 uint32_t count);
 struct pinpool_pool_rec query(struct pp_memfd *m);
+struct pinpool_cache_rec query_cache(struct pp_memfd *m);
+
+/* Runs @op on the text @key, or on @extent->buffer, and returns the result. */
+int on_key(struct pp_memfd *m, enum pinpool_keys_op op, const char *key,
+	   struct pinpool_extent *extent);
+void put(struct pp_memfd *m, const char *key, uint64_t length);
 
 /* audit.c. Recounts everything in the tables, which nobody may be changing. */
 void audit(struct pp_memfd *m);

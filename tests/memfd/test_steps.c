@@ -35,6 +35,7 @@ struct scene {
 	uint64_t spanning; /* another, last in the pool, to be resized */
 	uint64_t own; /* the child's alone, between two free ranges */
 	struct pinpool_ioc_claim ticket; /* from the survivor */
+	struct pinpool_extent block; /* of the key LONG_NAME */
 	void *base;
 };
 
@@ -54,6 +55,8 @@ struct state {
 /* What the survivor can see once the child has been reaped. */
 struct outcome {
 	uint64_t size, used;
+	uint64_t keys, key_bytes, reserved, evictions, version;
+	int64_t long_key; /* the result of a peek */
 	struct pinpool_buffer_rec buffers[RECORDS];
 	struct pinpool_label_rec labels[RECORDS];
 	uint64_t tickets[RECORDS];
@@ -205,6 +208,91 @@ static void hold_and_send(struct scene *s)
 	span_own(s);
 }
 
+static void make_cache(struct scene *s)
+{
+	MUST(s->m, CACHE, ARG(cache, .version = 1, .tag = "tag"));
+}
+
+static void on_long_key(struct scene *s, enum pinpool_keys_op op)
+{
+	assert_int_equal(on_key(s->m, op, LONG_NAME, &s->block), 0);
+}
+
+/* Each empty segment gets one block, so the next block has to evict. */
+static void fill_cache(struct scene *s)
+{
+	char key[2] = "";
+
+	make_cache(s);
+	for (*key = 1; *key < SEGMENTS; ++*key)
+		put(s->m, key, SEGMENT);
+	s->block.length = SEGMENT;
+}
+
+static void reserve_key(struct scene *s)
+{
+	on_long_key(s, PINPOOL_KEYS_RESERVE);
+}
+
+static void fill_and_reserve(struct scene *s)
+{
+	fill_cache(s);
+	reserve_key(s);
+}
+
+static void publish_key(struct scene *s)
+{
+	on_long_key(s, PINPOOL_KEYS_PUBLISH);
+}
+
+static void cancel_key(struct scene *s)
+{
+	on_long_key(s, PINPOOL_KEYS_CANCEL);
+}
+
+static void release_block(struct scene *s)
+{
+	release(s->m, s->block.buffer);
+}
+
+static void fill_and_publish(struct scene *s)
+{
+	fill_and_reserve(s);
+	publish_key(s);
+}
+
+static void fill_and_put(struct scene *s)
+{
+	fill_and_publish(s);
+	release_block(s);
+}
+
+static void get_key(struct scene *s)
+{
+	on_long_key(s, PINPOOL_KEYS_GET);
+}
+
+static void touch_key(struct scene *s)
+{
+	on_long_key(s, PINPOOL_KEYS_TOUCH);
+}
+
+static void delete_key(struct scene *s)
+{
+	on_long_key(s, PINPOOL_KEYS_DELETE);
+}
+
+static void put_one_key(struct scene *s)
+{
+	make_cache(s);
+	put(s->m, LONG_NAME, 100);
+}
+
+static void clear_cache(struct scene *s)
+{
+	MUST(s->m, CLEAR, ARG(plain));
+}
+
 static void leave_pool(struct scene *s)
 {
 	pp_member_leave(s->m);
@@ -335,11 +423,23 @@ static bool step(const struct child *child)
 static void observe(struct pp_memfd *m, struct outcome *outcome)
 {
 	struct pinpool_pool_rec rec = query(m);
+	struct pinpool_cache_rec cache = query_cache(m);
 
 	audit(m);
 	assert_int_equal(rec.members, !!m->self->member);
 	assert_int_equal(rec.guests, 0);
-	*outcome = (struct outcome){ .size = rec.size, .used = rec.used };
+	*outcome = (struct outcome){
+		.size = rec.size,
+		.used = rec.used,
+		.keys = cache.keys,
+		.key_bytes = cache.bytes,
+		.reserved = cache.reserved,
+		.evictions = cache.evictions,
+		.version = cache.version,
+	};
+	if (cache.version)
+		outcome->long_key = on_key(m, PINPOOL_KEYS_PEEK, LONG_NAME,
+					   NULL);
 	list(m, PINPOOL_LIST_BUFFERS, outcome->buffers,
 	     sizeof(outcome->buffers[0]), RECORDS);
 	list(m, PINPOOL_LIST_LABELS, outcome->labels,
@@ -440,6 +540,16 @@ int main(void)
 		       alloc_merging),
 		KILLED("register", follow, register_pool),
 		KILLED("trim", follow, trim_pool),
+		KILLED("making_a_cache", NULL, make_cache),
+		KILLED("a_reservation_that_evicts", fill_cache, reserve_key),
+		KILLED("publish", fill_and_reserve, publish_key),
+		KILLED("cancel", fill_and_reserve, cancel_key),
+		KILLED("a_writers_release", fill_and_reserve, release_block),
+		KILLED("a_readers_release", fill_and_publish, release_block),
+		KILLED("get", fill_and_put, get_key),
+		KILLED("touch", fill_and_put, touch_key),
+		KILLED("delete", fill_and_put, delete_key),
+		KILLED("clear", put_one_key, clear_cache),
 		KILLED("leave", hold_and_send, leave_pool),
 		KILLED("join", leave_pool, enter_pool),
 		KILLED("recovery", leave_work_half_done, recover),

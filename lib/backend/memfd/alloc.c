@@ -5,6 +5,7 @@
 #include "backend/memfd/call.h"
 #include "backend/memfd/deferred.h"
 #include "backend/memfd/futex.h"
+#include "backend/memfd/keys.h"
 #include "backend/memfd/queue.h"
 #include "base/wait.h"
 
@@ -42,7 +43,7 @@ static int attempt(struct request *r)
 	struct pp_block *range = NULL, *buffer;
 	int err;
 
-	if (ctl->nr_buffers == PP_MAX_BUFFERS)
+	if (ctl->nr_buffers - pp_keys_count(ctl) >= PP_MAX_BUFFERS)
 		return pp_table_full(PP_MAX_BUFFERS, "buffers in a pool",
 				     "release some, or use several pools");
 	if (r->need.span) {

@@ -2,7 +2,8 @@
 /* Buffers, and the members' holds on them. */
 #include "backend/memfd/call.h"
 #include "backend/memfd/deferred.h"
-#include "backend/memfd/tables.h"
+#include "backend/memfd/keys.h"
+#include "base/wait.h"
 
 static void describe(struct pp_control *ctl, const struct pp_block *buffer,
 		     struct pinpool_extent *extent, __u64 *layout)
@@ -67,6 +68,10 @@ int pp_buffer_hold(struct pp_memfd *m, struct pp_block *buffer,
 	struct pp_hold *hold = pp_cell(ctl, *link);
 
 	if (!*link) {
+		struct pp_key *key = pp_key_if_idle(ctl, buffer);
+
+		if (key)
+			pp_list_remove(ctl, &ctl->cache.idle, &key->cell);
 		hold = pp_cell_new(ctl, PP_CELL_HOLD);
 		pp_set(ctl, hold->member, pp_index(ctl, member));
 		pp_set(ctl, hold->buffer, pp_index(ctl, buffer));
@@ -94,12 +99,15 @@ void pp_hold_put(struct pp_control *ctl, struct pp_hold *hold, uint32_t count)
 {
 	struct pp_member *member = pp_cell(ctl, hold->member);
 	struct pp_block *buffer = pp_cell(ctl, hold->buffer);
+	struct pp_key *key = pp_key_reserved_by(ctl, hold);
 	uint32_t *link;
 
 	if (hold->count > count) {
 		pp_sub(ctl, hold->count, count);
 		return;
 	}
+	if (key)
+		pp_key_forget(ctl, key);
 	link = hold_link(ctl, buffer, hold->member);
 	pp_set(ctl, *link, hold->sibling);
 	pp_list_remove(ctl, &member->holds, &hold->cell);
@@ -128,6 +136,28 @@ int pp_memfd_release(struct pp_memfd *m, void *arg)
 	return err == PP_DEFERRED ? 0 : err;
 }
 
+/*
+ * Runs the first slice of a batch of releases under one hold of the mutex, as far
+ * as they succeed. Returns how many did, which is 0 if they have to be deferred.
+ */
+int pp_memfd_release_many(struct pp_memfd *m, const char *items, size_t stride,
+			  uint32_t count)
+{
+	const struct pinpool_ioc_release *request;
+	uint32_t done;
+
+	if (m->self->deferred.count || pp_hurried(pp_memfd_lock(m)))
+		return 0;
+	for (done = 0; done < pp_min(count, PP_SLICE); done++) {
+		request = (const void *)(items + done * stride);
+		if (release(m, request->buffer))
+			break;
+		pp_buffer_settle(m->ctl);
+	}
+	pp_control_unlock(m->ctl);
+	return (int)done;
+}
+
 int pp_memfd_resize(struct pp_memfd *m, void *arg)
 {
 	struct pinpool_ioc_resize *resize = arg;
@@ -140,6 +170,8 @@ int pp_memfd_resize(struct pp_memfd *m, void *arg)
 	if (!hold)
 		return -EPERM;
 	buffer = pp_cell(ctl, hold->buffer);
+	if (buffer->cell.next)
+		return -EPERM;
 	if (resize->length > ctl->made.max_size - buffer->offset)
 		return -EFBIG;
 	if (resize->length < buffer->length &&

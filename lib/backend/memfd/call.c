@@ -44,9 +44,13 @@ static const struct op ops[] = {
 	OP(BATCH, batch, MEMBER),
 	OP(LABEL, pp_memfd_label, MEMBER | WRITER | LOCKED),
 	OP(PERSIST, pp_memfd_persist, MEMBER | WRITER),
+	OP(REMOVE, pp_memfd_remove, 0),
 	OP(LOOKUP, pp_memfd_lookup, MEMBER | LOCKED | CELLS),
 	OP(REGISTER, pp_memfd_register, MEMBER),
 	OP(TRIM, pp_memfd_trim, FILES | WRITER),
+	OP(CACHE, pp_memfd_cache, MEMBER | WRITER | LOCKED),
+	OP(KEYS, pp_memfd_keys, MEMBER),
+	OP(CLEAR, pp_memfd_clear, MEMBER | WRITER),
 };
 
 static int check(struct pp_memfd *m, const struct op *op)
@@ -89,9 +93,13 @@ static int batch(struct pp_memfd *m, void *arg)
 {
 	const struct pinpool_ioc_batch *request = arg;
 	char *item = (char *)(uintptr_t)request->args;
-	int done, err = 0;
+	int done = 0, err = 0;
 
-	for (done = 0; done < (int)request->count; done++) {
+	if (request->command == PINPOOL_IOC_RELEASE)
+		done = pp_memfd_release_many(m, item, request->stride,
+					     request->count);
+	for (item += (size_t)done * request->stride; done < (int)request->count;
+	     done++) {
 		err = pp_memfd_call(&m->conn, request->command, item);
 		if (err)
 			break;

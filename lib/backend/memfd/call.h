@@ -26,11 +26,14 @@ static inline bool pp_may_blame_the_dead(int err)
  * Those marked LOCKED in call.c's table are called with the pool's mutex held.
  */
 int pp_memfd_alloc(struct pp_memfd *m, void *arg);
+int pp_memfd_cache(struct pp_memfd *m, void *arg);
 int pp_memfd_claim(struct pp_memfd *m, void *arg);
+int pp_memfd_clear(struct pp_memfd *m, void *arg);
 int pp_memfd_create(struct pp_memfd *m, void *arg);
 int pp_memfd_grow(struct pp_memfd *m, void *arg);
 int pp_memfd_hold(struct pp_memfd *m, void *arg);
 int pp_memfd_info(struct pp_memfd *m, void *arg);
+int pp_memfd_keys(struct pp_memfd *m, void *arg);
 int pp_memfd_label(struct pp_memfd *m, void *arg);
 int pp_memfd_list(struct pp_memfd *m, void *arg);
 int pp_memfd_lookup(struct pp_memfd *m, void *arg);
@@ -44,8 +47,13 @@ int pp_memfd_send(struct pp_memfd *m, void *arg);
 int pp_memfd_shrink(struct pp_memfd *m, void *arg);
 int pp_memfd_trim(struct pp_memfd *m, void *arg);
 
+/* buffer.c */
+int pp_memfd_release_many(struct pp_memfd *m, const char *items, size_t stride,
+			  uint32_t count);
+
 /* named.c */
 int pp_memfd_persist(struct pp_memfd *m, void *arg);
+int pp_memfd_remove(struct pp_memfd *m, void *arg);
 void pp_memfd_follow_name(struct pp_memfd *m);
 
 #endif /* PP_MEMFD_CALL_H */

@@ -16,6 +16,8 @@ FITS(struct pp_hold);
 FITS(struct pp_ticket_cell);
 FITS(struct pp_label);
 FITS(struct pp_waiter);
+FITS(struct pp_key);
+FITS(struct pp_slots);
 FITS(struct pp_text);
 
 /* The file grows by a quarter of its length at a time, up to this much. */
@@ -70,6 +72,16 @@ int pp_cells_reserve(struct pp_memfd *m)
 	    PP_STEP_CELLS)
 		return 0;
 	return pp_memfd_has_files(m) ? extend(m) : -ENOTCONN;
+}
+
+/* Ensures that the @count cells from ctl->cells_used on are in the file. */
+int pp_cells_reserve_run(struct pp_memfd *m, uint32_t count)
+{
+	int err = 0;
+
+	while (!err && m->ctl->cells_backed - m->ctl->cells_used < count)
+		err = pp_memfd_has_files(m) ? extend(m) : -ENOTCONN;
+	return err;
 }
 
 /*

@@ -72,7 +72,7 @@ bool pp_memfd_has_files(struct pp_memfd *m)
 
 /*
  * Adopts @m's two open descriptors and maps the control file. The mapping
- * covers PP_CONTROL_MAX bytes from the start, so it never moves as the file
+ * covers the whole capacity from the start, so it never moves as the file
  * grows. Returns 0 or a negative errno.
  */
 int pp_memfd_take_files(struct pp_memfd *m)

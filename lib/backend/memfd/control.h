@@ -25,14 +25,16 @@
  * PP_LAYOUT is a digest of the declarations from PP_CELL_SIZE to PP_FIRST_CELL,
  * and tests/memfd/test_layout.sh checks it. Those declarations depend on other
  * headers only for pthread_mutex_t, whose size follows the word size in the
- * magic number, and for the two lengths that are asserted below.
+ * magic number, and for the three lengths that are asserted below.
  */
-#define PP_LAYOUT 0x3cd7a3
+#define PP_LAYOUT 0xc99459
 #define PP_CONTROL_MAGIC \
 	(0x70696e70ULL << 32 | PP_LAYOUT * 256ULL | sizeof(long))
 
 #define PP_CELL_SIZE 64
 #define PP_CONTROL_MAX (1UL << 30)
+/* A pool that is made to be a cache may have larger tables. */
+#define PP_CACHE_CONTROL_MAX (sizeof(long) > 4 ? 1ULL << 32 : PP_CONTROL_MAX)
 
 /* A pool that is one file has tables of this length, at the end of the file. */
 #define PP_TAIL_TABLES (1UL << 20)
@@ -40,6 +42,7 @@
 #define PP_MAX_MEMBERS 4096
 #define PP_MAX_BUFFERS (1U << 22)
 #define PP_MAX_TICKETS (1U << 22)
+#define PP_MAX_KEYS (1U << 24) /* their blocks do not count as buffers here */
 #define PP_MAX_LABELS (1U << 16)
 #define PP_MAX_SEGMENTS (1U << 16)
 
@@ -49,11 +52,11 @@
  * PP_USES_BITS. So an id leads straight to its cell, is never reused, and is
  * small enough to be exact as a JSON number.
  */
-#define PP_USES_BITS 29
+#define PP_USES_BITS 27
 #define PP_USES_MAX ((1U << PP_USES_BITS) - 1)
 
 /* The most cells that one step allocates, and the most writes that it logs. */
-#define PP_STEP_CELLS 8
+#define PP_STEP_CELLS 9
 #define PP_STEP_WRITES 512
 
 /* Long work releases the pool's mutex after about this many steps. */
@@ -72,6 +75,9 @@ enum pp_cell_type {
 	PP_CELL_TICKET,
 	PP_CELL_LABEL,
 	PP_CELL_WAITER,
+	PP_CELL_KEY, /* struct pp_key: a present key */
+	PP_CELL_RESERVATION, /* struct pp_key: a reserved key */
+	PP_CELL_SLOTS,
 	PP_CELL_TEXT,
 };
 
@@ -104,7 +110,8 @@ struct pp_node {
  * A block is a free range, a buffer or a piece of a buffer. The blocks cover
  * the pool without gaps, and none crosses a segment boundary. The free ranges
  * are also in the tree pp_control.ranges. A buffer is in no tree, and its
- * cell.prev is the pp_control.epoch in which it overtook a waiter, or 0.
+ * cell.prev is the pp_control.epoch in which it overtook a waiter, or 0. In a
+ * cache, a block's cell.next is its key, or PP_KEYLESS once that has gone.
  */
 struct pp_block {
 	struct pp_cell cell;
@@ -118,7 +125,7 @@ struct pp_block {
 	uint32_t last; /* its last piece, or itself if it has no pieces */
 	uint64_t length;
 	uint32_t holds;
-	uint32_t refs; /* refcount: its holds, tickets and labels */
+	uint32_t refs; /* refcount: its holds, tickets, labels and key */
 };
 
 struct pp_segment {
@@ -198,7 +205,34 @@ struct pp_label {
 	uint32_t text;
 };
 
-/* Part of a label's name. cell.next is the index of the next part, or 0. */
+#define PP_KEYLESS 1
+
+/* A key of a cache. While its block is idle, it is in pp_cache.idle. */
+struct pp_key {
+	struct pp_cell cell;
+	uint32_t digest; /* its size in the high 8 bits, and then its hash */
+	uint32_t chain; /* the next key in its bucket */
+	uint32_t buffer;
+	union {
+		uint32_t writer; /* while it is reserved: a member */
+		uint32_t rested; /* pp_cache.clock when it last became idle */
+	};
+	union {
+		uint8_t whole[32]; /* if it fits */
+		struct {
+			uint8_t head[28];
+			uint32_t text; /* the rest */
+		};
+	};
+};
+
+/* Part of the hash table of a cache; see keys.c. */
+struct pp_slots {
+	struct pp_cell cell;
+	uint32_t slots[12];
+};
+
+/* Part of a label's name or of a key. cell.next is the next part, or 0. */
 struct pp_text {
 	struct pp_cell cell;
 	char chars[PP_CELL_SIZE - sizeof(struct pp_cell)];
@@ -239,6 +273,23 @@ struct pp_made {
 	char name[PINPOOL_NAME_SIZE];
 };
 
+#define PP_SHELF_CELLS 64
+#define PP_TOP_SHELVES 29
+
+struct pp_cache {
+	struct pp_list idle; /* the least recently used first */
+	uint32_t nr_buckets; /* 0 unless the pool is a cache */
+	uint32_t nr_present, nr_reserved;
+	/* These two are only hints, and bypass the undo log. */
+	uint32_t clock;
+	uint64_t next_sweep_ns;
+	uint64_t bytes; /* of the blocks that are present */
+	uint64_t hits, misses, evictions;
+	uint32_t shelves[PP_TOP_SHELVES];
+	uint64_t version;
+	char tag[PINPOOL_TAG_SIZE];
+};
+
 /* The padding keeps the mutex apart from the fields that are read without it. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 struct pp_control {
@@ -266,10 +317,12 @@ struct pp_control {
 	_Atomic uint32_t visitor_pid; /* the visitor that took the mutex last */
 
 	/*
-	 * See named.h. Neither needs the pool's mutex. @keep_ms is how long a
+	 * See named.h. None needs the pool's mutex. @keep_ms is how long a
 	 * keeper holds the pool without members, and is 0 unless it is persistent.
 	 */
 	_Atomic uint64_t keep_ms;
+	_Atomic uint64_t used_ns; /* when it was last known to have a member */
+	atomic_bool evictable;
 	char name_path[512]; /* empty if it has no name, or too long a one */
 
 	_Alignas(PP_CELL_SIZE) pthread_mutex_t mutex;
@@ -293,6 +346,7 @@ struct pp_control {
 	struct pp_list orphans; /* tickets without a keeper, by expiry time */
 
 	uint32_t nr_ranges, nr_segments, nr_members, nr_guests;
+	uint32_t evicted; /* nobody may join any more */
 	uint32_t nr_followers, nr_registered; /* of the members */
 	uint32_t nr_buffers, nr_tickets, nr_labels;
 	struct pp_list stocks; /* by offset */
@@ -324,11 +378,14 @@ struct pp_control {
 	_Atomic uint64_t last_member; /* the id that was given out last */
 	_Atomic uint64_t next_patrol_ns; /* when a waiter looks for the dead */
 
+	struct pp_cache cache;
+
 	uint32_t nr_undo;
 	struct pp_undo undo[PP_STEP_WRITES];
 };
 
-_Static_assert(PINPOOL_SECRET_SIZE == 16 && PINPOOL_NAME_SIZE == 256,
+_Static_assert(PINPOOL_SECRET_SIZE == 16 && PINPOOL_NAME_SIZE == 256 &&
+		       PINPOOL_TAG_SIZE == 512,
 	       "these lengths are part of the layout");
 
 #define PP_FIRST_CELL (sizeof(struct pp_control) / PP_CELL_SIZE)

@@ -63,6 +63,7 @@ int pp_memfd_info(struct pp_memfd *m, void *arg)
 	(void)m;
 	*info = (struct pinpool_ioc_info){
 		.size = info->size,
+		.features = PINPOOL_FEATURE_CACHE | PINPOOL_FEATURE_EVICT,
 		.hugetlb_shifts = pp_hugetlb_sizes(),
 		.base_shift = pp_host()->base_shift,
 		.thp_shift = pp_host()->thp_shift,

@@ -4,6 +4,7 @@
 
 #include "backend/memfd/call.h"
 #include "backend/memfd/deferred.h"
+#include "backend/memfd/keys.h"
 #include "backend/memfd/named.h"
 #include "backend/memfd/pages.h"
 #include "backend/memfd/proc.h"
@@ -130,6 +131,8 @@ static void list_pool(struct listing *l)
 		.trim_keep = ctl->made.trim_keep,
 	};
 
+	if (pp_is_cache(ctl))
+		rec.state |= PINPOOL_POOL_CACHE;
 	if (ctl->nr_registered)
 		rec.state |= PINPOOL_POOL_REGISTERED;
 	if (pp_is_flexible(ctl)) {
@@ -140,6 +143,10 @@ static void list_pool(struct listing *l)
 		rec.state |= PINPOOL_POOL_REQUIRE_PAGES;
 	if (ctl->keep_ms && pp_memfd_is_kept(&l->m->conn)) {
 		rec.state |= PINPOOL_POOL_PERSISTENT;
+		if (ctl->evictable)
+			rec.state |= PINPOOL_POOL_EVICTABLE;
+		if (!ctl->nr_members)
+			rec.idle_ms = ms_between(ctl->used_ns, l->now);
 		if (ctl->keep_ms != PP_KEEP_FOR_EVER)
 			rec.idle_limit_ms = ctl->keep_ms;
 	}
@@ -264,6 +271,25 @@ static void list_labels(struct listing *l)
 	}
 }
 
+static void list_cache(struct listing *l)
+{
+	const struct pp_cache *cache = &l->ctl->cache;
+	struct pinpool_cache_rec rec = {
+		.id = l->ctl->id,
+		.keys = cache->nr_present,
+		.bytes = cache->bytes,
+		.reserved = cache->nr_reserved,
+		.hits = cache->hits,
+		.misses = cache->misses,
+		.evictions = cache->evictions,
+		.version = cache->version,
+	};
+
+	memcpy(rec.tag, cache->tag, sizeof(rec.tag));
+	if (pp_is_cache(l->ctl))
+		emit(l, &rec, sizeof(rec));
+}
+
 static void list_segments(struct listing *l)
 {
 	const struct pp_segment *segment;
@@ -322,6 +348,9 @@ static int list_tables(struct listing *l)
 	case PINPOOL_LIST_SEGMENTS:
 		list_segments(l);
 		break;
+	case PINPOOL_LIST_CACHE:
+		list_cache(l);
+		break;
 	default:
 		/*
 		 * memfd has no locks to list, and the caller lists the nodes.
@@ -329,6 +358,11 @@ static int list_tables(struct listing *l)
 		break;
 	}
 	return 0;
+}
+
+static bool depends_on_the_living(uint32_t kind)
+{
+	return kind < PINPOOL_LIST_SEGMENTS || kind == PINPOOL_LIST_CACHE;
 }
 
 int pp_memfd_list(struct pp_memfd *m, void *arg)
@@ -341,8 +375,7 @@ int pp_memfd_list(struct pp_memfd *m, void *arg)
 	if (!m->ctl || (request->pool && request->pool != m->ctl->id))
 		return -EOPNOTSUPP;
 
-	/* From the segments on, no kind of record depends on who is alive. */
-	err = request->kind < PINPOOL_LIST_SEGMENTS ? pp_members_sweep(m) : 0;
+	err = depends_on_the_living(request->kind) ? pp_members_sweep(m) : 0;
 	err = err ?: pp_memfd_lock(m);
 	if (err)
 		return err;

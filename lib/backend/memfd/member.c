@@ -18,6 +18,8 @@ static int admit(struct pp_memfd *m, uint64_t id)
 	struct pp_member *member;
 	int err;
 
+	if (ctl->evicted)
+		return -ESTALE;
 	if (ctl->nr_members == PP_MAX_MEMBERS)
 		return pp_table_full(PP_MAX_MEMBERS, "members in a pool",
 				     "let some leave, or use several pools");
@@ -40,6 +42,7 @@ static int admit(struct pp_memfd *m, uint64_t id)
 	if (about.state & PINPOOL_MEMBER_FOLLOWS)
 		pp_add(ctl, ctl->nr_followers, 1);
 	m->self->member = member;
+	ctl->used_ns = pp_now();
 	return 0;
 }
 
@@ -111,6 +114,7 @@ void pp_member_leave(struct pp_memfd *m)
 {
 	struct pp_self *self = m->self;
 
+	m->ctl->used_ns = pp_now();
 	pp_deferred_drop(m);
 	pp_tether_cut(&self->lifeline);
 	(void)pp_hurried(pp_member_reap(m, self->id));

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "backend/memfd/call.h"
+#include "backend/memfd/deferred.h"
 #include "backend/memfd/named.h"
 #include "backend/memfd/proc.h"
 
@@ -100,7 +101,32 @@ int pp_memfd_persist(struct pp_memfd *m, void *arg)
 	if (geteuid() && geteuid() != m->ctl->uid)
 		return -EPERM;
 	m->ctl->keep_ms = persist->idle_limit_ms ?: PP_KEEP_FOR_EVER;
+	m->ctl->evictable = persist->flags & PINPOOL_PERSIST_EVICTABLE;
 	return 0;
+}
+
+/*
+ * Only PINPOOL_REMOVE_EVICT is offered, to an observer, and it only closes the
+ * pool to new members. The caller then has the keeper let go of it.
+ */
+int pp_memfd_remove(struct pp_memfd *m, void *arg)
+{
+	const struct pinpool_ioc_remove *request = arg;
+	struct pp_control *ctl = m->ctl;
+	int err;
+
+	if (!ctl || request->pool != ctl->id ||
+	    request->flags != PINPOOL_REMOVE_EVICT)
+		return -EOPNOTSUPP;
+	err = pp_members_sweep(m) ?: pp_memfd_lock(m);
+	if (err)
+		return err;
+	if (!ctl->evictable || ctl->nr_members || ctl->nr_tickets)
+		err = -EBUSY;
+	else
+		pp_set(ctl, ctl->evicted, 1);
+	pp_control_unlock(ctl);
+	return err;
 }
 
 bool pp_memfd_is_alive(int name_fd, uint64_t pool)
@@ -217,11 +243,15 @@ int pp_memfd_keep(struct pp_memfd_kept *kept, const struct pp_ticket *ticket,
 
 bool pp_memfd_is_used(struct pp_memfd_kept *kept, int name_fd, uint64_t pool)
 {
-	uint64_t before = kept->last_member;
+	uint64_t before = kept->last_member, now = pp_now();
 
 	kept->last_member = read_field(kept, FIELD(kept, last_member));
-	return kept->last_member != before ||
-	       pp_tether_find(name_fd, MEMBERS_BYTE(pool), 1);
+	if (!pp_tether_find(name_fd, MEMBERS_BYTE(pool), 1))
+		return kept->last_member != before;
+	/* A member that is killed cannot note the time itself. It is a hint. */
+	(void)!pwrite(kept->files.control, &now, sizeof(now),
+		      FIELD(kept, used_ns));
+	return true;
 }
 
 uint64_t pp_memfd_keep_ms(const struct pp_memfd_kept *kept)

@@ -24,6 +24,9 @@
 #define TABLES_PER_BYTE 4
 #define TABLES_MIN (16 * PP_MIB)
 
+/* In a cache, each 64 bytes can also have the longest key. */
+#define CACHE_TABLES_PER_BYTE 8
+
 /* A larger file may be a model, with more tickets than PP_TAIL_TABLES holds. */
 #define ONE_FILE_MAX (64 * PP_MIB)
 
@@ -86,6 +89,14 @@ static int make_one_file(struct pp_memfd *m, uint64_t id, uint64_t max_size)
 	return err;
 }
 
+static uint64_t capacity_for(const struct pp_memfd *m, uint64_t max_size)
+{
+	if (m->conn.wants_keys)
+		return pp_min(TABLES_MIN + CACHE_TABLES_PER_BYTE * max_size,
+			      PP_CACHE_CONTROL_MAX);
+	return pp_min(TABLES_MIN + TABLES_PER_BYTE * max_size, PP_CONTROL_MAX);
+}
+
 static int make_two_files(struct pp_memfd *m, uint64_t id,
 			  const struct pinpool_ioc_create *made)
 {
@@ -98,8 +109,7 @@ static int make_two_files(struct pp_memfd *m, uint64_t id,
 		return m->control_fd;
 	m->data_fd = pp_proc_create(id, false, flags);
 	m->tables_at = 0;
-	m->capacity = pp_min(TABLES_MIN + TABLES_PER_BYTE * made->max_size,
-			     PP_CONTROL_MAX);
+	m->capacity = capacity_for(m, made->max_size);
 	return m->data_fd < 0 ? m->data_fd : 0;
 }
 
@@ -200,7 +210,7 @@ int pp_memfd_attach(struct pp_memfd *m, uint64_t pool)
 	    st.st_size < (off_t)sizeof(*m->ctl))
 		return -EPROTO;
 	m->capacity = pp_min(pp_max(head.capacity, PP_TAIL_TABLES),
-			     PP_CONTROL_MAX);
+			     PP_CACHE_CONTROL_MAX);
 	err = pp_memfd_take_files(m);
 	if (err)
 		return err;

@@ -5,7 +5,7 @@
  * of PINPOOL_MIN_ALIGN. Except for pp_buffer_settle(), each function does at
  * most one step's work (see control.h), and leaves the commit to its caller.
  */
-#include "backend/memfd/tables.h"
+#include "backend/memfd/keys.h"
 
 /*
  * A range that is barely large enough fits only if it happens to be aligned.
@@ -401,9 +401,15 @@ static void destroy(struct pp_control *ctl, struct pp_block *buffer)
  */
 void pp_buffer_put(struct pp_control *ctl, struct pp_block *buffer)
 {
+	struct pp_key *key;
+
 	pp_sub(ctl, buffer->refs, 1);
-	if (buffer->refs)
+	if (buffer->refs) {
+		key = pp_key_if_idle(ctl, buffer);
+		if (key)
+			pp_key_rest(ctl, key);
 		return;
+	}
 	if (buffer->last == pp_index(ctl, buffer)) {
 		destroy(ctl, buffer);
 		return;

@@ -16,6 +16,7 @@
 
 /* cell.c */
 int pp_cells_reserve(struct pp_memfd *m);
+int pp_cells_reserve_run(struct pp_memfd *m, uint32_t count);
 void *pp_cell_new(struct pp_control *ctl, enum pp_cell_type type);
 void pp_cell_free(struct pp_control *ctl, struct pp_cell *cell);
 uint64_t pp_cell_id(const struct pp_control *ctl, const struct pp_cell *cell);
