@@ -180,7 +180,7 @@ int pp_memfd_alloc(struct pp_memfd *m, void *arg)
 	struct pp_control *ctl = m->ctl;
 	int err;
 
-	if (alloc->length > ctl->made.max_size)
+	if (pp_max(alloc->length, alloc->total) > ctl->made.max_size)
 		return -EFBIG;
 	r.need.span = pp_span(alloc->length);
 	r.need.align = pp_max(alloc->align, PINPOOL_MIN_ALIGN);
