@@ -31,6 +31,7 @@ static inline void py_free(PyObject *self)
 
 PyThreadState *py_leave(void);
 bool py_return(PyThreadState *outer, bool failed);
+PyObject *py_set_meter(PyObject *module, PyObject *array);
 int py_progress(uint64_t done, uint64_t total, void *arg);
 bool py_may_lock(const void *subject);
 void py_set_subject(const void *subject);

@@ -18,6 +18,14 @@ static PyObject *invalid_error, *out_of_memory_error;
 static __thread PyThreadState *caller;
 static __thread int64_t next_signal_check;
 
+/* Through this, other threads follow and cancel this thread's long calls. */
+struct meter {
+	_Atomic uint64_t done; /* bytes */
+	_Atomic uint64_t cancelled;
+};
+
+static __thread struct meter *meter;
+
 /* A library call that has paused to run Python signal handlers. */
 struct interrupted {
 	const void *subject;
@@ -137,10 +145,28 @@ static bool run_handlers(void)
 	return raised;
 }
 
-int py_progress(uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total),
-		void *Py_UNUSED(arg))
+/*
+ * Takes a bytearray the size of a struct meter, or None. The caller keeps the
+ * array alive, and its size unchanged, until the next call on this thread.
+ */
+PyObject *py_set_meter(PyObject *Py_UNUSED(module), PyObject *array)
+{
+	meter = NULL;
+	if (PyByteArray_Check(array) &&
+	    PyByteArray_Size(array) == sizeof(*meter))
+		meter = (void *)PyByteArray_AsString(array);
+	return py_none();
+}
+
+int py_progress(uint64_t done, uint64_t Py_UNUSED(total), void *Py_UNUSED(arg))
 {
 	bool raised;
+
+	if (meter) {
+		meter->done = done;
+		if (meter->cancelled)
+			return 1;
+	}
 
 	/*
 	 * Only the main thread runs signal handlers. Any other thread that

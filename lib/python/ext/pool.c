@@ -318,6 +318,7 @@ PyMethodDef py_pool_calls[] = {
 	{ "remove", remove_name, METH_VARARGS, NULL },
 	{ "unload", unload, METH_VARARGS, NULL },
 	{ "flush", flush, METH_NOARGS, NULL },
+	{ "set_meter", py_set_meter, METH_O, NULL },
 	{ "set_patience", set_patience, METH_VARARGS, NULL },
 	{ "base", base, METH_O, NULL },
 	{ "grow", grow, METH_VARARGS, NULL },

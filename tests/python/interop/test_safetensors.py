@@ -54,6 +54,37 @@ def test_a_real_model_loads_as_the_package_loads_it():
     assert_loads_as_the_package_does(model)
 
 
+ODD = {
+    "no tensors": (b"{}", 0),
+    "a repeated name": (b'{"t": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]}, "t": @}', 8),
+    "repeated metadata": (b'{"__metadata__": {"a": "b", "a": "c"}, "t": @}', 8),
+    "null metadata": (b'\n {"__metadata__": null, "": @}', 8),
+    "fields in an array": ({"t": ["F32", [2], [0, 8]]}, 8),
+    "a dtype in an object": ({"t": entry({"F32": None}) | {"unknown": 1}}, 8),
+    "100 dimensions": ({"t": entry(shape=[1] * 99 + [2])}, 8),
+    "huge but empty": ({"t": entry(shape=[2**62, 0, 4], offsets=[0, 0])}, 0),
+    "F4": ({"t": entry("F4", [2, 8])}, 8),
+    **{
+        code: ({"t": entry(code, [8 // size])}, 8)
+        for size, codes in {
+            1: ["F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2", "F8_E5M2FNUZ", "F8_E8M0"],
+            2: ["U16"],
+            4: ["U32"],
+            8: ["U64", "C64"],
+        }.items()
+        for code in codes
+    },
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+def test_an_odd_file_that_the_package_loads_is_loaded_alike(tmp_path, kind):
+    header, size = ODD[kind]
+    if isinstance(header, bytes):
+        header = header.replace(b"@", json.dumps(entry()).encode())
+    assert_loads_as_the_package_does(write(tmp_path / "odd", header, bytes(range(size))))
+
+
 def test_a_misaligned_tensor_is_shared_and_usable(tmp_path):
     data = raw(torch.arange(1000.0))
     path = write(tmp_path / "odd", {"t": entry(shape=[1000], offsets=[0, 4000])}, data, 1)
@@ -115,7 +146,6 @@ CORRUPT = {
     "header is not JSON": b"\xff\xfe",
     "not a JSON object": [],
     "not described": {"t": 1},
-    "repeats": b'{"t": {}, "t": {}}',
     "dtype": {"t": entry(dtype="F33")},
     "bad shape": {"t": entry(shape=[-2, -1])},
     r"bad shape \[True": {"t": entry(shape=[True, 2])},

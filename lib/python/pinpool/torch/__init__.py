@@ -3,7 +3,7 @@
 
 from ._collate import Collate
 from ._device import to_device
-from ._safetensors import load_safetensors
+from ._safetensors import load_safetensors, unload_safetensors
 from ._tensor import as_tensor, empty
 
-__all__ = ["Collate", "as_tensor", "empty", "load_safetensors", "to_device"]
+__all__ = ["Collate", "as_tensor", "empty", "load_safetensors", "to_device", "unload_safetensors"]

@@ -1,181 +1,132 @@
 # SPDX-License-Identifier: MIT
-"""Tensors of a safetensors file, over its one shared copy."""
+"""Tensors of a safetensors checkpoint, over the one shared copy of each of its files."""
 
 from __future__ import annotations
 
-import json
-import math
+import contextlib
 import os
-import reprlib
 import stat
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import torch
 
-from .. import _args, _core
+from .. import _args, _checkpoint, _core, _shards
 from .._args import Options, Path, Seconds, Size
-from .._buffer import load
-from . import _storage
+from .._buffer import Buffer, load, unload
+from .._checkpoint import Checkpoint, quote
+from . import _header, _storage
+from ._header import Entry, Header
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_PREFIX = 8
-_HEADER_MAX = 100_000_000
-_DIMENSIONS_MAX = 64
-
-# By name, since older versions of PyTorch lack some.
-_DTYPES = {
-    "BOOL": "bool",
-    "U8": "uint8",
-    "I8": "int8",
-    "U16": "uint16",
-    "I16": "int16",
-    "U32": "uint32",
-    "I32": "int32",
-    "U64": "uint64",
-    "I64": "int64",
-    "F4": "float4_e2m1fn_x2",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E4M3FNUZ": "float8_e4m3fnuz",
-    "F8_E5M2": "float8_e5m2",
-    "F8_E5M2FNUZ": "float8_e5m2fnuz",
-    "F8_E8M0": "float8_e8m0fnu",
-    "F16": "float16",
-    "BF16": "bfloat16",
-    "F32": "float32",
-    "F64": "float64",
-    "C64": "complex64",
-}
-
-
-class _Entry(NamedTuple):
-    start: int
-    end: int
-    name: str
-    dtype: torch.dtype
-    shape: list[int]
-
 
 def load_safetensors(
-    path: Path,
+    path: Path | Iterable[Path],
     *,
     copy_on_write: bool = True,
     persistent: bool = False,
     idle: Seconds | None = None,
     drop_cache: bool = False,
+    progress: bool | None = None,
     pages: Size = "auto",
     cuda: bool = False,
     **options: Unpack[Options],
 ) -> dict[str, torch.Tensor]:
-    """The tensors of a file by name, as views of the copy that pinpool.load() shares.
+    """The tensors of a checkpoint by name, as views of the copies that pinpool.load() shares.
 
-    Writing to one copies the pages touched, and no other process sees it. Without
+    `path` is a file, a model's folder, an index of shards, or a list of shards. A long
+    load shows its `progress`, by default only if standard error is a terminal.
+
+    Writing to a tensor copies the pages touched, and no other process sees it. Without
     `copy_on_write` they lie in the protected copy itself, where a write is a SIGSEGV.
     """
-    _check_file(path)
-    buffer = load(
-        path,
-        persistent=persistent,
-        idle=idle,
-        drop_cache=drop_cache,
-        pages=pages,
-        cuda=cuda,
-        **options,
-    )
-    with buffer:
-        # Read again, in case the file was replaced in between.
-        entries = _parse(path, lambda start, size: buffer[start : start + size], len(buffer))
-        view = buffer._map_private() if copy_on_write else None
+    checkpoint = _checkpoint.find(path)
+    shards = _shards.Shards(checkpoint.shards, _args.number(options.get("threads") or 0, "threads"))
+    # Refuse a broken checkpoint before gigabytes of it are loaded, and perhaps kept.
+    headers = shards.each(_read_header)
+    _choose(checkpoint, headers)
+
+    if (cuda or options.get("node") == "gpu") and len(headers) > 1:
+        # The current GPU is a property of this thread, and others will load too.
+        options["cuda_device"] = _args.device(options.get("cuda_device") or "cuda")
+
+    def load_shard(shard: str) -> Buffer:
+        own: Options = {**options, "threads": shards.threads_for(shard)}
+        return load(
+            shard,
+            persistent=persistent,
+            idle=idle,
+            drop_cache=drop_cache,
+            pages=pages,
+            cuda=cuda,
+            **own,
+        )
+
+    with contextlib.ExitStack() as stack:
+        with shards.showing_progress({shard: headers[shard].size for shard in headers}, progress):
+            buffers = {
+                shard: stack.enter_context(buffer)
+                for shard, buffer in shards.each(load_shard).items()
+            }
+        # Look again, in case a file was replaced in between.
+        headers = {shard: _header_in(shard, buffers[shard], headers[shard]) for shard in headers}
         tensors = {}
-        for start, end, name, dtype, shape in entries:
-            span = buffer._part(start, end - start)
-            twin = view and _core.Span(view, span.offset, span.size)
-            tensors[name] = _storage.wrap(span, dtype, shape, private=twin)
+        for shard, entries in _choose(checkpoint, headers).items():
+            tensors.update(_tensors(buffers[shard], entries, copy_on_write))
     return tensors
 
 
-def _check_file(path: Path) -> None:
-    """Refuse a corrupt file before gigabytes of it are loaded, and perhaps kept."""
-    name = _args.text(path, "the path")
-    if stat.S_ISREG(os.stat(name).st_mode):
-        with open(name, "rb") as file:
-            fd = file.fileno()
-            _parse(path, lambda start, size: os.pread(fd, size, start), os.fstat(fd).st_size)
+def unload_safetensors(path: Path | Iterable[Path]) -> int:
+    """pinpool.unload() for each file of a checkpoint that is loaded. Returns the bytes freed."""
+    freed = 0
+    for shard in _checkpoint.find(path).shards:
+        with contextlib.suppress(FileNotFoundError):
+            freed += unload(shard)
+    return freed
 
 
-def _parse(path: Path, read: Callable[[int, int], bytes], total: int) -> list[_Entry]:
-    try:
-        return _entries(read, total)
-    except (ValueError, RecursionError) as error:
-        raise _args.invalid(
-            f"{os.fsdecode(path)!r} is not a valid safetensors file: {error}"
-        ) from None
-
-
-def _entries(read: Callable[[int, int], bytes], total: int) -> list[_Entry]:
-    if total < _PREFIX:
-        raise ValueError(f"it has only {total} bytes")
-    length = int.from_bytes(read(0, _PREFIX), "little")
-    if length > min(total - _PREFIX, _HEADER_MAX):
-        raise ValueError(
-            f"its header claims {length} bytes, but the file has {total} "
-            f"and the limit is {_HEADER_MAX}"
+def _read_header(path: str) -> Header:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        load(path).release()  # This refuses it, and says what it is.
+    with open(path, "rb") as file:
+        fd = file.fileno()
+        return _header.parse(
+            path, lambda start, size: os.pread(fd, size, start), os.fstat(fd).st_size
         )
-    try:
-        header = json.loads(read(_PREFIX, length).decode(), object_pairs_hook=_without_repeats)
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"its header is not JSON ({error})") from None
-    if not isinstance(header, dict):
-        raise ValueError("its header is not a JSON object")
-    header.pop("__metadata__", None)
-
-    end = _PREFIX + length
-    entries = [_entry(name, fields, end) for name, fields in header.items()]
-    entries.sort(key=lambda entry: (entry.start, entry.end))
-    for entry in entries:
-        if entry.start != end:
-            raise ValueError(f"tensor {reprlib.repr(entry.name)} overlaps another or leaves a gap")
-        end = entry.end
-    if end != total:
-        raise ValueError(f"its tensors end at byte {end}, but the file has {total}")
-    return entries
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = dict(pairs)
-    if len(result) != len(pairs):
-        raise ValueError("its header repeats a name")
-    return result
+def _header_in(path: str, buffer: Buffer, known: Header) -> Header:
+    return _header.parse(path, lambda start, size: buffer[start : start + size], len(buffer), known)
 
 
-def _counts(value: Any, limit: int) -> TypeGuard[list[int]]:
-    return (
-        isinstance(value, list)
-        and len(value) <= limit
-        and all(type(count) is int and 0 <= count <= _args.SIZE_MAX for count in value)
-    )
+def _choose(checkpoint: Checkpoint, headers: dict[str, Header]) -> dict[str, list[Entry]]:
+    """The tensors to take from each shard. Where two have a name, only an index can decide."""
+    chosen: dict[str, list[Entry]] = {shard: [] for shard in headers}
+    found: dict[str, str] = {}
+    for shard, header in headers.items():
+        for entry in header.entries:
+            if checkpoint.homes.get(entry.name, shard) != shard:
+                continue
+            if found.setdefault(entry.name, shard) != shard:
+                raise _args.invalid(
+                    f"tensor {quote(entry.name)} is in both {found[entry.name]!r} and {shard!r}"
+                )
+            chosen[shard].append(entry)
+    for name, shard in checkpoint.homes.items():
+        if name not in found:
+            raise _args.invalid(
+                f"{checkpoint.index!r} puts tensor {quote(name)} in {shard!r}, which lacks it"
+            )
+    return chosen
 
 
-def _entry(name: str, fields: Any, data_start: int) -> _Entry:
-    tensor = f"tensor {reprlib.repr(name)}"
-    if not isinstance(fields, dict):
-        raise ValueError(f"{tensor} is not described by a JSON object")
-    code, shape, offsets = (fields.get(key) for key in ("dtype", "shape", "data_offsets"))
-    dtype = getattr(torch, _DTYPES.get(str(code), ""), None)
-    if dtype is None:
-        raise ValueError(f"{tensor} has the dtype {reprlib.repr(code)}, which PyTorch lacks")
-    if not _counts(shape, _DIMENSIONS_MAX) or math.prod(filter(None, shape)) > _args.SIZE_MAX:
-        raise ValueError(f"{tensor} has the bad shape {reprlib.repr(shape)}")
-    if not _counts(offsets, 2) or len(offsets) != 2:
-        raise ValueError(f"{tensor} has the bad data_offsets {reprlib.repr(offsets)}")
-    if code == "F4":
-        # The file counts values, and PyTorch counts pairs of them.
-        if not shape or shape[-1] % 2:
-            raise ValueError(f"{tensor} has rows of 4-bit values that are not whole bytes")
-        shape[-1] //= 2
-    size = math.prod(shape) * dtype.itemsize
-    if offsets[1] - offsets[0] != size:
-        raise ValueError(f"{tensor} needs {size} bytes, but its data_offsets are {offsets}")
-    return _Entry(data_start + offsets[0], data_start + offsets[1], name, dtype, shape)
+def _tensors(buffer: Buffer, entries: list[Entry], copy_on_write: bool) -> dict[str, torch.Tensor]:
+    view = buffer._map_private() if copy_on_write else None
+    tensors = {}
+    for start, end, name, dtype, shape in entries:
+        span = buffer._part(start, end - start)
+        twin = view and _core.Span(view, span.offset, span.size)
+        tensors[name] = _storage.wrap(span, dtype, shape, private=twin)
+    return tensors
