@@ -31,6 +31,7 @@
 
 #include <pinpool/base.h>
 #include <pinpool/buffer.h>
+#include <pinpool/cache.h>
 #include <pinpool/coord.h>
 #include <pinpool/cuda.h>
 #include <pinpool/file.h>

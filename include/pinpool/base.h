@@ -41,6 +41,9 @@ struct pinpool_buf;
 #define PINPOOL_ANY_OWNER (1U << 13) /* trust names that other users own */
 #define PINPOOL_FIXED_SEGMENTS (1U << 14) /* keep the pool's pages in place */
 #define PINPOOL_PRIVATE (1U << 15) /* a file's copy could not be shared */
+#define PINPOOL_PREFIX (1U << 16) /* stop at the first key that is absent */
+#define PINPOOL_ANY_TAG (1U << 17) /* join a cache whatever its tag is */
+#define PINPOOL_EVICTABLE (1U << 18) /* an idle pool may go to make room */
 
 /**
  * enum pinpool_backend - what keeps a pool's reference counts

@@ -81,6 +81,9 @@ int pp_range_copy(struct pinpool_buf *buf, size_t offset, size_t len,
 	}
 	pp_cuda_leave(&scope);
 
+	/* A copy that failed may have queued some of its parts. */
+	if (buf->on_copy)
+		buf->on_copy(buf, stream);
 	if (result)
 		return pp_cuda_fail(result, "copy %s %s device pointer %#llx",
 				    PP_BYTES(len), to_device ? "to" : "from",

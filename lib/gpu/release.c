@@ -49,13 +49,17 @@ static struct pending *next_pending(struct lane *lane)
 
 static void finish(struct pending *pending)
 {
+	unsigned int result = pp_fence_wait(&pending->fence);
+
 	/*
 	 * Release the buffer even if the context has failed, because it runs no
 	 * more work. But if the driver is shutting down at exit, work may still
 	 * be running, so leave the buffer for the exit to release.
 	 */
-	if (pp_fence_wait(&pending->fence) == PP_CU_DEINITIALIZED)
+	if (result == PP_CU_DEINITIALIZED)
 		return;
+	if (result)
+		pending->buf->flags |= PP_BUF_STREAM_FAILED;
 	pp_fence_clear(&pending->fence);
 	pinpool_release(pending->buf);
 }

@@ -13,6 +13,14 @@
  */
 #define PP_BUF_WHOLE_PAGES (1U << 31)
 
+/* Another: it is a block of a cache that was reserved through this handle. */
+#define PP_BUF_DRAFT (1U << 30)
+
+/* Another: the stream that the handle was released after has failed. */
+#define PP_BUF_STREAM_FAILED (1U << 29)
+
+struct pp_stream;
+
 /*
  * Resizing changes @length. It changes @offset only when the buffer becomes
  * empty or stops being empty. pp_buf_disinherit() changes @flags.
@@ -40,6 +48,10 @@ struct pinpool_buf {
 	 */
 	void (*on_release)(struct pinpool_buf *buf);
 	void *private;
+
+	/* If set, it is called after a copy of the buffer has been queued. */
+	void (*on_copy)(struct pinpool_buf *buf,
+			const struct pp_stream *stream);
 };
 
 /*

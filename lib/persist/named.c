@@ -210,6 +210,8 @@ static int join(struct pp_opener *opener, struct pinpool **pool)
 			       "; remove that, or choose another name",
 			       name->shown, ticket.pool);
 	ret = check_pool_owner(opener, *pool);
+	if (!ret && opener->check)
+		ret = opener->check(opener, *pool);
 	if (ret)
 		return ret;
 	bear_name(opener, *pool);
@@ -289,18 +291,28 @@ static int check_open_flags(unsigned int flags)
 	return 0;
 }
 
+int pp_opener_init(struct pp_opener *opener, const char *name,
+		   const struct pinpool_opts *from, unsigned int more_flags,
+		   const char *call)
+{
+	struct pinpool_opts *opts = &opener->opts;
+
+	if (pp_opts_load(opts, from, OPEN_FLAGS | more_flags, call) ||
+	    check_open_flags(opts->flags) || pp_check_mode(opts->mode) ||
+	    pp_name_locate(&opener->name, name, "") || pp_check_keep(opts))
+		return pp_negative(-errno);
+	if (opts->flags & PINPOOL_ANY_OWNER)
+		opener->trust = PP_NAME_ANYONES;
+	if (!opts->title)
+		opts->title = pp_title(name);
+	return 0;
+}
+
 struct pinpool *pinpool_open(const char *name, const struct pinpool_opts *from)
 {
 	struct pp_opener opener = { .make = make_pool };
-	struct pinpool_opts *opts = &opener.opts;
 
-	if (pp_opts_load(opts, from, OPEN_FLAGS, __func__) ||
-	    check_open_flags(opts->flags) || pp_check_mode(opts->mode) ||
-	    pp_name_locate(&opener.name, name, "") || pp_check_keep(opts))
+	if (pp_opener_init(&opener, name, from, 0, __func__))
 		return NULL;
-	if (opts->flags & PINPOOL_ANY_OWNER)
-		opener.trust = PP_NAME_ANYONES;
-	if (!opts->title)
-		opts->title = pp_title(name);
 	return pp_open_named(&opener);
 }

@@ -24,7 +24,21 @@ struct pp_opener {
 	 */
 	int (*is_current)(struct pp_opener *opener);
 	struct pinpool *(*make)(struct pp_opener *opener);
+
+	/*
+	 * This is optional, and runs unlocked. It may refuse an existing pool
+	 * that has been joined, before the pool is changed in any way.
+	 */
+	int (*check)(struct pp_opener *opener, struct pinpool *pool);
 };
+
+/*
+ * Sets up @opener, except for its callbacks, from the arguments of the public
+ * function @call. That takes the flags of pinpool_open(), and @more_flags.
+ */
+int pp_opener_init(struct pp_opener *opener, const char *name,
+		   const struct pinpool_opts *from, unsigned int more_flags,
+		   const char *call);
 
 /*
  * Creates or joins the named pool, according to PINPOOL_CREATE,

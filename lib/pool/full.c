@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "handle/stats.h"
 #include "pool/full.h"
@@ -142,14 +143,26 @@ static void name_holders(struct pinpool *pool, FILE *text,
 			rec->labels == 1 ? "" : "s");
 }
 
+const char *pp_name_holders(struct pinpool *pool,
+			    const struct pinpool_pool_rec *rec, char *out)
+{
+	FILE *text = fmemopen(memset(out, 0, PP_HOLDERS_SIZE),
+			      PP_HOLDERS_SIZE - 1, "w");
+
+	if (text) {
+		name_holders(pool, text, rec);
+		fclose(text);
+	}
+	return out;
+}
+
 int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 		 int err)
 {
-	char what[64], holders[PP_ERROR_SIZE / 2] = "";
+	char what[64], holders[PP_HOLDERS_SIZE];
 	char fixer[PP_FIXER_SIZE], remedy[2 * PP_FIXER_SIZE];
 	struct pinpool_pool_rec rec;
 	uint64_t total = 0;
-	FILE *text;
 	size_t i;
 	bool fits;
 
@@ -185,16 +198,11 @@ int pp_fail_full(struct pinpool *pool, const struct pp_request *request,
 			what, PP_BYTES(rec.size),
 			PP_BYTES(rec.max_size - rec.size), remedy);
 
-	text = fmemopen(holders, sizeof(holders) - 1, "w");
-	if (text) {
-		name_holders(pool, text, &rec);
-		fclose(text);
-	}
 	return pp_fail(
 		err,
 		"cannot allocate %s%s: the pool is full, with %s of %s in use, a largest free range of %s and %s left to grow by%s; %s",
 		what, err == -ETIMEDOUT ? " within the timeout" : "",
 		PP_BYTES(rec.used), PP_BYTES(rec.size),
 		PP_BYTES(rec.largest_free), PP_BYTES(rec.max_size - rec.size),
-		holders, remedy);
+		pp_name_holders(pool, &rec, holders), remedy);
 }

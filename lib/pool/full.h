@@ -21,6 +21,14 @@ bool pp_could_fit(struct pinpool *pool, const struct pp_request *request,
 		  bool can_grow);
 
 /*
+ * Writes "; held by" and the largest holders of the pool @rec to @out, which has
+ * PP_HOLDERS_SIZE bytes, or nothing if there are none. Returns @out.
+ */
+#define PP_HOLDERS_SIZE (PP_ERROR_SIZE / 2)
+const char *pp_name_holders(struct pinpool *pool,
+			    const struct pinpool_pool_rec *rec, char *out);
+
+/*
  * Sets an error message that says why there is no room, and who holds the
  * memory. Returns @err.
  */

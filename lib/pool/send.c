@@ -42,6 +42,9 @@ static int make_plain(struct pinpool *pool, const struct pinpool_buf *buf,
 	if (pp_check_flags(flags, PINPOOL_READ_ONLY, call) ||
 	    pp_check_many(pool, ticket, 1, call) || pp_pool_ready(pool))
 		return -errno;
+	/* This ticket could be claimed after the block has been published. */
+	if (buf && (buf->flags & PP_BUF_DRAFT))
+		flags |= PINPOOL_READ_ONLY;
 	describe(&fields, pool, buf, flags);
 	pp_ticket_encode(&fields, ticket);
 	return 0;

@@ -39,6 +39,8 @@ int64_t py_deadline(int timeout_ms);
 int py_time_left(int64_t deadline);
 PyObject *py_none(void);
 PyObject *py_int(int64_t value);
+/* Raises an InvalidError, and takes the reference to @sentence, if any. */
+void py_invalid(PyObject *sentence);
 int py_add_errors(PyObject *module);
 
 /*
@@ -186,6 +188,6 @@ extern PyTypeObject *py_span_type;
 
 extern PyMethodDef py_handle_calls[], py_dlpack_calls[], py_pool_calls[],
 	py_buffer_calls[], py_transfer_calls[], py_inherit_calls[],
-	py_hook_calls[];
+	py_hook_calls[], py_cache_calls[];
 
 #endif /* PINPOOL_PYTHON_BINDING_H */

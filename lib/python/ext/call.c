@@ -56,6 +56,7 @@ static PyObject *error_type(int code)
 	case ENOSPC:
 		return out_of_memory_error;
 	case EINVAL:
+	case EMEDIUMTYPE:
 	case ENAMETOOLONG:
 	case ERANGE:
 		return invalid_error;
@@ -64,9 +65,8 @@ static PyObject *error_type(int code)
 	}
 }
 
-static void raise_last_error(int code)
+static void raise_error(int code, PyObject *sentence)
 {
-	PyObject *sentence = PyUnicode_DecodeFSDefault(pinpool_last_error());
 	PyObject *error;
 
 	error = PyObject_CallFunction(error_type(code), "iN", code, sentence);
@@ -74,6 +74,11 @@ static void raise_last_error(int code)
 		return;
 	PyErr_SetObject((PyObject *)Py_TYPE(error), error);
 	Py_DECREF(error);
+}
+
+void py_invalid(PyObject *sentence)
+{
+	raise_error(EINVAL, sentence);
 }
 
 /*
@@ -104,7 +109,7 @@ bool py_return(PyThreadState *outer, bool failed)
 		return false;
 	if (code == EINTR)
 		return !PyErr_CheckSignals();
-	raise_last_error(code);
+	raise_error(code, PyUnicode_DecodeFSDefault(pinpool_last_error()));
 	return false;
 }
 

@@ -80,9 +80,12 @@ static void handle_dealloc(PyObject *self)
 {
 	struct py_handle *handle = (struct py_handle *)self;
 
-	if (handle->kind == KIND_BUFFER)
-		py_index_remove(handle);
-	drop(handle);
+	/* A buffer may have been taken from it, to be released in a batch. */
+	if (handle->pointer) {
+		if (handle->kind == KIND_BUFFER)
+			py_index_remove(handle);
+		drop(handle);
+	}
 	Py_XDECREF((PyObject *)handle->buffer);
 	py_free(self);
 }

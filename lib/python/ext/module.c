@@ -80,7 +80,8 @@ static int populate(PyObject *module)
 	       PyModule_AddFunctions(module, py_buffer_calls) ||
 	       PyModule_AddFunctions(module, py_transfer_calls) ||
 	       PyModule_AddFunctions(module, py_inherit_calls) ||
-	       PyModule_AddFunctions(module, py_hook_calls);
+	       PyModule_AddFunctions(module, py_hook_calls) ||
+	       PyModule_AddFunctions(module, py_cache_calls);
 }
 
 PyMODINIT_FUNC PyInit__core(void)

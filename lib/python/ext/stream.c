@@ -18,7 +18,7 @@ int py_hold_take(struct py_hold *hold, const struct py_handle *handle)
 	if (!hold->pool)
 		return -errno;
 	hold->growable = handle->growable;
-	hold->buf = pinpool_hold(hold->pool, pinpool_id(handle->pointer), 0);
+	hold->buf = pinpool_cache_hold(handle->pointer);
 	/* Buffer handles keep the pool alive, so hold->pool stays valid. */
 	pinpool_close(hold->pool);
 	return hold->buf ? 0 : -errno;

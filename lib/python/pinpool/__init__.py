@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from . import _core
 from ._buffer import Buffer, alloc, claim, load, unload
+from ._cache import Cache, CacheStats, Reservation
 from ._coord import Event, Events, Member, Turn
 from ._core import InvalidError, OutOfMemoryError
 from ._growable import Growable
@@ -17,6 +18,8 @@ from ._ticket import Ticket
 __version__ = _core.VERSION
 __all__ = [
     "Buffer",
+    "Cache",
+    "CacheStats",
     "Event",
     "Events",
     "Growable",
@@ -24,6 +27,7 @@ __all__ = [
     "Member",
     "OutOfMemoryError",
     "Pool",
+    "Reservation",
     "Ring",
     "Stats",
     "System",
