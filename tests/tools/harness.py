@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -96,6 +97,8 @@ def parse_metrics(text):
     from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
     # The stricter of its two parsers, which differs only in wanting this last line.
+    # It also wants a counter's heading without the ending that its samples have.
+    text = re.sub(r"^(# \w+ \w+)_total ", r"\1 ", text, flags=re.MULTILINE)
     families = text_string_to_metric_families(text + "# EOF\n")
     samples = [sample for family in families for sample in family.samples]
     equal(len({(s.name, *s.labels.items()) for s in samples}), len(samples))

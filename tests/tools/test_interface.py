@@ -9,15 +9,15 @@ from harness import CTL, SOURCE, STAT, equal, main, run, says, scratch, stat
 # These lists only ever grow.
 FLAGS = {
     STAT: """--limits --nodes --pages --users --pools --members --buffers --labels --tickets
-        --locks --fragmentation --cgroups --quotas
+        --locks --fragmentation --cgroups --quotas --caches
         -a --all --check -P --pool -p --pid -u --user -b --bytes
         -J --json -n --noheadings -o --output --output-all -r --raw --prometheus -w --watch
         -H --list-columns -h --help -V --version""",
     CTL: """-s --size --max-size -m --mode -g --group --exclusive --pages --require-pages --node
         --require-node --idle --trim-after --drop-cache --id --file --module -f --force -q --quiet
-        -h --help -V --version""",
+        --cache --tag --evictable -h --help -V --version""",
 }
-COMMANDS = "create keep grow trim preload remove limits quota load-module unload-module"
+COMMANDS = "create keep grow trim clear preload remove limits quota load-module unload-module"
 KEYS = {
     "limits": "limit used max used_percent per heaviest",
     "nodes": "node used free total used_percent",
@@ -25,9 +25,10 @@ KEYS = {
     "users": "user uid pools used used_percent",
     "cgroups": "name kind pools bytes persistent_bytes ended cgroup kernel_bytes",
     "quotas": "bytes max_bytes used_percent persistent_bytes max_persistent_bytes cgroup",
+    "caches": "pool title size keys bytes hits misses hit_percent evictions tag reserved version",
     "pools": """id title owner size used used_percent huge_percent members idle_ms state uid
         backend max_size huge_bytes pages page_size placement node pinned persistent buffers
-        tickets labels age_ms idle_limit_ms grace_ms made_in cgroup""",
+        tickets labels age_ms idle_limit_ms grace_ms made_in cgroup evictable""",
     "members": """pool title id pid user command bytes buffers heartbeat_ms state cgroup uid
         read_only tickets locks age_ms""",
     "buffers": "pool title id offset size refs tickets pids label",
@@ -44,9 +45,10 @@ HEADINGS = {
     "users": "USER UID POOLS USED USE%",
     "cgroups": "NAME KIND POOLS PINNED PERSISTENT ENDED CGROUP KERNEL",
     "quotas": "PINNED MAX USE% PERSISTENT MAX-PERSISTENT CGROUP",
+    "caches": "POOL TITLE SIZE KEYS BYTES HITS MISSES HIT% EVICTIONS TAG RESERVED VERSION",
     "pools": """ID TITLE OWNER SIZE USED USE% HUGE% MEMBERS IDLE STATE UID BACKEND MAX-SIZE HUGE
         PAGES PAGE PLACEMENT NODE PINNED PERSISTENT BUFFERS TICKETS LABELS AGE IDLE-LIMIT GRACE
-        MADE-IN CGROUP""",
+        MADE-IN CGROUP EVICTABLE""",
     "members": """POOL TITLE ID PID USER COMMAND HELD BUFFERS BEAT STATE CGROUP UID READ-ONLY
         TICKETS LOCKS AGE""",
     "buffers": "POOL TITLE ID OFFSET SIZE REFS TICKETS PIDS LABEL",
@@ -114,7 +116,7 @@ def test_the_flags_are_frozen():
 
 def test_the_json_keys_are_frozen():
     equal(list(stat("--all")), ["module", "partial", *KEYS])
-    equal(list(stat()), ["module", "partial", "limits", "nodes", "pages", "pools"])
+    equal(list(stat()), ["module", "partial", "limits", "nodes", "pages", "caches", "pools"])
     for name, keys in KEYS.items():
         lines = run(STAT, f"--{name}", "--list-columns").stdout.splitlines()[1:]
         equal([line.split()[1] for line in lines], keys.split())
@@ -224,6 +226,9 @@ def test_misuse_of_ctl_is_refused_by_name():
         ([*sized, "--group", "no such"], "no group 'no such'"),
         ([*sized, "--idle", "400d"], "and 366d"),
         ([*sized, "--force"], "create takes no --force"),
+        ([*sized, "--tag", "model"], "--tag needs --cache"),
+        ([*sized, "--cache", "--max-size", "2M"], "one fixed --size"),
+        (["clear"], "needs a NAME"),
         (["grow", create[1]], "needs --size"),
         (["trim"], "needs a NAME or --id"),
         (["trim", create[1], "-s", "+1M"], "without a '+'"),

@@ -20,6 +20,7 @@ static const size_t record_sizes[] = {
 	[PINPOOL_LIST_NODES] = sizeof(struct pinpool_bytes_rec),
 	[PINPOOL_LIST_ACCOUNTS] = sizeof(struct pinpool_account_rec),
 	[PINPOOL_LIST_QUOTAS] = sizeof(struct pinpool_quota_rec),
+	[PINPOOL_LIST_CACHE] = sizeof(struct pinpool_cache_rec),
 };
 
 struct pp_conn *open_device(struct pinpool_ioc_info *info)

@@ -16,6 +16,7 @@
 #define COLUMN_SHORTEN (1U << 2) /* may be cut to fit a terminal */
 #define COLUMN_LABEL (1U << 3) /* names its row's metrics */
 #define COLUMN_BAR (1U << 4) /* a percentage that can have a bar */
+#define COLUMN_COUNTER (1U << 5) /* its metric only rises, and ends in _total */
 #define COLUMN_NAME (COLUMN_LEFT | COLUMN_SHORTEN)
 
 struct column {
@@ -23,7 +24,7 @@ struct column {
 	const char *key; /* in JSON, and as a Prometheus label */
 	unsigned int flags;
 	const char *help;
-	const char *metric; /* the Prometheus gauge, if it has one */
+	const char *metric; /* the Prometheus metric, if it has one */
 };
 
 struct layout {

@@ -54,9 +54,16 @@ void table_print_json(const struct table *table, FILE *out)
 	fputs(table->rows ? "\n  ]" : "]", out);
 }
 
+static void put_header(FILE *out, const char *metric, const char *help,
+		       const char *type)
+{
+	fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", metric, help, metric,
+		type);
+}
+
 void prometheus_header(FILE *out, const char *metric, const char *help)
 {
-	fprintf(out, "# HELP %s %s\n# TYPE %s gauge\n", metric, help, metric);
+	put_header(out, metric, help, "gauge");
 }
 
 static const char *label_of(const struct layout *layout, size_t n)
@@ -92,7 +99,10 @@ static void put_metric(FILE *out, const struct table *table, size_t n)
 	const struct column *column = &table->layout->columns[n];
 	size_t row;
 
-	prometheus_header(out, column->metric, column->help);
+	if (column->flags & COLUMN_COUNTER)
+		put_header(out, column->metric, column->help, "counter");
+	else
+		prometheus_header(out, column->metric, column->help);
 	for (row = 0; row < table->rows; row++) {
 		const struct cell *cell = &table_row(table, row)[n];
 

@@ -16,6 +16,7 @@ struct request {
 	struct pinpool_opts opts; /* its progress goes to @progress */
 	struct progress progress;
 	const char *file, *module, *size_text;
+	const char *tag; /* of a cache, or NULL for an ordinary pool */
 	uint64_t id;
 	gid_t group;
 	bool has_size, has_group, has_mode;
@@ -29,6 +30,7 @@ int run_create(struct request *request);
 int run_keep(struct request *request);
 int run_grow(struct request *request);
 int run_trim(struct request *request);
+int run_clear(struct request *request);
 int run_preload(struct request *request);
 int run_remove(struct request *request);
 int run_limits(struct request *request);

@@ -22,6 +22,9 @@ enum {
 	OPT_IDLE,
 	OPT_TRIM_AFTER,
 	OPT_EXCLUSIVE,
+	OPT_CACHE,
+	OPT_TAG,
+	OPT_EVICTABLE,
 	OPT_DROP_CACHE,
 	OPT_ID,
 	OPT_FILE,
@@ -40,6 +43,9 @@ static const struct option options[] = {
 	{ "mode", required_argument, NULL, 'm' },
 	{ "group", required_argument, NULL, 'g' },
 	{ "exclusive", no_argument, NULL, OPT_EXCLUSIVE },
+	{ "cache", no_argument, NULL, OPT_CACHE },
+	{ "tag", required_argument, NULL, OPT_TAG },
+	{ "evictable", no_argument, NULL, OPT_EVICTABLE },
 	{ "drop-cache", no_argument, NULL, OPT_DROP_CACHE },
 	{ "id", required_argument, NULL, OPT_ID },
 	{ "file", required_argument, NULL, OPT_FILE },
@@ -65,23 +71,25 @@ static const struct command {
 	  1,
 	  { 's', OPT_MAX_SIZE, OPT_PAGES, OPT_REQUIRE_PAGES, OPT_NODE,
 	    OPT_REQUIRE_NODE, OPT_IDLE, OPT_TRIM_AFTER, 'm', 'g',
-	    OPT_EXCLUSIVE } },
+	    OPT_EXCLUSIVE, OPT_CACHE, OPT_TAG, OPT_EVICTABLE } },
 	{ "keep",
 	  run_keep,
 	  "NAME",
 	  0,
 	  KEPT_NAMES_MAX,
 	  { 's', OPT_MAX_SIZE, OPT_PAGES, OPT_REQUIRE_PAGES, OPT_NODE,
-	    OPT_REQUIRE_NODE, OPT_IDLE, OPT_TRIM_AFTER, 'm', 'g' } },
+	    OPT_REQUIRE_NODE, OPT_IDLE, OPT_TRIM_AFTER, 'm', 'g', OPT_CACHE,
+	    OPT_TAG, OPT_EVICTABLE } },
 	{ "grow", run_grow, "NAME", 1, 1, { 's' } },
 	{ "trim", run_trim, "NAME", 0, INT_MAX, { 's', OPT_ID } },
+	{ "clear", run_clear, "NAME", 1, INT_MAX, { 0 } },
 	{ "preload",
 	  run_preload,
 	  "FILE",
 	  1,
 	  INT_MAX,
 	  { OPT_PAGES, OPT_REQUIRE_PAGES, OPT_NODE, OPT_REQUIRE_NODE, OPT_IDLE,
-	    OPT_DROP_CACHE } },
+	    OPT_DROP_CACHE, OPT_EVICTABLE } },
 	{ "remove", run_remove, "NAME", 0, INT_MAX, { OPT_ID, OPT_FILE, 'f' } },
 	{ "limits", run_limits, NULL, 0, INT_MAX, { 0 } },
 	{ "quota", run_quota, NULL, 0, INT_MAX, { 0 } },
@@ -100,6 +108,7 @@ static NO_RETURN void help(void)
 	     "  grow NAME --size [+]SIZE  grow a pool to SIZE, or by it\n"
 	     "  trim NAME... [--size SIZE]\n"
 	     "                            give back unused memory, down to SIZE or to none\n"
+	     "  clear NAME...             remove every key of a cache\n"
 	     "  preload FILE...           keep a copy for this user's pinpool_load()\n"
 	     "  remove NAME...            let a pool go, and say who still holds it\n"
 	     "  limits [LIMIT=VALUE]...   show or set the module's limits\n"
@@ -115,6 +124,8 @@ static NO_RETURN void help(void)
 	     "  -m, --mode MODE           who may join, as an octal file mode (default: 600)\n"
 	     "  -g, --group GROUP         the group for that mode (which then defaults to 660)\n"
 	     "      --trim-after TIME     give back growth that was unused for so long\n"
+	     "      --cache               a cache of keyed blocks, which has one fixed SIZE\n"
+	     "      --tag TEXT            what its blocks are of; programs must give the same\n"
 	     "      --exclusive           create: fail if the pool exists\n"
 	     "\nOptions of create, keep and preload:\n"
 	     "      --pages KIND          auto, thp, base, hugetlb, or a hugetlb size: 2M, 1G\n"
@@ -122,6 +133,7 @@ static NO_RETURN void help(void)
 	     "      --node N|interleave   the NUMA node to prefer\n"
 	     "      --require-node        fail rather than use another node\n"
 	     "      --idle TIME           let it go after so long without members: 30s, 2h\n"
+	     "      --evictable           let it go, while unused, if a new one needs the room\n"
 	     "\nOther options:\n"
 	     "      --drop-cache          preload: evict what was read from the page cache\n"
 	     "      --id ID               remove, trim: the pool that pinpool-stat calls ID\n"
@@ -244,6 +256,15 @@ static void take_option(struct request *request, int option)
 	case OPT_EXCLUSIVE:
 		opts->flags |= PINPOOL_EXCLUSIVE;
 		break;
+	case OPT_CACHE:
+		request->tag = request->tag ?: "";
+		break;
+	case OPT_TAG:
+		request->tag = optarg;
+		break;
+	case OPT_EVICTABLE:
+		opts->flags |= PINPOOL_EVICTABLE;
+		break;
 	case OPT_DROP_CACHE:
 		opts->flags |= PINPOOL_DROP_CACHE;
 		break;
@@ -284,7 +305,7 @@ static const struct command *find_command(const char *name)
 			return &commands[i];
 	if (!name)
 		die_usage(
-			"give a command: create, keep, grow, trim, preload, remove, limits, quota, load-module or unload-module");
+			"give a command: create, keep, grow, trim, clear, preload, remove, limits, quota, load-module or unload-module");
 	if (!strcmp(name, "help"))
 		help();
 	die_usage("there is no command '%.80s'; pinpool-stat lists pools",
@@ -313,6 +334,11 @@ static void check_usage(const struct command *command,
 			  command->most == 1 ?
 				  "; a size goes after --size, as one word" :
 				  "");
+	if (given[OPT_TAG] && !given[OPT_CACHE])
+		die_usage("--tag needs --cache");
+	if (given[OPT_CACHE] && (given[OPT_MAX_SIZE] || given[OPT_TRIM_AFTER]))
+		die_usage(
+			"a cache has one fixed --size, and takes no --max-size or --trim-after");
 	if (request->require_node &&
 	    request->opts.placement != PINPOOL_PLACE_PREFER)
 		die_usage("--require-node needs --node with a number");
@@ -335,7 +361,8 @@ int main(int argc, char **argv)
 	while ((option = cli_option(argc, argv, options)) != -1) {
 		take_option(&request, option);
 		given[option] = true;
-		request.makes_pool |= option != OPT_IDLE && option != 'q';
+		request.makes_pool |= option != OPT_IDLE &&
+				      option != OPT_EVICTABLE && option != 'q';
 	}
 	command = find_command(argv[optind]);
 	request.operands = argv + optind + 1;

@@ -3,13 +3,13 @@
 # Bash completion for pinpool-ctl.
 
 _pinpool_ctl_operands() {
-	local memory='--pages --require-pages --node --require-node --idle'
+	local memory='--pages --require-pages --node --require-node --idle --evictable'
 
 	case $command,$cur in
 	,-*) echo --help --version ;;
-	,*) echo create keep grow trim preload remove limits quota load-module unload-module ;;
-	create,-*) echo "--size --max-size --trim-after --mode --group --exclusive $memory" ;;
-	keep,-*) echo "--size --max-size --trim-after --mode --group $memory" ;;
+	,*) echo create keep grow trim clear preload remove limits quota load-module unload-module ;;
+	create,-*) echo "--size --max-size --trim-after --mode --group --cache --tag --exclusive $memory" ;;
+	keep,-*) echo "--size --max-size --trim-after --mode --group --cache --tag $memory" ;;
 	grow,-*) echo --size ;;
 	trim,-*) echo --size --id ;;
 	preload,-*) echo "--drop-cache $memory" ;;
@@ -22,7 +22,7 @@ _pinpool_ctl_operands() {
 		echo max_{pools,members,buffers,tickets,labels,segments}=
 		;;
 	quota,*) echo max_{bytes,persistent_bytes}= ;;
-	create,* | keep,* | grow,* | trim,* | remove,*)
+	create,* | keep,* | grow,* | trim,* | clear,* | remove,*)
 		# Any user can name a pool, so offer only names that need no quoting.
 		find "${PINPOOL_DIR:-/run/pinpool}" -maxdepth 1 -type f -printf '%f\0' 2>/dev/null |
 			grep -zx '[[:alnum:]_][[:alnum:]_.-]*' | tr '\0' '\n'
@@ -38,13 +38,13 @@ _pinpool_ctl() {
 	_init_completion -s || return
 	for word in "${words[@]:1:cword-1}"; do
 		case $word in
-		create | keep | grow | trim | preload | remove | limits | quota | load-module | unload-module)
+		create | keep | grow | trim | clear | preload | remove | limits | quota | load-module | unload-module)
 			command=${command:-$word}
 			;;
 		esac
 	done
 	case $prev in
-	-s | --size | --max-size | --idle | --trim-after | -m | --mode) return ;;
+	-s | --size | --max-size | --idle | --trim-after | --tag | -m | --mode) return ;;
 	--pages) choices='auto thp base hugetlb 2M 1G' ;;
 	--node)
 		choices="interleave $("${1%ctl}stat" --nodes -no NODE 2>/dev/null)"

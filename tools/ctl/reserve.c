@@ -99,9 +99,10 @@ static bool grow_to(struct request *request, struct pinpool *pool,
 	if (size <= stats.size)
 		return false;
 	if (size > stats.max_size)
-		die("cannot grow %s to %s: it was made to hold at most %s; remove it, and create it with a larger --max-size",
+		die("cannot grow %s to %s: it was made to hold at most %s; remove it, and create it with a larger %s",
 		    request->operands[0], HUMAN_SIZE(size),
-		    HUMAN_SIZE(stats.max_size));
+		    HUMAN_SIZE(stats.max_size),
+		    request->tag ? "--size" : "--max-size");
 	if (pinpool_grow(pool, size))
 		die_of_library(request);
 	return true;
@@ -144,6 +145,15 @@ static bool lacks_required(const struct pinpool_opts *opts,
 		pinpool_bytes_on_pages(pool, page) != (int64_t)stats.size);
 }
 
+static struct pinpool *open_pool(const struct request *request,
+				 const struct pinpool_opts *opts)
+{
+	const char *name = request->operands[0];
+
+	return request->tag ? pinpool_cache_open(name, request->tag, opts) :
+			      pinpool_open(name, opts);
+}
+
 /* An existing pool is made persistent last, once it is known to serve. */
 static struct pinpool *adopt(struct request *request, const char **outcome)
 {
@@ -151,16 +161,16 @@ static struct pinpool *adopt(struct request *request, const char **outcome)
 	struct pinpool_opts opts = request->opts;
 	struct pinpool *pool, *kept;
 
-	opts.flags &= ~PINPOOL_PERSISTENT;
+	opts.flags &= ~(PINPOOL_PERSISTENT | PINPOOL_EVICTABLE);
 	opts.idle_limit_ms = 0;
-	pool = pinpool_open(name, &opts);
+	pool = open_pool(request, &opts);
 	if (!pool)
 		die_of_library(request);
 	if (lacks_required(&opts, pool))
 		die("%s exists, but not on the required pages or node; remove it first",
 		    name);
 	*outcome = grow_to(request, pool, opts.size) ? "grown" : "exists";
-	kept = pinpool_open(name, &request->opts);
+	kept = open_pool(request, &request->opts);
 	if (!kept)
 		die_of_library(request);
 	pinpool_close(pool);
@@ -180,7 +190,7 @@ struct pinpool *provide_pool(struct request *request)
 	opts->flags |= PINPOOL_CREATE;
 	fresh = *opts;
 	fresh.flags |= PINPOOL_EXCLUSIVE;
-	pool = pinpool_open(name, &fresh);
+	pool = open_pool(request, &fresh);
 	is_new = pool;
 	if (!pool && (errno != EEXIST || opts->flags & PINPOOL_EXCLUSIVE))
 		die_of_library(request);

@@ -26,6 +26,7 @@ static const struct option options[] = {
 	{ "users", no_argument, NULL, OPT_VIEW + VIEW_USERS },
 	{ "cgroups", no_argument, NULL, OPT_VIEW + VIEW_CGROUPS },
 	{ "quotas", no_argument, NULL, OPT_VIEW + VIEW_QUOTAS },
+	{ "caches", no_argument, NULL, OPT_VIEW + VIEW_CACHES },
 	{ "pools", no_argument, NULL, OPT_VIEW + VIEW_POOLS },
 	{ "members", no_argument, NULL, OPT_VIEW + VIEW_MEMBERS },
 	{ "buffers", no_argument, NULL, OPT_VIEW + VIEW_BUFFERS },
@@ -65,8 +66,8 @@ static NO_RETURN void help(void)
 	size_t i;
 
 	puts("Usage: pinpool-stat [VIEW]... [FILTER]... [OPTION]...\n"
-	     "Show who holds pinpool's memory. With no view: the limits, nodes, page sizes\n"
-	     "and pools; with a filter and no view: the pools and their members.\n"
+	     "Show who holds pinpool's memory. With no view: the limits, nodes, page sizes,\n"
+	     "caches and pools; with a filter and no view: the pools and their members.\n"
 	     "\nViews:");
 	for (i = 0; i < VIEW_COUNT; i++)
 		printf("      --%-19s%s\n", views[i]->layout->name,
@@ -204,7 +205,8 @@ static unsigned int default_views(const struct request *request)
 		return OVERVIEW | VIEW_BIT(VIEW_USERS) |
 		       VIEW_BIT(VIEW_CGROUPS) | VIEW_BIT(VIEW_QUOTAS);
 	if (has_filter(&request->report.filter))
-		return VIEW_BIT(VIEW_POOLS) | VIEW_BIT(VIEW_MEMBERS);
+		return VIEW_BIT(VIEW_CACHES) | VIEW_BIT(VIEW_POOLS) |
+		       VIEW_BIT(VIEW_MEMBERS);
 	return OVERVIEW;
 }
 
@@ -226,6 +228,7 @@ static void choose_views(struct request *request)
 
 	if (!asked || request->all_views)
 		report->wanted = default_views(request);
+	report->caches_if_any = !asked && !request->all_views;
 	request->output.overview = !asked && report->wanted == OVERVIEW;
 	report->brief = request->output.overview &&
 			request->output.format == OUTPUT_TEXT &&

@@ -78,6 +78,8 @@ void print_text(const struct report *report, const struct output *output,
 		    (i == VIEW_LIMITS && !report->found.module) ||
 		    (i == VIEW_CGROUPS && report->brief &&
 		     !report->found.containers) ||
+		    (i == VIEW_CACHES && report->caches_if_any &&
+		     !table->rows) ||
 		    (i == VIEW_PAGES && paired))
 			continue;
 		if (lines) {

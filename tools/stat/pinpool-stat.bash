@@ -24,7 +24,8 @@ _pinpool_stat() {
 		for word in "${words[@]}"; do
 			case $word in
 			--limits | --nodes | --pages | --users | --members | --buffers | \
-				--labels | --tickets | --locks | --fragmentation | --cgroups | --quotas) view=$word ;;
+				--labels | --tickets | --locks | --fragmentation | --cgroups | --quotas | \
+				--caches) view=$word ;;
 			esac
 		done
 		prefix=${cur%"${cur##*[,+]}"}

@@ -19,6 +19,7 @@ const struct view *const views[VIEW_COUNT] = {
 	[VIEW_USERS] = &users_view,
 	[VIEW_CGROUPS] = &cgroups_view,
 	[VIEW_QUOTAS] = &quotas_view,
+	[VIEW_CACHES] = &caches_view,
 	[VIEW_POOLS] = &pools_view,
 	[VIEW_MEMBERS] = &members_view,
 	[VIEW_BUFFERS] = &buffers_view,

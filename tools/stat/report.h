@@ -50,6 +50,7 @@ enum view_id {
 	VIEW_USERS,
 	VIEW_CGROUPS,
 	VIEW_QUOTAS,
+	VIEW_CACHES,
 	VIEW_POOLS,
 	VIEW_MEMBERS,
 	VIEW_BUFFERS,
@@ -63,10 +64,10 @@ enum view_id {
 #define VIEW_BIT(id) (1U << (id))
 #define OVERVIEW                                                               \
 	(VIEW_BIT(VIEW_LIMITS) | VIEW_BIT(VIEW_NODES) | VIEW_BIT(VIEW_PAGES) | \
-	 VIEW_BIT(VIEW_POOLS))
+	 VIEW_BIT(VIEW_CACHES) | VIEW_BIT(VIEW_POOLS))
 
 extern const struct view limits_view, nodes_view, pages_view, users_view,
-	cgroups_view, quotas_view, pools_view, members_view, buffers_view,
+	cgroups_view, quotas_view, caches_view, pools_view, members_view, buffers_view,
 	labels_view, tickets_view, locks_view, fragmentation_view;
 extern const struct view *const views[VIEW_COUNT];
 
@@ -74,6 +75,7 @@ struct report {
 	/* Set by the caller. */
 	unsigned int wanted; /* VIEW_BIT()s */
 	bool brief; /* leave containers out while none uses pinpool */
+	bool caches_if_any; /* they were not asked for by name */
 	struct filter filter;
 	struct table tables[VIEW_COUNT];
 

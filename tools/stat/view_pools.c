@@ -58,6 +58,9 @@ static const struct column pool_columns[] = {
 	  "container or unit that made it, as --cgroups names it", NULL },
 	{ "CGROUP", "cgroup", COLUMN_EXTRA | COLUMN_NAME, "cgroup that made it",
 	  NULL },
+	{ "EVICTABLE", "evictable", COLUMN_EXTRA,
+	  "whether the pool may go, while unused, to make room",
+	  "pinpool_pool_evictable" },
 };
 
 static const char *const backings[] = {
@@ -113,7 +116,8 @@ static void visit_pool(struct table *table, const struct pool *pool)
 		  NUMBER(rec->labels), MS(rec->age_ms),
 		  cell_if(rec->idle_limit_ms, MS(rec->idle_limit_ms)),
 		  MS(rec->grace_ms), TEXT(made_in),
-		  TEXT(maker ? maker->cgroup : NULL));
+		  TEXT(maker ? maker->cgroup : NULL),
+		  BOOL(rec->state & PINPOOL_POOL_EVICTABLE));
 	free(made_in);
 }
 
