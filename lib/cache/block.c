@@ -300,8 +300,9 @@ int pinpool_cache_publish(struct pinpool_buf *const *blocks, size_t count,
 		if (blocks[i])
 			pp_buf_disinherit(blocks[i]);
 	for (i = err ? count : 0; i < count;)
-		i += blocks[i] ? publish_run(blocks + i, count - i, keep, &err) :
-				 1;
+		i += blocks[i] ?
+			     publish_run(blocks + i, count - i, keep, &err) :
+			     1;
 	if (!keep)
 		pinpool_release_many(blocks, count);
 	if (err)

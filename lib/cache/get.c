@@ -38,9 +38,10 @@ int pinpool_cache_get_many(struct pinpool *cache,
 		return pp_negative(-errno);
 	ret = hold(&batch, flags);
 	if (!ret)
-		ret = pp_blocks_wrap(
-			&batch, PINPOOL_READ_ONLY | (flags & PINPOOL_INHERIT),
-			blocks);
+		ret = pp_blocks_wrap(&batch,
+				     PINPOOL_READ_ONLY |
+					     (flags & PINPOOL_INHERIT),
+				     blocks);
 	pp_keys_end(&batch);
 	return ret;
 }

@@ -65,6 +65,11 @@ int pp_fail_cache(int err, const char *verb)
 			EINVAL,
 			"cannot %s the cache: the handle is of an ordinary pool; get one from pinpool_cache_open()",
 			verb);
+	if (err == -ENOBUFS)
+		return pp_fail(
+			err,
+			"cannot %s the cache: its tables have no room for another block or reference; release blocks, or on the module raise max_buffers or max_user_kernel_bytes with pinpool-ctl limits",
+			verb);
 	return pp_fail_call(err, "%s the cache", verb);
 }
 
@@ -159,8 +164,8 @@ size_t pp_value_len(const struct pinpool_value *value)
 size_t pp_values_step(const struct pinpool *cache,
 		      const struct pinpool_value *values, size_t count)
 {
-	uint64_t room =
-		pp_min(cache->max_size / STEP_CACHE_DIVISOR, STEP_MAX_BYTES);
+	uint64_t room = pp_min(cache->max_size / STEP_CACHE_DIVISOR,
+			       STEP_MAX_BYTES);
 	size_t step, len;
 
 	count = pp_min(count, PINPOOL_BATCH_MAX);

@@ -125,7 +125,7 @@ struct pinpool *pinpool_cache_open(const char *name, const char *tag,
 
 	/* Registering is slow, so it waits for the tag's check and the unlock. */
 	cuda = opts->flags & PINPOOL_CUDA;
-	opts->flags &= ~PINPOOL_CUDA;
+	opts->flags = (opts->flags & ~PINPOOL_CUDA) | PP_CACHE;
 	pool = pp_open_named(&cache.opener);
 	if (pool && cuda && pp_pool_use_cuda(pool, opts)) {
 		pinpool_close(pool);

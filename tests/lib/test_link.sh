@@ -98,7 +98,7 @@ a_static_program_that_only_allocates_links_only_the_core() {
 	END
 	static=--static build cc -static "$scratch/core.c"
 	"$scratch/program"
-	upper=$(defined_in "$PINPOOL_BUILD"/obj/lib/{gpu,file,growable,name,keep,persist,rpc}/*.o)
+	upper=$(defined_in "$PINPOOL_BUILD"/obj/lib/{gpu,file,growable,name,keep,persist,cache,rpc}/*.o)
 	linked=$(defined_in "$scratch/program")
 	grep -qx pinpool_copy_to_device <<<"$upper"
 	grep -qx pinpool_alloc <<<"$linked"

@@ -43,3 +43,8 @@ def read_all(pipe, *items):
 def send_and_stay(pipe, pool):
     pipe.send(pool.alloc(1))
     pipe.recv()
+
+
+def read_cache(pipe):
+    cache, block = pipe.recv(), pipe.recv()
+    pipe.send((cache.tag, bytes(cache.get("a")), bytes(block), block.read_only))

@@ -67,8 +67,8 @@ enum view_id {
 	 VIEW_BIT(VIEW_CACHES) | VIEW_BIT(VIEW_POOLS))
 
 extern const struct view limits_view, nodes_view, pages_view, users_view,
-	cgroups_view, quotas_view, caches_view, pools_view, members_view, buffers_view,
-	labels_view, tickets_view, locks_view, fragmentation_view;
+	cgroups_view, quotas_view, caches_view, pools_view, members_view,
+	buffers_view, labels_view, tickets_view, locks_view, fragmentation_view;
 extern const struct view *const views[VIEW_COUNT];
 
 struct report {

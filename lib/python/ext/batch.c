@@ -129,8 +129,8 @@ static bool add_part(struct py_batch *batch, PyObject *part, PyObject *convert,
 			return false;
 		}
 	}
-	batch->parts[batch->part_count++] =
-		(struct iovec){ view->buf, view->len };
+	batch->parts[batch->part_count++] = (struct iovec){ view->buf,
+							    view->len };
 	return true;
 }
 
