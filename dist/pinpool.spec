@@ -93,7 +93,7 @@ fi
 dkms remove -q %{dkms_args} --all || :
 
 %files
-%doc README.md docs
+%doc README.md CHANGELOG.md docs
 %{_bindir}/pinpool-*
 %{_prefix}/lib/systemd/system/pinpool*
 %{_datadir}/bash-completion/completions/pinpool-*
