@@ -28,8 +28,10 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch):
     try:
         exec(compile(example, "README.md", "exec"), names)
         batches = [batch for [batch] in names["loader"]]
-        assert names["collate"].pool.stats().used and torch.equal(torch.cat(batches), samples)
+        assert names["loader"].collate_fn.pool.stats().used
+        assert torch.equal(torch.cat(batches), samples)
         assert torch.equal(names["weights"]["weight"], samples)
+        assert bytes(names["cache"].get("a prompt's hash")) == b"its KV block"
     finally:
         names.clear()
 
