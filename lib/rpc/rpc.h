@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What the client and the daemon share. Each call is one SOCK_SEQPACKET
- * connection that carries one packet each way. docs/coordination.md has the
+ * connection that carries one packet each way. docs/formats.md has the
  * format.
  */
 #ifndef PP_RPC_H
