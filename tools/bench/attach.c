@@ -5,8 +5,11 @@
  * prove, outside the time, that no 4 KiB is left to fault.
  */
 
+#include <fcntl.h>
 #include <linux/mempolicy.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -14,13 +17,23 @@
 
 #include "bench.h"
 
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
 struct request {
-	int segment; /* or -1 for the ticket */
+	enum {
+		BY_TICKET,
+		BY_SEGMENT,
+		BY_FILE
+	} way;
+	int segment;
+	char path[48];
 	size_t page_size;
 	struct pinpool_ticket ticket;
 };
 
-static struct request by_segment, by_ticket;
+static struct request baseline, by_ticket;
 static int peer;
 
 static void touch(const volatile char *data, size_t step)
@@ -43,6 +56,29 @@ static void prove_mapped(const char *data)
 		errx(EXIT_FAILURE, "the memory was not all mapped");
 }
 
+static char *map_segment(int segment)
+{
+	char *data = shmat(segment, NULL, 0);
+
+	if ((intptr_t)data == -1)
+		err(EXIT_FAILURE, "shmat");
+	return data;
+}
+
+static char *map_file(const char *path)
+{
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	char *data;
+
+	if (fd < 0)
+		err(EXIT_FAILURE, "%s", path);
+	data = map_aligned(fd, config.size);
+	close(fd);
+	/* This is faster than a fault for each page, where the kernel has it. */
+	madvise(data, config.size, MADV_POPULATE_READ);
+	return data;
+}
+
 static void attach_on_request(int link)
 {
 	struct pinpool_buf *buf = NULL;
@@ -55,62 +91,93 @@ static void attach_on_request(int link)
 	for (;;) {
 		get(link, &request, sizeof(request));
 		start = now();
-		if (request.segment < 0) {
+		if (request.way == BY_TICKET) {
 			buf = checked(pinpool_claim(&request.ticket, 0));
 			data = pinpool_data(buf);
+		} else if (request.way == BY_SEGMENT) {
+			data = map_segment(request.segment);
 		} else {
-			data = shmat(request.segment, NULL, 0);
-			if ((intptr_t)data == -1)
-				err(EXIT_FAILURE, "shmat");
+			data = map_file(request.path);
 		}
 		touch(data, request.page_size);
 		time = now() - start;
 
 		prove_mapped(data);
-		if (request.segment < 0) {
+		if (request.way == BY_TICKET) {
 			pinpool_release(buf);
 			pinpool_flush();
 		} else {
-			shmdt(data);
+			munmap(data, config.size);
 		}
 		put_time(link, time);
 	}
 }
 
-static const char *attach_setup(void)
+static const char *share_buffer(void)
 {
 	const char *why = need_memory(2 * config.size);
 	struct pinpool_buf *buf;
-	void *data;
 
 	if (why)
 		return why;
 	/* First, so that it inherits neither mapping. */
 	peer = start_peer(attach_on_request);
 
-	by_segment.segment = shmget(IPC_PRIVATE, config.size, 0600);
-	if (by_segment.segment < 0)
-		return "System V shared memory of that size is refused";
-	data = shmat(by_segment.segment, NULL, 0);
-	shmctl(by_segment.segment, IPC_RMID, NULL);
-	if ((intptr_t)data == -1)
-		err(EXIT_FAILURE, "shmat");
-	fill(data, config.size);
-	by_segment.page_size = 4 * KIB;
-
 	buf = checked(pinpool_alloc_big(config.size, NULL));
 	fill(pinpool_data(buf), config.size);
 	check(pinpool_share(buf, 0, &by_ticket.ticket));
-	by_ticket.segment = -1;
+	by_ticket.way = BY_TICKET;
 	by_ticket.page_size = stats_of(buf).huge_bytes >= config.size ?
 				      HUGE_SIZE :
 				      4 * KIB;
 	return NULL;
 }
 
-static double attach_segment(void)
+static const char *attach_setup(void)
 {
-	put(peer, &by_segment, sizeof(by_segment));
+	const char *why = share_buffer();
+	void *data;
+
+	if (why)
+		return why;
+	baseline.segment = shmget(IPC_PRIVATE, config.size, 0600);
+	if (baseline.segment < 0)
+		return "System V shared memory of that size is refused";
+	data = shmat(baseline.segment, NULL, 0);
+	shmctl(baseline.segment, IPC_RMID, NULL);
+	if ((intptr_t)data == -1)
+		err(EXIT_FAILURE, "shmat");
+	fill(data, config.size);
+	baseline.way = BY_SEGMENT;
+	baseline.page_size = 4 * KIB;
+	return NULL;
+}
+
+static const char *tuned_setup(void)
+{
+	const char *why = need_memory(2 * config.size) ?:
+				  prepare_huge_by_hand() ?:
+							   share_buffer();
+	void *data;
+	int fd;
+
+	if (why)
+		return why;
+	fd = make_huge_file(config.size);
+	data = fault_by_hand(fd, config.size, -1);
+	if (!data)
+		errx(EXIT_FAILURE, "the baseline did not get its huge pages");
+	fill(data, config.size);
+	snprintf(baseline.path, sizeof(baseline.path), "/proc/%d/fd/%d",
+		 getpid(), fd);
+	baseline.way = BY_FILE;
+	baseline.page_size = HUGE_SIZE;
+	return NULL;
+}
+
+static double attach_baseline(void)
+{
+	put(peer, &baseline, sizeof(baseline));
 	return get_time(peer);
 }
 
@@ -129,7 +196,16 @@ const struct row attach_rows[] = {
 		.module_target = 50,
 		.emulated_target = 15,
 		.setup = attach_setup,
-		.baseline = attach_segment,
+		.baseline = attach_baseline,
+		.pinpool = attach_pinpool,
+	},
+	{
+		.name = "attach-tuned",
+		.work = "another process joins and can touch all of SIZE",
+		.peer = "mmap of a file on the same huge pages, populated",
+		.memfd_target = 0.9,
+		.setup = tuned_setup,
+		.baseline = attach_baseline,
 		.pinpool = attach_pinpool,
 	},
 	{},

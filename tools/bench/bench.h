@@ -88,6 +88,10 @@ double idle_waiters(void);
 
 /* byhand.c */
 void *map_populated(size_t len);
+char *map_aligned(int fd, size_t len);
+int make_huge_file(size_t len);
+void *fault_by_hand(int fd, size_t len, int source);
+void *read_huge_by_hand(size_t len, int source);
 void *map_huge_by_hand(size_t len);
 const char *prepare_huge_by_hand(void);
 

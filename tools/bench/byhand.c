@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Shared memory as people get it without pinpool. */
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/mount.h>
 #include <pthread.h>
@@ -18,6 +19,7 @@
 #endif
 
 #define MAX_THREADS 256
+#define COLLAPSE_TRIES 16
 
 static enum {
 	BY_COLLAPSE,
@@ -29,6 +31,7 @@ static int tmpfs;
 struct job {
 	char *data;
 	size_t len;
+	int source; /* a file to read into each page, or -1 */
 	atomic_size_t next;
 	atomic_bool failed;
 };
@@ -43,6 +46,17 @@ void *map_populated(size_t len)
 	return data;
 }
 
+/* EAGAIN means that a page was busy for a moment. */
+static bool collapse(char *page)
+{
+	int tries = COLLAPSE_TRIES;
+
+	while (madvise(page, HUGE_SIZE, MADV_COLLAPSE))
+		if (errno != EAGAIN || !--tries)
+			return false;
+	return true;
+}
+
 static void *fault_pages(void *arg)
 {
 	struct job *job = arg;
@@ -55,14 +69,18 @@ static void *fault_pages(void *arg)
 			return NULL;
 		for (at = start; at < end && at < job->len; at += HUGE_SIZE) {
 			job->data[at] = 0;
-			if (method == BY_COLLAPSE &&
-			    madvise(job->data + at, HUGE_SIZE, MADV_COLLAPSE))
+			if (method == BY_COLLAPSE && !collapse(job->data + at))
 				job->failed = true;
+			if (job->source >= 0 &&
+			    pread(job->source, job->data + at, HUGE_SIZE,
+				  (off_t)at) != HUGE_SIZE)
+				err(EXIT_FAILURE, "read");
 		}
 	}
 }
 
-static char *map_aligned(int fd, size_t len)
+/* Maps a file so that its huge pages can be mapped whole. */
+char *map_aligned(int fd, size_t len)
 {
 	char *room = mmap(NULL, len + HUGE_SIZE, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -78,13 +96,10 @@ static char *map_aligned(int fd, size_t len)
 	return room + skip;
 }
 
-/* @len bytes on huge pages, faulted by a thread for each CPU; or NULL. */
-void *map_huge_by_hand(size_t len)
+/* An empty file for the kind of pages that prepare_huge_by_hand() has picked. */
+int make_huge_file(size_t len)
 {
-	pthread_t threads[MAX_THREADS];
-	struct job job = { .len = len };
-	int fd, i, helpers = 0;
-	cpu_set_t cpus;
+	int fd;
 
 	if (method == BY_TMPFS)
 		fd = openat(tmpfs, ".", O_TMPFILE | O_RDWR, 0600);
@@ -93,8 +108,20 @@ void *map_huge_by_hand(size_t len)
 				  method == BY_HUGETLB ? MFD_HUGETLB : 0);
 	if (fd < 0 || ftruncate(fd, (off_t)len))
 		err(EXIT_FAILURE, "cannot make a file of huge pages");
-	job.data = map_aligned(fd, len);
-	close(fd);
+	return fd;
+}
+
+/*
+ * Maps the file @fd, and faults its huge pages in with a thread for each CPU.
+ * Unless @source is -1, each page is read from that file as soon as it exists.
+ * Returns NULL if the pages are not huge.
+ */
+void *fault_by_hand(int fd, size_t len, int source)
+{
+	struct job job = { map_aligned(fd, len), len, source, 0, false };
+	pthread_t threads[MAX_THREADS];
+	int i, helpers = 0;
+	cpu_set_t cpus;
 
 	if (!sched_getaffinity(0, sizeof(cpus), &cpus))
 		helpers = CPU_COUNT(&cpus) - 1;
@@ -109,6 +136,21 @@ void *map_huge_by_hand(size_t len)
 		return job.data;
 	munmap(job.data, len);
 	return NULL;
+}
+
+/* The same for a new file, which goes with its mapping. */
+void *read_huge_by_hand(size_t len, int source)
+{
+	int fd = make_huge_file(len);
+	void *data = fault_by_hand(fd, len, source);
+
+	close(fd);
+	return data;
+}
+
+void *map_huge_by_hand(size_t len)
+{
+	return read_huge_by_hand(len, -1);
 }
 
 /* glibc has wrappers for the new mount calls only from 2.36 on. */

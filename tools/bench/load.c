@@ -78,6 +78,43 @@ static double load_pinpool(void)
 	return time;
 }
 
+static const char *tuned_setup(void)
+{
+	const char *why = load_setup() ?: prepare_huge_by_hand();
+
+	snprintf(fresh_path, sizeof(fresh_path), "/proc/self/fd/%d", file);
+	return why;
+}
+
+static double load_by_hand(void)
+{
+	double start = start_warm(file_size), time;
+	void *data = read_huge_by_hand(file_size, file);
+
+	time = now() - start;
+	if (!data)
+		errx(EXIT_FAILURE, "the baseline did not get its huge pages");
+	consume(data, file_size);
+	munmap(data, file_size);
+	return time;
+}
+
+/* The copy is removed each time, so that the next sample cannot find it. */
+static double load_new_copy(void)
+{
+	uint64_t pinned = system_now().user_bytes;
+	double start = start_warm(file_size), time;
+	struct pinpool_buf *buf = checked(pinpool_load(fresh_path, NULL));
+
+	time = now() - start;
+	consume(pinpool_data(buf), file_size);
+	check(pinpool_unload(fresh_path, NULL));
+	pinpool_release(buf);
+	pinpool_flush();
+	wait_until_freed(pinned);
+	return time;
+}
+
 static void load_once(int link)
 {
 	double start = now(), time;
@@ -149,6 +186,15 @@ const struct row load_rows[] = {
 		.setup = load_setup,
 		.baseline = load_by_read,
 		.pinpool = load_pinpool,
+	},
+	{
+		.name = "load-tuned",
+		.work = "a cached file of SIZE into new memory, by pinpool_load()",
+		.peer = "threads that fault and read each huge page in turn",
+		.memfd_target = 1.1,
+		.setup = tuned_setup,
+		.baseline = load_by_hand,
+		.pinpool = load_new_copy,
 	},
 	{
 		.name = "restart",
