@@ -13,7 +13,20 @@
 
 #include <linux/pinpool.h>
 #include <pinpool/base.h>
+#include <stdatomic.h>
 #include <stdbool.h>
+
+/*
+ * Puts the first contents into a new pool's pages. The memfd back end calls
+ * @fill from the threads of a growth, once for each range, as soon as the kernel
+ * has zeroed that. The module never calls it.
+ */
+struct pp_filler {
+	void (*fill)(struct pp_filler *filler, char *data, uint64_t offset,
+		     size_t len);
+	/* @fill adds the bytes that it wrote, and each growth starts from 0 */
+	atomic_uint_least64_t done;
+};
 
 /*
  * A connection: one open of /dev/pinpool, or the memfd equivalent. A back end
@@ -30,6 +43,7 @@ struct pp_conn {
 	 */
 	bool wants_one_file, one_file;
 	bool wants_keys; /* before CREATE: memfd sizes its tables for a cache */
+	struct pp_filler *filler; /* only while the pool is being made */
 };
 
 struct pp_backend {

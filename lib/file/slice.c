@@ -81,7 +81,7 @@ static int check_file(struct pp_slice *slice)
  * includes a file that the caller neither owns nor may write, for which
  * mincore() reports every page as cached.
  */
-static bool is_cached(int fd, uint64_t position, uint64_t len)
+bool pp_file_is_cached(int fd, uint64_t position, uint64_t len)
 {
 	size_t page = getpagesize(), span = pp_min(len, SAMPLE_PAGES * page);
 	size_t i, pages = (span + page - 1) / page, present = 0;
@@ -134,7 +134,7 @@ static bool wants_direct(const struct pp_slice *slice)
 	if (slice->opts.io != PINPOOL_IO_AUTO)
 		return slice->opts.io == PINPOOL_IO_DIRECT;
 	return slice->len >= MIN_DIRECT && on_local_disk(slice->fd) &&
-	       !is_cached(slice->fd, slice->position, slice->len);
+	       !pp_file_is_cached(slice->fd, slice->position, slice->len);
 }
 
 static void find_alignment(struct pp_slice *slice)
@@ -274,7 +274,7 @@ static bool try_direct(const struct pp_slice *slice, uint64_t position,
 	if (slice->direct_fd < 0 || slice->direct_failed)
 		return false;
 	return slice->only_direct || slice->opts.io == PINPOOL_IO_DIRECT ||
-	       !is_cached(slice->fd, position, len);
+	       !pp_file_is_cached(slice->fd, position, len);
 }
 
 int pp_slice_read(struct pp_slice *slice, char *to, size_t len,

@@ -18,6 +18,9 @@ struct pp_slice {
 	uint32_t file_align, memory_align; /* the alignments for O_DIRECT */
 };
 
+/* Returns whether most of a range of a file seems to be in the page cache. */
+bool pp_file_is_cached(int fd, uint64_t position, uint64_t len);
+
 /* Sets up @slice, after checking the options, @fd and the file's size. */
 int pp_slice_open(struct pp_slice *slice, int fd, uint64_t position,
 		  uint64_t len, const struct pinpool_read_opts *opts);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "file/prefill.h"
 #include "handle/options.h"
 #include "persist/load.h"
 #include "pool/verbs.h"
@@ -18,6 +19,7 @@
 struct load {
 	struct pp_opener opener; /* must be first: the callbacks cast it back */
 	struct pp_source source;
+	struct pp_prefill prefill;
 	bool reading; /* the pool is committed, and reading has begun */
 	bool changed; /* the file changed while it was being read */
 	bool made; /* this call has read the file into a new copy */
@@ -32,18 +34,19 @@ struct load {
 };
 
 /*
- * The progress callback. Committing the pool counts as the first half of the
- * file's size, and reading the file as the second half.
+ * The progress callback. Committing the pool counts as one half of the file's
+ * size, and reading the file as the other. The two may go on at the same time.
  */
 static int report(uint64_t done, uint64_t total, void *arg)
 {
 	const struct load *load = arg;
 	const struct pinpool_opts *opts = &load->opener.opts;
 	uint64_t size = load->source.version.size;
+	uint64_t prefilled = load->prefill.filler.done;
 
 	done = done < total ? pp_min(done, size) : size;
-	if (load->reading)
-		done += size;
+	done = load->reading ? size + pp_max(done, prefilled) :
+			       done + prefilled;
 	return opts->progress(done / 2, size, opts->progress_arg);
 }
 
@@ -71,9 +74,24 @@ static int is_current(struct pp_opener *opener)
 	return pp_source_is(&load->source, &record->version);
 }
 
+static struct pinpool_read_opts how_to_read(struct load *load)
+{
+	const struct pinpool_opts *opts = &load->opener.opts;
+
+	return (struct pinpool_read_opts){
+		.sz = sizeof(struct pinpool_read_opts),
+		.flags = opts->flags & PINPOOL_DROP_CACHE,
+		.threads = opts->threads,
+		.progress = opts->progress ? report : NULL,
+		.progress_arg = load,
+	};
+}
+
 static struct pinpool *create_pool(struct load *load, const char *resolved)
 {
+	const struct pinpool_read_opts how = how_to_read(load);
 	struct pinpool_opts opts = load->opener.opts;
+	struct pp_filler *filler = NULL;
 	struct pinpool *pool;
 
 	/*
@@ -90,7 +108,13 @@ static struct pinpool *create_pool(struct load *load, const char *resolved)
 	opts.progress = opts.progress ? report : NULL;
 	opts.progress_arg = load;
 	load->reading = false;
-	pool = pp_pool_create(&opts);
+	load->prefill.filler.done = 0;
+	if (load->backend == PINPOOL_BACKEND_MEMFD)
+		filler = pp_prefill_open(&load->prefill, load->source.fd,
+					 opts.size, &how);
+	pool = pp_pool_create_filled(&opts, filler);
+	if (filler)
+		pp_prefill_close(&load->prefill);
 	if (pool)
 		pool->opts.progress = NULL;
 	return pool;
@@ -100,20 +124,15 @@ static int fill(struct load *load, struct pinpool_buf *buf)
 {
 	const struct pp_file_version *version =
 		&load->opener.name.record.version;
-	const struct pinpool_opts *opts = &load->opener.opts;
-	const struct pinpool_read_opts how = {
-		.sz = sizeof(how),
-		.flags = opts->flags & PINPOOL_DROP_CACHE,
-		.threads = opts->threads,
-		.progress = opts->progress ? report : NULL,
-		.progress_arg = load,
-	};
+	const struct pinpool_read_opts how = how_to_read(load);
 	struct pp_source *source = &load->source;
-	int err, same;
+	int err = 0, same;
 	char beyond;
 
 	load->reading = true;
-	err = pinpool_read(buf, 0, version->size, source->fd, 0, &how);
+	if (!version->size || load->prefill.filler.done != version->size ||
+	    pp_buf_data(buf) != buf->pool->base)
+		err = pinpool_read(buf, 0, version->size, source->fd, 0, &how);
 	if (err && err != -ENODATA)
 		return pp_fail(err, "cannot load %s: %s",
 			       PP_QUOTE(source->path), pinpool_last_error());

@@ -241,20 +241,25 @@ static int fill(struct pinpool *pool, const struct pinpool_opts *opts)
 /* Takes ownership of @conn, even on failure. */
 static struct pinpool *try_pages(struct pp_conn *conn,
 				 const struct pinpool_opts *opts,
-				 struct pages pages)
+				 struct pages pages, struct pp_filler *filler)
 {
 	struct pinpool *pool;
+	int err;
 
 	if (create(conn, opts, pages)) {
 		pp_conn_close(conn);
 		return NULL;
 	}
 	pool = pp_pool_new(conn, opts);
-	if (pool && fill(pp_pool_open(pool, opts), opts)) {
-		pinpool_close(pool);
+	if (!pool)
 		return NULL;
-	}
-	return pool;
+	conn->filler = filler;
+	err = fill(pp_pool_open(pool, opts), opts);
+	conn->filler = NULL;
+	if (!err)
+		return pool;
+	pinpool_close(pool);
+	return NULL;
 }
 
 static int settle_sizes(struct pinpool_opts *opts)
@@ -299,7 +304,8 @@ static int settle_node(struct pinpool_opts *opts)
 	return 0;
 }
 
-struct pinpool *pp_pool_create(const struct pinpool_opts *given)
+struct pinpool *pp_pool_create_filled(const struct pinpool_opts *given,
+				      struct pp_filler *filler)
 {
 	struct pinpool_opts opts = *given;
 	struct plan plan = { .count = 0 };
@@ -318,13 +324,18 @@ struct pinpool *pp_pool_create(const struct pinpool_opts *given)
 		return NULL;
 	}
 	/* Smaller pages may be available, and need less rounding up. */
-	while (!(pool = try_pages(conn, &opts, plan.steps[i])))
+	while (!(pool = try_pages(conn, &opts, plan.steps[i], filler)))
 		if (++i == plan.count ||
 		    (errno != ENOMEM && errno != EDQUOT &&
 		     errno != EOPNOTSUPP) ||
 		    pp_backend_open(opts.backend, &conn))
 			break;
 	return pool;
+}
+
+struct pinpool *pp_pool_create(const struct pinpool_opts *opts)
+{
+	return pp_pool_create_filled(opts, NULL);
 }
 
 struct pinpool *pinpool_create(const struct pinpool_opts *opts)

@@ -11,6 +11,10 @@
  */
 struct pinpool *pp_pool_create(const struct pinpool_opts *opts);
 
+/* The same, and @filler may get the pool's first pages. It can be NULL. */
+struct pinpool *pp_pool_create_filled(const struct pinpool_opts *opts,
+				      struct pp_filler *filler);
+
 /* Like pinpool_lookup(), with @flags as for pp_buf_new(). */
 struct pinpool_buf *pp_lookup(struct pinpool *pool, const char *label,
 			      unsigned int flags);

@@ -155,7 +155,7 @@ static const char *attach_setup(void)
 
 static const char *tuned_setup(void)
 {
-	const char *why = need_memory(2 * config.size) ?:
+	const char *why = need_memory(2 * config.size)	 ?:
 				  prepare_huge_by_hand() ?:
 							   share_buffer();
 	void *data;

@@ -13,6 +13,9 @@
 /* EAGAIN from a collapse means that a page was busy for a moment. */
 #define COLLAPSE_TRIES 4
 
+/* What is zeroed before a filler gets it. It should fit in the CPU's cache. */
+#define FILL_STEP (2 * PP_MIB)
+
 /* How much of a dead member's growth is freed under one hold of the mutex. */
 #define DISCARD_SLICE (4 * PP_MIB)
 
@@ -106,6 +109,9 @@ int pp_pages_reserve(struct pp_memfd *m, struct pp_grant *grant, char *base,
 	void *map;
 	int err;
 
+	/* An earlier attempt's pages have been freed. */
+	if (m->conn.filler)
+		m->conn.filler->done = 0;
 	err = pp_grant_begin(grant, &origin, end - start, shortage);
 	if (!err)
 		err = pp_file_lengthen(m, m->data_fd, end);
@@ -185,22 +191,54 @@ static bool collapse(char *start, uint64_t length)
 	return false;
 }
 
+/* Returns how much of @left to allocate at once. */
+static uint64_t next_step(const struct pp_memfd *m, uint64_t left)
+{
+	if (!m->conn.filler)
+		return left;
+	return pp_min(left, pp_max(FILL_STEP, pp_page_size(m->ctl)));
+}
+
+static void fill(struct pp_memfd *m, char *base, uint64_t start,
+		 uint64_t length)
+{
+	if (m->conn.filler)
+		m->conn.filler->fill(m->conn.filler, base + start, start,
+				     length);
+}
+
+/*
+ * Each collapse drains every CPU's page lists, so this seeds the whole range
+ * first, and collapses as much at once as it may. Returns how many bytes from
+ * @start on are done.
+ */
+static uint64_t collapse_range(struct pp_memfd *m, struct pp_grant *grant,
+			       char *base, uint64_t start, uint64_t end,
+			       struct pinpool_shortage *shortage)
+{
+	uint64_t at, step;
+
+	if (pp_host()->thp_on_fault || !seed(m, start, end))
+		return 0;
+	for (at = start; at < end; at += step) {
+		step = next_step(m, end - at);
+		if (pp_grant_check(grant, end - at, shortage) ||
+		    !collapse(base + at, step))
+			break;
+		fill(m, base, at, step);
+	}
+	return at - start;
+}
+
 static int64_t commit_thp(struct pp_memfd *m, struct pp_grant *grant,
 			  char *base, uint64_t start, uint64_t end,
 			  struct pinpool_shortage *shortage)
 {
-	uint64_t page = pp_page_size(m->ctl), huge = 0;
+	uint64_t huge = collapse_range(m, grant, base, start, end, shortage);
+	uint64_t page = pp_page_size(m->ctl);
 	int err;
 
-	/*
-	 * Each collapse drains every CPU's page lists, so try one for
-	 * everything.
-	 */
-	if (!pp_host()->thp_on_fault && seed(m, start, end) &&
-	    !pp_grant_check(grant, end - start, shortage) &&
-	    collapse(base + start, end - start))
-		return (int64_t)(end - start);
-	for (; start < end; start += page) {
+	for (start += huge; start < end; start += page) {
 		/* The failed call may have made any number of the later pages. */
 		err = pp_grant_check(grant, page, shortage);
 		if (err)
@@ -219,6 +257,7 @@ static int64_t commit_thp(struct pp_memfd *m, struct pp_grant *grant,
 		} else if (!populate(m, base, start, page)) {
 			return out_of_pages(m->ctl, shortage);
 		}
+		fill(m, base, start, page);
 	}
 	return (int64_t)huge;
 }
@@ -233,6 +272,7 @@ int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
 			struct pinpool_shortage *shortage)
 {
 	int err = pp_grant_check(grant, end - start, shortage);
+	uint64_t at, step;
 
 	if (err)
 		return err;
@@ -240,8 +280,15 @@ int64_t pp_pages_commit(struct pp_memfd *m, struct pp_grant *grant, char *base,
 		return -ENOTCONN;
 	if (m->ctl->made.backing == PINPOOL_BACKING_THP)
 		return commit_thp(m, grant, base, start, end, shortage);
-	if (!populate(m, base, start, end - start))
-		return out_of_pages(m->ctl, shortage);
+	for (at = start; at < end; at += step) {
+		step = next_step(m, end - at);
+		err = pp_grant_check(grant, end - at, shortage);
+		if (err)
+			return err;
+		if (!populate(m, base, at, step))
+			return out_of_pages(m->ctl, shortage);
+		fill(m, base, at, step);
+	}
 	return is_hugetlb(m->ctl) ? (int64_t)(end - start) : 0;
 }
 
