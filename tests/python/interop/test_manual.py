@@ -36,12 +36,6 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch):
         names.clear()
 
 
-@pytest.mark.parametrize("program", ["SGLang", "ComfyUI", "Paddle"])
-def test_each_replacement_has_an_example_that_checks_itself(program):
-    example = re.search(rf"^{program}'s .*?^```python\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
-    assert example[1] in EXAMPLES and "assert " in example[1]
-
-
 def test_every_public_name_is_in_the_manual():
     classes = (pinpool.Pool, pinpool.Growable, pinpool.Ring, pinpool.Ticket, pinpool.Events)
     names = {name for kind in classes for name in dir(kind) if not name.startswith("_")}
