@@ -2,9 +2,9 @@
 
 obj-m := pinpool.o
 pinpool-y := $(addprefix kmod/,account.o alloc.o anchor.o backing.o buffer.o \
-	container.o event.o grow.o ioctl.o label.o list.o lock.o main.o member.o \
-	object.o param.o pin.o pool.o queue.o quota.o race.o range.o rights.o \
-	room.o segment.o shrink.o ticket.o)
+	cache.o container.o event.o evict.o grow.o ioctl.o keys.o label.o list.o \
+	lock.o main.o member.o object.o param.o pin.o pool.o queue.o quota.o \
+	race.o range.o rights.o room.o segment.o shrink.o ticket.o)
 
 ccflags-y := -I$(src)/include/uapi -I$(src)/kmod -I$(obj)/kmod
 CFLAGS_kmod/main.o := -DPINPOOL_VERSION='"$(shell cat $(src)/VERSION)"'

@@ -180,6 +180,19 @@ void pinpool_kernel_refund(struct pinpool_account *account, size_t bytes)
 	mutex_unlock(&pinpool_account_lock);
 }
 
+/*
+ * Returns whether a cache that has @share bytes of kernel memory should evict
+ * before it takes more. The last eighth of the user's limit is left for
+ * references and other pools, and for caches that have hardly any keys yet.
+ */
+bool pinpool_kernel_is_tight(const struct pinpool_account *account, u64 share)
+{
+	u64 limit = limit_of(user_kernel);
+
+	return share >= limit / 16 &&
+	       atomic64_read(&account->user->kernel_bytes) > limit - limit / 8;
+}
+
 /* Charges the caller for @pools more pools and @bytes of kernel memory. */
 static struct pinpool_account *account_add(unsigned int pools, size_t bytes)
 {

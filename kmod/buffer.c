@@ -12,7 +12,9 @@ void pinpool_buffer_put(struct pinpool_pool *pool,
 			struct pinpool_buffer *buffer)
 {
 	lockdep_assert_held(&pool->lock);
-	if (--buffer->refs)
+	if (--buffer->refs == 1 && buffer->is_block)
+		pinpool_block_note_last(pool, buffer);
+	if (buffer->refs)
 		return;
 	trace_pinpool_free(pool, buffer);
 	pinpool_index_del(&pool->buffers, &buffer->node);
@@ -21,7 +23,10 @@ void pinpool_buffer_put(struct pinpool_pool *pool,
 		pool->queue.overtaken -= min(pool->queue.overtaken,
 					     buffer->range.size);
 	pinpool_range_free(&pool->space, &buffer->range);
-	pinpool_cache_free(&pool->spares.buffer, buffer);
+	if (buffer->is_block)
+		pinpool_object_free(buffer);
+	else
+		pinpool_slab_free(&pool->spares.buffer, buffer);
 	pinpool_queue_wake(pool);
 }
 
@@ -49,6 +54,25 @@ static int reply_extent(struct pinpool_call *call,
 	return pinpool_reply(call);
 }
 
+/* Returns an unused hold, or an ERR_PTR(). */
+struct pinpool_hold *pinpool_hold_new(struct pinpool_member *member)
+{
+	return pinpool_slab_alloc(member, &member->pool->spares.hold,
+				  hold_cache);
+}
+
+static void hold_add(struct pinpool_member *member, struct pinpool_hold *hold,
+		     struct pinpool_buffer *buffer)
+{
+	hold->buffer = buffer;
+	hold->count = 1;
+	pinpool_index_add(&member->holds, &hold->node, buffer->node.id);
+	member->bytes += buffer->length;
+	buffer->refs++;
+	if (buffer->is_block)
+		pinpool_block_note_hold(member->pool, buffer);
+}
+
 /*
  * Gives the caller a reference to @buffer, and writes the reply with @extent
  * filled in. On failure no reference is taken.
@@ -71,24 +95,21 @@ int pinpool_hold_and_reply(struct pinpool_call *call,
 		return 0;
 	}
 
-	hold = pinpool_cache_alloc(member, &call->pool->spares.hold,
-				   hold_cache);
+	hold = pinpool_hold_new(member);
 	if (IS_ERR(hold))
 		return PTR_ERR(hold);
-	hold->buffer = buffer;
-	hold->count = 1;
-	pinpool_index_add(&member->holds, &hold->node, buffer->node.id);
-	member->bytes += buffer->length;
-	buffer->refs++;
+	hold_add(member, hold, buffer);
 	return 0;
 }
 
 static void hold_free(struct pinpool_member *member, struct pinpool_hold *hold)
 {
+	if (hold->buffer->is_block)
+		pinpool_block_note_release(member, hold->buffer);
 	pinpool_index_del(&member->holds, &hold->node);
 	member->bytes -= hold->buffer->length;
 	pinpool_buffer_put(member->pool, hold->buffer);
-	pinpool_cache_free(&member->pool->spares.hold, hold);
+	pinpool_slab_free(&member->pool->spares.hold, hold);
 }
 
 void pinpool_hold_put(struct pinpool_member *member, struct pinpool_hold *hold)
@@ -108,43 +129,70 @@ bool pinpool_holds_drop_one(struct pinpool_member *member)
 	return hold;
 }
 
+/*
+ * Writes the reply with @extent filled in, and adds the new @buffer to the pool,
+ * with @hold as the caller's reference. The buffer's range must have been placed.
+ * On failure the range is freed, and the caller frees @buffer and @hold.
+ */
+int pinpool_buffer_add(struct pinpool_call *call, struct pinpool_buffer *buffer,
+		       u64 length, struct pinpool_hold *hold,
+		       struct pinpool_extent *extent)
+{
+	struct pinpool_pool *pool = call->pool;
+	int ret;
+
+	buffer->node.id = ++pool->last_id;
+	buffer->length = length;
+	buffer->refs = 0;
+	ret = reply_extent(call, buffer, extent);
+	if (ret) {
+		pinpool_range_free(&pool->space, &buffer->range);
+		pinpool_queue_wake(pool);
+		return ret;
+	}
+	hold_add(call->member, hold, buffer);
+	pinpool_index_add(&pool->buffers, &buffer->node, buffer->node.id);
+	pool->queue.overtaken += buffer->range.size;
+	trace_pinpool_alloc(pool, buffer);
+	return 0;
+}
+
 int pinpool_ioctl_alloc(struct pinpool_call *call)
 {
 	struct pinpool_ioc_alloc *arg = &call->arg.alloc;
 	struct pinpool_pool *pool = call->pool;
 	struct pinpool_buffer *buffer;
+	struct pinpool_hold *hold;
 	int ret;
 
 	if (arg->align && !is_power_of_2(arg->align))
 		return -EINVAL;
-	if (arg->length > pool->max_size)
+	if (arg->length > pool->max_size || arg->total > pool->max_size)
 		return -EFBIG;
 
-	buffer = pinpool_cache_alloc(call->member, &pool->spares.buffer,
-				     buffer_cache);
+	buffer = pinpool_slab_alloc(call->member, &pool->spares.buffer,
+				    buffer_cache);
 	if (IS_ERR(buffer))
 		return PTR_ERR(buffer);
+	buffer->is_block = false;
+	hold = pinpool_hold_new(call->member);
+	ret = PTR_ERR_OR_ZERO(hold);
+	if (ret)
+		goto err_buffer;
+
 	ret = pinpool_place(call, &buffer->range);
 	if (ret)
-		goto err_free;
-
-	buffer->node.id = ++pool->last_id;
-	buffer->length = arg->length;
-	buffer->refs = 0;
+		goto err_hold;
 	arg->layout = pool->layout;
-	ret = pinpool_hold_and_reply(call, buffer, &arg->extent);
+	ret = pinpool_buffer_add(call, buffer, arg->length, hold, &arg->extent);
 	if (ret)
-		goto err_range;
-	pinpool_index_add(&pool->buffers, &buffer->node, buffer->node.id);
-	pool->queue.overtaken += buffer->range.size;
-	trace_pinpool_alloc(pool, buffer);
+		goto err_hold;
 	return 0;
 
-err_range:
-	pinpool_range_free(&pool->space, &buffer->range);
-	pinpool_queue_wake(pool);
-err_free:
-	pinpool_cache_free(&pool->spares.buffer, buffer);
+err_hold:
+	pinpool_slab_free(&pool->spares.hold, hold);
+err_buffer:
+	pinpool_slab_free(&pool->spares.buffer, buffer);
 	return ret;
 }
 
@@ -200,7 +248,7 @@ int pinpool_ioctl_resize(struct pinpool_call *call)
 	int ret;
 
 	hold = pinpool_hold_find(call->member, arg->buffer);
-	if (!hold)
+	if (!hold || hold->buffer->is_block)
 		return -EPERM;
 	buffer = hold->buffer;
 	old = buffer->length;
@@ -261,10 +309,10 @@ void pinpool_describe_hold(struct pinpool_node *node, void *record)
 
 int __init pinpool_buffer_init(void)
 {
-	buffer_cache = pinpool_cache_create("pinpool_buffer",
-					    sizeof(struct pinpool_buffer));
-	hold_cache = pinpool_cache_create("pinpool_hold",
-					  sizeof(struct pinpool_hold));
+	buffer_cache = pinpool_slab_create("pinpool_buffer",
+					   sizeof(struct pinpool_buffer));
+	hold_cache = pinpool_slab_create("pinpool_hold",
+					 sizeof(struct pinpool_hold));
 	if (buffer_cache && hold_cache)
 		return 0;
 	pinpool_buffer_exit();

@@ -47,6 +47,8 @@ static int pinpool_ioctl_batch(struct pinpool_call *call);
 #define GROW_FLAGS \
 	(PINPOOL_GROW_CANCEL | PINPOOL_GROW_NOWAIT | PINPOOL_GROW_TEST)
 #define SEND_FLAGS (PINPOOL_SEND_MOVE | PINPOOL_SEND_NO_GRACE)
+#define KEYS_FLAGS \
+	(PINPOOL_KEYS_STOP | PINPOOL_KEYS_RELEASE | PINPOOL_KEYS_AT_MAX)
 
 static const struct pinpool_op ops[] = {
 	OP(INFO, info, info, max_segments, 0, OP_QUERY),
@@ -68,8 +70,9 @@ static const struct pinpool_op ops[] = {
 	OP(BATCH, batch, batch, stride, 0, 0),
 	OP(LABEL, label, label, name, PINPOOL_LABEL_EXCLUSIVE, OP_WRITER),
 	OP(LOOKUP, lookup, lookup, extent, 0, OP_MEMBER),
-	OP(PERSIST, persist, persist, shortage, 0, OP_WRITER),
-	OP(REMOVE, remove, remove, pool, 0, 0),
+	OP(PERSIST, persist, persist, shortage, PINPOOL_PERSIST_EVICTABLE,
+	   OP_WRITER),
+	OP(REMOVE, remove, remove, pool, PINPOOL_REMOVE_EVICT, 0),
 	OP(LOCK, lock, lock, sequence, 0, OP_WRITER),
 	OP(UNLOCK, unlock, unlock, lock, 0, OP_WRITER),
 	OP(HEARTBEAT, heartbeat, plain, flags, 0, OP_MEMBER),
@@ -79,6 +82,9 @@ static const struct pinpool_op ops[] = {
 	OP(TRIM, trim, trim, freed, 0, 0),
 	OP(RESUME, resume, resume, anchor, 0, 0),
 	OP(QUOTA, quota, quota, cgroup, 0, 0),
+	OP(CACHE, cache, cache, tag, 0, OP_WRITER),
+	OP(KEYS, keys, keys, layout, KEYS_FLAGS, OP_MEMBER),
+	OP(CLEAR, clear, plain, flags, 0, OP_WRITER),
 };
 
 static const struct pinpool_op *find_op(unsigned int command)
@@ -97,8 +103,8 @@ static const struct pinpool_op *find_op(unsigned int command)
  *
  * A handler calls this before any step that cannot be undone, so that a bad
  * pointer loses nothing. If the page is absent this returns -EAGAIN, which the
- * handler must return. run_as_member() then faults the page in, and runs the
- * handler again.
+ * handler must return. pinpool_run_locked() then faults the page in, and runs
+ * the handler again.
  */
 int pinpool_reply(struct pinpool_call *call)
 {
@@ -163,30 +169,28 @@ int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
 	return call->member->live ? 0 : -ENOTCONN;
 }
 
-static bool may_blame_the_dead(const struct pinpool_op *op, int ret)
+static bool may_blame_the_dead(int ret, bool blames_dead)
 {
 	return ret == -ENOSPC || ret == -ENOBUFS ||
-	       (ret == -EBUSY && (op->traits & OP_BLAMES_DEAD));
+	       (ret == -EBUSY && blames_dead);
 }
 
-static int run_as_member(struct pinpool_call *call, const struct pinpool_op *op)
+/*
+ * Takes pool->lock and calls the handler @run. It calls it again if the reply
+ * needs a page fault, or if what a departed member has left may be in its way.
+ */
+int pinpool_run_locked(struct pinpool_call *call,
+		       int (*run)(struct pinpool_call *call), bool blames_dead)
 {
-	struct pinpool_member *member = call->member;
 	int ret;
-
-	call->pool = pinpool_member_pool(member);
-	if (!call->pool || !pinpool_member_is_mine(member))
-		return -ENOTCONN;
-	if (member->read_only && (op->traits & OP_WRITER) == OP_WRITER)
-		return -EROFS;
 
 	if (pinpool_pool_lock_killable(call->pool))
 		return -EINTR;
 	do {
-		ret = member->live ? op->run(call) : -ENOTCONN;
+		ret = call->member->live ? run(call) : -ENOTCONN;
 		if (ret == -EAGAIN)
 			ret = pinpool_reply_faulting(call);
-		else if (may_blame_the_dead(op, ret) &&
+		else if (may_blame_the_dead(ret, blames_dead) &&
 			 pinpool_members_help(call->pool))
 			ret = 0;
 		else
@@ -194,6 +198,18 @@ static int run_as_member(struct pinpool_call *call, const struct pinpool_op *op)
 	} while (!ret);
 	mutex_unlock(&call->pool->lock);
 	return ret;
+}
+
+static int run_as_member(struct pinpool_call *call, const struct pinpool_op *op)
+{
+	struct pinpool_member *member = call->member;
+
+	call->pool = pinpool_member_pool(member);
+	if (!call->pool || !pinpool_member_is_mine(member))
+		return -ENOTCONN;
+	if (member->read_only && (op->traits & OP_WRITER) == OP_WRITER)
+		return -EROFS;
+	return pinpool_run_locked(call, op->run, op->traits & OP_BLAMES_DEAD);
 }
 
 static int run_joining(struct pinpool_call *call, const struct pinpool_op *op)

@@ -49,6 +49,7 @@ static const struct list_kind kinds[] = {
 	[PINPOOL_LIST_NODES] = { sizeof(struct pinpool_bytes_rec) },
 	[PINPOOL_LIST_ACCOUNTS] = { sizeof(struct pinpool_account_rec) },
 	[PINPOOL_LIST_QUOTAS] = { sizeof(struct pinpool_quota_rec) },
+	[PINPOOL_LIST_CACHE] = { sizeof(struct pinpool_cache_rec) },
 };
 
 /* Appends a record and returns it. Every kind of record starts with its id. */
@@ -104,9 +105,14 @@ static int list_locked(struct listing *list, const struct list_kind *kind,
 		list_bytes(list, pool->bytes_by_shift, PINPOOL_SHIFTS);
 	} else if (arg->kind == PINPOOL_LIST_NODES) {
 		list_bytes(list, pool->bytes_by_node, nr_node_ids);
-	} else if (pool->node.id >= arg->start) {
+	} else if (pool->node.id < arg->start) {
+		return 0;
+	} else if (arg->kind == PINPOOL_LIST_POOLS) {
 		pinpool_describe_pool(&pool->node,
 				      add_record(list, pool->node.id));
+	} else if (pool->cache) {
+		pinpool_describe_cache(&pool->node,
+				       add_record(list, pool->node.id));
 	}
 	return 0;
 }
@@ -227,7 +233,9 @@ int pinpool_ioctl_info(struct pinpool_call *call)
 			    PINPOOL_FEATURE_PERSIST | PINPOOL_FEATURE_LOCKS |
 			    PINPOOL_FEATURE_EVENTS | PINPOOL_FEATURE_LIST_ALL |
 			    PINPOOL_FEATURE_ROOM | PINPOOL_FEATURE_TRIM |
-			    PINPOOL_FEATURE_ANCHOR | PINPOOL_FEATURE_CONTAINERS,
+			    PINPOOL_FEATURE_ANCHOR |
+			    PINPOOL_FEATURE_CONTAINERS | PINPOOL_FEATURE_CACHE |
+			    PINPOOL_FEATURE_EVICT,
 	};
 	pinpool_pools_info(info);
 	pinpool_backing_info(info);

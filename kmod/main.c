@@ -43,9 +43,12 @@ static int __init pinpool_init(void)
 	ret = pinpool_ticket_init();
 	if (ret)
 		goto err_buffer;
-	ret = pinpool_pool_init();
+	ret = pinpool_cache_init();
 	if (ret)
 		goto err_ticket;
+	ret = pinpool_pool_init();
+	if (ret)
+		goto err_cache;
 	ret = misc_register(&pinpool_device);
 	if (ret)
 		goto err_pool;
@@ -53,6 +56,8 @@ static int __init pinpool_init(void)
 
 err_pool:
 	pinpool_pool_exit();
+err_cache:
+	pinpool_cache_exit();
 err_ticket:
 	pinpool_ticket_exit();
 err_buffer:
@@ -68,6 +73,7 @@ static void __exit pinpool_exit(void)
 	misc_deregister(&pinpool_device);
 	pinpool_pool_exit();
 	pinpool_quota_exit();
+	pinpool_cache_exit();
 	pinpool_ticket_exit();
 	pinpool_buffer_exit();
 	pinpool_backing_exit();

@@ -63,22 +63,29 @@ void pinpool_object_free(void *object)
 	kvfree(header);
 }
 
-struct kmem_cache *__init pinpool_cache_create(const char *name, size_t size)
+struct kmem_cache *__init pinpool_slab_create(const char *name, size_t size)
 {
 	return kmem_cache_create(name, sizeof(struct header) + size, 0,
 				 SLAB_ACCOUNT, NULL);
 }
 
+/* Returns an uninitialised object from @cache, or an ERR_PTR(). */
+void *pinpool_slab_new(struct pinpool_member *member, struct kmem_cache *cache)
+{
+	return charge(member, kmem_cache_alloc(cache, PINPOOL_GFP),
+		      kmem_cache_size(cache));
+}
+
 /*
- * Returns an uninitialised object from @cache, or an ERR_PTR().
+ * Like pinpool_slab_new(), but may reuse an object.
  *
  * A stream of buffers frees and allocates the same three objects over and over,
  * and charging each to a cgroup costs more than the rest of the ioctl. So a
  * pool keeps the last freed one of each kind in *@spare. It is reused only for
  * the account that it is still charged to.
  */
-void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
-			  struct kmem_cache *cache)
+void *pinpool_slab_alloc(struct pinpool_member *member, void **spare,
+			 struct kmem_cache *cache)
 {
 	void *object = *spare;
 
@@ -86,15 +93,14 @@ void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
 	if (object && header_of(object)->account == member->account)
 		return object;
 	pinpool_object_free(object);
-	return charge(member, kmem_cache_alloc(cache, PINPOOL_GFP),
-		      kmem_cache_size(cache));
+	return pinpool_slab_new(member, cache);
 }
 
 /*
  * Keeps @object as the spare if there is none, and otherwise frees it. With
  * KASAN no spare is kept, because that would hide a use after free.
  */
-void pinpool_cache_free(void **spare, void *object)
+void pinpool_slab_free(void **spare, void *object)
 {
 	if (*spare || IS_ENABLED(CONFIG_KASAN))
 		pinpool_object_free(object);

@@ -33,6 +33,7 @@
 #include "room.h"
 
 struct file;
+struct pinpool_cache;
 struct poll_table_struct;
 struct seq_file;
 struct vm_area_struct;
@@ -42,7 +43,7 @@ struct vm_area_struct;
 
 #define PINPOOL_SHIFTS 40
 
-/* The last freed object of each kind, for reuse; see pinpool_cache_alloc(). */
+/* The last freed object of each kind, for reuse; see pinpool_slab_alloc(). */
 struct pinpool_spares {
 	void *buffer;
 	void *hold;
@@ -109,18 +110,20 @@ struct pinpool_pool {
 	struct list_head subscribers;
 	struct list_head payments; /* who paid for the pages, by offset */
 	struct pinpool_growth *growth;
+	struct pinpool_cache *cache; /* NULL unless the pool is one */
 	struct pinpool_spares spares;
 	unsigned int files;
 	unsigned int guests;
 	unsigned int followers; /* members with PINPOOL_JOIN_FOLLOW */
 	unsigned int registered; /* members that have called REGISTER */
-	u64 layout;
+	u64 layout; /* KEYS also reads it without the lock */
 	/*
 	 * A growth or shrink is in progress. Only the operation that set this
 	 * may change the file's size and the pins.
 	 */
 	bool resizing;
 	bool persistent;
+	bool evictable; /* only while it is persistent */
 	bool freeing;
 	u64 grace_ms;
 	u64 idle_limit_ms;
@@ -191,7 +194,8 @@ struct pinpool_buffer {
 	struct pinpool_node node;
 	struct pinpool_range range;
 	u64 length;
-	unsigned long refs; /* one for each hold, ticket and label */
+	unsigned long refs; /* one for each hold, ticket, label and present key */
+	bool is_block; /* it is part of a struct pinpool_block */
 };
 
 /* A member's references to one buffer. */
@@ -212,6 +216,21 @@ struct pinpool_payment {
 	struct list_head link; /* in pool->payments */
 	u64 start;
 	struct pinpool_account *account; /* who paid, and gets the refund */
+};
+
+/* A key of a cache, as it is looked up. */
+struct pinpool_key {
+	u8 bytes[PINPOOL_KEY_MAX] __aligned(8);
+	u32 size;
+	u32 hash;
+};
+
+/* The entry of a KEYS that is in progress. Only @entry is copied back. */
+struct pinpool_keys_step {
+	struct pinpool_keys_entry entry;
+	struct pinpool_key key;
+	u32 flags;
+	u64 refused; /* the least size for which evicting could not make room */
 };
 
 /* One ioctl in progress. A handler writes only the "out" fields of @arg. */
@@ -248,6 +267,9 @@ struct pinpool_call {
 		struct pinpool_ioc_event event;
 		struct pinpool_ioc_resume resume;
 		struct pinpool_ioc_quota quota;
+		struct pinpool_ioc_cache cache;
+		struct pinpool_ioc_keys keys;
+		struct pinpool_keys_step step;
 	} arg;
 };
 
@@ -309,6 +331,7 @@ struct pinpool_account *pinpool_account_add_member(void);
 void pinpool_account_del_member(struct pinpool_account *account);
 int pinpool_kernel_charge(struct pinpool_account *account, size_t bytes);
 void pinpool_kernel_refund(struct pinpool_account *account, size_t bytes);
+bool pinpool_kernel_is_tight(const struct pinpool_account *account, u64 share);
 struct pinpool_account *pinpool_charge(struct pinpool_pool *pool,
 				       struct pinpool_bound *bound);
 void pinpool_charge_overhang(struct pinpool_pool *pool, u64 bytes);
@@ -345,6 +368,10 @@ void pinpool_buffer_exit(void);
 void pinpool_buffer_put(struct pinpool_pool *pool,
 			struct pinpool_buffer *buffer);
 struct pinpool_hold *pinpool_hold_find(struct pinpool_member *member, u64 id);
+struct pinpool_hold *pinpool_hold_new(struct pinpool_member *member);
+int pinpool_buffer_add(struct pinpool_call *call, struct pinpool_buffer *buffer,
+		       u64 length, struct pinpool_hold *hold,
+		       struct pinpool_extent *extent);
 int pinpool_hold_and_reply(struct pinpool_call *call,
 			   struct pinpool_buffer *buffer,
 			   struct pinpool_extent *extent);
@@ -355,6 +382,20 @@ int pinpool_ioctl_alloc(struct pinpool_call *call);
 int pinpool_ioctl_hold(struct pinpool_call *call);
 int pinpool_ioctl_release(struct pinpool_call *call);
 int pinpool_ioctl_resize(struct pinpool_call *call);
+
+/* cache.c */
+int pinpool_cache_init(void);
+void pinpool_cache_exit(void);
+void pinpool_block_note_hold(struct pinpool_pool *pool,
+			     struct pinpool_buffer *buffer);
+void pinpool_block_note_release(struct pinpool_member *member,
+				struct pinpool_buffer *buffer);
+void pinpool_block_note_last(struct pinpool_pool *pool,
+			     struct pinpool_buffer *buffer);
+void pinpool_cache_drop(struct pinpool_pool *pool);
+pinpool_describe_fn pinpool_describe_cache;
+int pinpool_ioctl_cache(struct pinpool_call *call);
+int pinpool_ioctl_clear(struct pinpool_call *call);
 
 /* event.c */
 void pinpool_event_post(struct pinpool_member *about, u32 type);
@@ -371,11 +412,16 @@ int pinpool_ioctl_grow(struct pinpool_call *call);
 
 /* ioctl.c */
 long pinpool_ioctl(struct file *file, unsigned int command, unsigned long arg);
+int pinpool_run_locked(struct pinpool_call *call,
+		       int (*run)(struct pinpool_call *call), bool blames_dead);
 int pinpool_reply(struct pinpool_call *call);
 int pinpool_reply_faulting(struct pinpool_call *call);
 u64 pinpool_clock(void);
 int pinpool_wait(struct pinpool_call *call, wait_queue_head_t *queue,
 		 u64 deadline);
+
+/* keys.c */
+int pinpool_ioctl_keys(struct pinpool_call *call);
 
 /* label.c */
 void pinpool_labels_drop(struct pinpool_pool *pool);
@@ -412,10 +458,11 @@ int pinpool_ioctl_heartbeat(struct pinpool_call *call);
 /* object.c */
 void *pinpool_object_new(struct pinpool_member *member, size_t size);
 void pinpool_object_free(void *object);
-struct kmem_cache *pinpool_cache_create(const char *name, size_t size);
-void *pinpool_cache_alloc(struct pinpool_member *member, void **spare,
-			  struct kmem_cache *cache);
-void pinpool_cache_free(void **spare, void *object);
+struct kmem_cache *pinpool_slab_create(const char *name, size_t size);
+void *pinpool_slab_new(struct pinpool_member *member, struct kmem_cache *cache);
+void *pinpool_slab_alloc(struct pinpool_member *member, void **spare,
+			 struct kmem_cache *cache);
+void pinpool_slab_free(void **spare, void *object);
 
 /* param.c */
 void pinpool_param_init(void);

@@ -145,6 +145,7 @@ static void end_persistence(struct pinpool_pool *pool)
 		return;
 	pinpool_refund_persistent(pool);
 	pool->idle_limit_ms = 0;
+	pool->evictable = false;
 	/* This is safe in a worker too, because unloading waits for workers. */
 	module_put(THIS_MODULE);
 }
@@ -164,6 +165,13 @@ static u64 expire_idle(struct pinpool_pool *pool)
 		return pool->idle_limit_ms - idle;
 	end_persistence(pool);
 	return U64_MAX;
+}
+
+/* Returns whether anything but persistence keeps the pool alive. */
+static bool is_in_use(const struct pinpool_pool *pool)
+{
+	return pool->files || pool->members.count || pool->tickets.count ||
+	       !list_empty(&pool->departed);
 }
 
 /*
@@ -189,8 +197,7 @@ void pinpool_pool_settle(struct pinpool_pool *pool)
 				 msecs_to_jiffies(next));
 	}
 
-	if (pool->files || pool->members.count || pool->tickets.count ||
-	    pool->persistent || !list_empty(&pool->departed))
+	if (pool->persistent || is_in_use(pool))
 		return;
 	pool->freeing = true;
 	atomic_inc(&nr_freeing);
@@ -247,6 +254,7 @@ static void pool_free_work(struct work_struct *work)
 
 	mutex_lock(&pool->lock);
 	pinpool_labels_drop(pool);
+	pinpool_cache_drop(pool);
 	pinpool_locks_free(pool);
 	WARN_ON_ONCE(pool->buffers.count);
 	pinpool_object_free(pool->spares.buffer);
@@ -442,6 +450,7 @@ int pinpool_ioctl_persist(struct pinpool_call *call)
 		__module_get(THIS_MODULE);
 	}
 	pool->idle_limit_ms = arg->idle_limit_ms;
+	pool->evictable = arg->flags & PINPOOL_PERSIST_EVICTABLE;
 	return 0;
 }
 
@@ -457,6 +466,19 @@ static void pool_remove(struct pinpool_pool *pool)
 	}
 }
 
+/* The pool is being freed before the lock is dropped, so nobody can join it. */
+static int pool_evict(struct pinpool_pool *pool)
+{
+	while (pinpool_members_help(pool))
+		continue;
+	if (pool->freeing)
+		return -ESTALE;
+	if (!pool->evictable || is_in_use(pool))
+		return -EBUSY;
+	pool_remove(pool);
+	return 0;
+}
+
 int pinpool_ioctl_remove(struct pinpool_call *call)
 {
 	struct pinpool_pool *pool;
@@ -470,8 +492,12 @@ int pinpool_ioctl_remove(struct pinpool_call *call)
 
 	if (pinpool_may_manage(pool, call->member)) {
 		pinpool_pool_lock(pool);
-		ret = pool->freeing ? -ESTALE : 0;
-		pool_remove(pool);
+		if (call->arg.remove.flags & PINPOOL_REMOVE_EVICT) {
+			ret = pool_evict(pool);
+		} else {
+			ret = pool->freeing ? -ESTALE : 0;
+			pool_remove(pool);
+		}
 		mutex_unlock(&pool->lock);
 	}
 	pinpool_pool_put(pool);
@@ -524,6 +550,10 @@ void pinpool_describe_pool(struct pinpool_node *node, void *record)
 		rec->state |= PINPOOL_POOL_REQUIRE_PAGES;
 	if (pool->persistent)
 		rec->state |= PINPOOL_POOL_PERSISTENT;
+	if (pool->evictable)
+		rec->state |= PINPOOL_POOL_EVICTABLE;
+	if (pool->cache)
+		rec->state |= PINPOOL_POOL_CACHE;
 	if (pool->freeing)
 		rec->state |= PINPOOL_POOL_FREEING;
 	if (pool->registered)

@@ -9,19 +9,6 @@
 
 #define hole_owner(rb) rb_entry_safe(rb, struct pinpool_range, by_hole)
 
-static bool is_head(const struct pinpool_range *range)
-{
-	return range == &range->span->head;
-}
-
-static struct pinpool_range *next_range(struct pinpool_space *space,
-					struct pinpool_range *range)
-{
-	if (list_is_last(&range->link, &space->ranges))
-		return NULL;
-	return list_next_entry(range, link);
-}
-
 static void set_hole(struct pinpool_space *space, struct pinpool_range *range,
 		     u64 hole)
 {
@@ -56,7 +43,7 @@ static void set_hole(struct pinpool_space *space, struct pinpool_range *range,
 static void update_hole(struct pinpool_space *space,
 			struct pinpool_range *range)
 {
-	struct pinpool_range *next = next_range(space, range);
+	struct pinpool_range *next = pinpool_range_next(space, range);
 	u64 limit = next ? next->start : space->size;
 
 	set_hole(space, range, limit - min(limit, range->start + range->size));
@@ -254,8 +241,9 @@ static void set_size(struct pinpool_space *space, struct pinpool_range *range,
 	space->used += size - range->size;
 	space->reach = max(space->reach, reach);
 	range->size = size;
-	for (head = next_range(space, range); head && head->start < reach;
-	     head = next_range(space, head)) {
+	for (head = pinpool_range_next(space, range);
+	     head && head->start < reach;
+	     head = pinpool_range_next(space, head)) {
 		head->size = end - min(end, head->start);
 		update_hole(space, head);
 	}
@@ -283,8 +271,8 @@ static bool free_up_to(struct pinpool_space *space, struct pinpool_range *range,
 {
 	if (end > space->size)
 		return false;
-	while ((range = next_range(space, range)) && range->start < end)
-		if (!is_head(range))
+	while ((range = pinpool_range_next(space, range)) && range->start < end)
+		if (!pinpool_range_is_head(range))
 			return false;
 	return true;
 }

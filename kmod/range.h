@@ -50,6 +50,19 @@ static inline bool pinpool_span_is_empty(const struct pinpool_span *span)
 	return span->head.hole == span->end - span->head.start;
 }
 
+static inline bool pinpool_range_is_head(const struct pinpool_range *range)
+{
+	return range == &range->span->head;
+}
+
+static inline struct pinpool_range *pinpool_range_next(
+	struct pinpool_space *space, struct pinpool_range *range)
+{
+	if (list_is_last(&range->link, &space->ranges))
+		return NULL;
+	return list_next_entry(range, link);
+}
+
 /* Long work releases the pool's lock after about this many steps. */
 #define PINPOOL_SLICE 512
 

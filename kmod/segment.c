@@ -98,7 +98,7 @@ static bool merge_run(struct pinpool_pool *pool, u64 size, u64 align)
 		end = ALIGN(first->node.id, align) + size;
 		if (end > segment->span.end)
 			continue;
-		pool->layout++;
+		WRITE_ONCE(pool->layout, pool->layout + 1);
 		extend(pool, first,
 		       ALIGN(end + size / SLACK_DIVISOR,
 			     BIT_ULL(pool->page_shift)));
@@ -155,7 +155,7 @@ void pinpool_segments_cut(struct pinpool_pool *pool, u64 size)
 {
 	struct pinpool_segment *segment;
 
-	pool->layout++;
+	WRITE_ONCE(pool->layout, pool->layout + 1);
 	while (pool->space.size > size) {
 		segment = pinpool_last(&pool->segments, struct pinpool_segment);
 		segment->serial = pool->layout;

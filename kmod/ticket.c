@@ -36,7 +36,7 @@ static void ticket_free(struct pinpool_ticket *ticket)
 	if (ticket->keeper)
 		ticket->keeper->nr_tickets--;
 	pinpool_buffer_put(ticket->pool, ticket->buffer);
-	pinpool_cache_free(&ticket->pool->spares.ticket, ticket);
+	pinpool_slab_free(&ticket->pool->spares.ticket, ticket);
 }
 
 /*
@@ -69,8 +69,8 @@ int pinpool_ioctl_send(struct pinpool_call *call)
 	if (ret)
 		return ret;
 
-	ticket = pinpool_cache_alloc(call->member, &pool->spares.ticket,
-				     ticket_cache);
+	ticket = pinpool_slab_alloc(call->member, &pool->spares.ticket,
+				    ticket_cache);
 	if (IS_ERR(ticket))
 		return PTR_ERR(ticket);
 	ticket->buffer = hold->buffer;
@@ -210,8 +210,8 @@ void pinpool_describe_ticket(struct pinpool_node *node, void *record)
 
 int __init pinpool_ticket_init(void)
 {
-	ticket_cache = pinpool_cache_create("pinpool_ticket",
-					    sizeof(struct pinpool_ticket));
+	ticket_cache = pinpool_slab_create("pinpool_ticket",
+					   sizeof(struct pinpool_ticket));
 	return ticket_cache ? 0 : -ENOMEM;
 }
 

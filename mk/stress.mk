@@ -26,7 +26,8 @@ $(FAULTS) $(FUZZER) $(EXHAUST): $(stress_support)
 
 DEEP_TESTS += test-exhaustion
 DEBUG_TESTS += test-debug-all
-.PHONY: test-exhaustion test-faults test-fuzz-ioctl test-debug-all soak soak-ioctl
+.PHONY: test-exhaustion test-faults test-fuzz-ioctl test-debug-all soak soak-ioctl \
+	test-cache-scale
 
 # What they print is their result: how much they tried.
 test-faults test-fuzz-ioctl soak-ioctl: export PINPOOL_TEST_VERBOSE = 1
@@ -38,6 +39,14 @@ test-exhaustion:
 	+$(Q)$(REMAKE) -s $(EXHAUST)
 	$(Q)tests/vm/run --memory 768M $(addprefix --kernel ,$(KERNEL)) -- \
 		$(EXHAUST)
+
+# Not part of test-all. The default limit on kernel memory is a tenth of RAM, so
+# the guest is large, but the test touches only 1.3 GiB of it.
+test-cache-scale:
+	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	+$(Q)$(REMAKE) -s $(BUILD)/tests/ioctl/test_eviction
+	$(Q)tests/vm/run --memory 12G $(addprefix --kernel ,$(KERNEL)) -- \
+		$(BUILD)/tests/ioctl/test_eviction '*million*'
 
 test-faults:
 	$(call run_tests,,$(FAULTS),debug)

@@ -40,6 +40,8 @@ enum {
 	command_event = PINPOOL_IOC_EVENT,
 	command_resume = PINPOOL_IOC_RESUME,
 	command_quota = PINPOOL_IOC_QUOTA,
+	command_cache = PINPOOL_IOC_CACHE,
+	command_keys = PINPOOL_IOC_KEYS,
 };
 
 #define ARG(type, ...)                \

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "commands.h"
+#include "keys.h"
 #include "machine.h"
 
 static void prepare_list(struct scene *s)
@@ -150,6 +151,40 @@ static void prepare_quota(struct scene *s)
 	s->arg.quota = ARG(quota, .max_bytes = MIB, .cgroup = "/scene");
 }
 
+static void prepare_cache(struct scene *s)
+{
+	s->arg.cache = ARG(cache, .version = 1, .tag = "model");
+}
+
+/* The key "old" is present and has all the room, and "new" is absent. */
+static void fill_cache(struct scene *s)
+{
+	ok(ioc(s->fd, cache));
+	put_block(s->fd, "old", SMALL_POOL - pool_rec(s->fd).used);
+}
+
+void prepare_keys_op(struct scene *s, __u32 op)
+{
+	fill_cache(s);
+	s->memory.entry = entry_for("old");
+	if (op == PINPOOL_KEYS_RESERVE) {
+		s->memory.entry = entry_for("new");
+		s->memory.entry.extent.length = 100;
+	} else if (op == PINPOOL_KEYS_PUBLISH || op == PINPOOL_KEYS_CANCEL) {
+		s->memory.entry.extent.buffer =
+			ok(reserve_key(s->fd, "new", 1));
+	}
+	s->arg.keys = ARG(keys, .op = op, .count = 1,
+			  .entries = (uintptr_t)&s->memory);
+}
+
+static void prepare_keys(struct scene *s)
+{
+	prepare_keys_op(s, PINPOOL_KEYS_RESERVE);
+}
+
+#define KEYS_FLAGS \
+	(PINPOOL_KEYS_STOP | PINPOOL_KEYS_RELEASE | PINPOOL_KEYS_AT_MAX)
 #define CREATE_FLAGS (PINPOOL_CREATE_REQUIRE_PAGES | PINPOOL_CREATE_FOLLOW)
 #define JOIN_FLAGS \
 	(PINPOOL_JOIN_READ_ONLY | PINPOOL_JOIN_GUEST | PINPOOL_JOIN_FOLLOW)
@@ -191,9 +226,10 @@ const struct command commands[] = {
 		prepare_label),
 	COMMAND(LOOKUP, lookup, 0, NEEDS_MEMBER, OUT(lookup, extent),
 		prepare_lookup),
-	COMMAND(PERSIST, persist, 0, NEEDS_WRITER, OUT(persist, shortage),
-		prepare_persist),
-	COMMAND(REMOVE, remove, 0, NEEDS_WRITE, 0, prepare_remove),
+	COMMAND(PERSIST, persist, PINPOOL_PERSIST_EVICTABLE, NEEDS_WRITER,
+		OUT(persist, shortage), prepare_persist),
+	COMMAND(REMOVE, remove, PINPOOL_REMOVE_EVICT, NEEDS_WRITE, 0,
+		prepare_remove),
 	COMMAND(LOCK, lock, 0, NEEDS_WRITER, OUT(lock, state), prepare_lock),
 	COMMAND(UNLOCK, unlock, 0, NEEDS_WRITER, 0, prepare_unlock),
 	COMMAND(HEARTBEAT, plain, 0, NEEDS_MEMBER, 0, NULL),
@@ -204,6 +240,10 @@ const struct command commands[] = {
 	COMMAND(TRIM, trim, 0, NEEDS_WRITE, OUT(trim, freed), prepare_trim),
 	COMMAND(RESUME, resume, 0, GIVES_FD, 0, prepare_resume),
 	COMMAND(QUOTA, quota, 0, 0, 0, prepare_quota),
+	COMMAND(CACHE, cache, 0, NEEDS_WRITER, 0, prepare_cache),
+	COMMAND(KEYS, keys, KEYS_FLAGS, NEEDS_WRITER, OUT(keys, layout),
+		prepare_keys),
+	COMMAND(CLEAR, plain, 0, NEEDS_WRITER, 0, fill_cache),
 	{ 0 },
 };
 
@@ -252,6 +292,15 @@ void open_scene(struct scene *s, const struct command *command)
 		command->prepare(s);
 }
 
+long play_scene(struct scene *s, const struct command *command)
+{
+	long result = call(s->fd, command->number, &s->arg);
+
+	if (command->number == PINPOOL_IOC_KEYS && result == 1)
+		return s->memory.entry.result;
+	return result;
+}
+
 static int next_fd(void)
 {
 	int fd = ok(sys(dup(STDOUT_FILENO)));
@@ -290,6 +339,7 @@ void take_snapshot(struct scene *s, struct snapshot *shot)
 	ok(list(fd, BUFFERS, shot->buffers));
 	ok(list(fd, TICKETS, shot->tickets));
 	ok(list(fd, LABELS, shot->labels));
+	ok(list(fd, CACHE, shot->cache));
 	ok(list(fd, LOCKS, shot->lock));
 	ok(list(fd, QUOTAS, shot->quotas));
 	shot->accounts = ok(list(fd, ACCOUNTS, accounts));

@@ -35,7 +35,10 @@ union argument {
 	struct pinpool_ioc_event event;
 	struct pinpool_ioc_resume resume;
 	struct pinpool_ioc_quota quota;
-	unsigned char bytes[512];
+	struct pinpool_ioc_cache cache;
+	struct pinpool_ioc_keys keys;
+	struct pinpool_keys_entry entry;
+	unsigned char bytes[576];
 };
 
 /* A pool that is ready for one call of one command. */
@@ -74,6 +77,10 @@ const struct command *find_command(unsigned long number);
 /* The size of the command's argument in the first release. */
 __u32 released_size(const struct command *command);
 void open_scene(struct scene *scene, const struct command *command);
+/* Makes the scene a full cache, and its call a KEYS with one entry. */
+void prepare_keys_op(struct scene *scene, __u32 op);
+/* Makes the scene's call. For KEYS, it returns the entry's result. */
+long play_scene(struct scene *scene, const struct command *command);
 void close_scene(struct scene *scene);
 
 /* All that a failed call must leave as it was. */
@@ -84,6 +91,7 @@ struct snapshot {
 	struct pinpool_buffer_rec buffers[4];
 	struct pinpool_ticket_rec tickets[4];
 	struct pinpool_label_rec labels[4];
+	struct pinpool_cache_rec cache[1];
 	struct pinpool_lock_rec lock[1];
 	struct pinpool_quota_rec quotas[2];
 	long accounts;

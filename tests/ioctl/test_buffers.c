@@ -245,6 +245,17 @@ TEST(a_call_can_wait_for_more_free_bytes_than_it_takes)
 	expect(pool_rec(pool.fd).used, PINPOOL_MIN_ALIGN);
 }
 
+TEST(a_call_that_needs_more_free_bytes_than_there_can_be_does_not_wait)
+{
+	struct pool pool;
+
+	make_small_pool(&pool);
+	expect(ioc(pool.fd, alloc, .length = 1, .total = SMALL_MAX), -ENOSPC);
+	expect(ioc(pool.fd, alloc, .length = 1, .total = SMALL_MAX + 1,
+		   .deadline = FOREVER),
+	       -EFBIG);
+}
+
 TEST(later_calls_are_held_back_for_a_starving_one_but_never_fail_for_it)
 {
 	struct pinpool_ioc_alloc large = ARG(alloc, .length = SMALL_POOL,

@@ -41,7 +41,8 @@ static void try_each_command(void (*try)(struct trial *t))
 		take_snapshot(&t.scene, &t.before);
 		try(&t);
 		expect_no_change(&t);
-		expect_result(&t, t.scene.fd, &t.scene.arg, 0);
+		ok_at(play_scene(&t.scene, t.command), t.command->name,
+		      __FILE__, __LINE__);
 		close_scene(&t.scene);
 	}
 }

@@ -4,7 +4,7 @@
 #include "machine.h"
 
 #define TRACING "/sys/kernel/tracing/"
-#define KINDS (PINPOOL_LIST_QUOTAS + 1)
+#define KINDS (PINPOOL_LIST_CACHE + 1)
 
 /* A pool with a record of every kind but waiters. */
 struct busy_pool {
@@ -55,7 +55,8 @@ TEST(info_describes_the_machine_and_counts_what_exists)
 	make_busy_pool(&busy);
 	info = module_info();
 	expect(info.features,
-	       (2 * PINPOOL_FEATURE_ANCHOR - 1) | PINPOOL_FEATURE_CONTAINERS);
+	       (2 * PINPOOL_FEATURE_ANCHOR - 1) | PINPOOL_FEATURE_CONTAINERS |
+		       PINPOOL_FEATURE_CACHE | PINPOOL_FEATURE_EVICT);
 	expect(info.hugetlb_shifts, hugetlb_sizes());
 	expect(1L << info.base_shift, sysconf(_SC_PAGESIZE));
 	expect(info.bytes, SMALL_POOL);

@@ -161,3 +161,79 @@ TEST(a_limit_of_zero_keeps_not_even_an_empty_pool)
 	set_limit("max_persistent_bytes", 0);
 	expect(ioc(pool.fd, persist, .idle_limit_ms = 1), -EDQUOT);
 }
+
+static long evict_pool(const struct pool *pool)
+{
+	int fd = open_device();
+	long result = ioc(fd, remove, .flags = PINPOOL_REMOVE_EVICT,
+			  .pool = pool->id);
+
+	close(fd);
+	return result;
+}
+
+TEST(only_a_pool_that_is_marked_evictable_can_be_evicted)
+{
+	struct pool pool;
+	int fd;
+
+	make_small_pool(&pool);
+	ok(ioc(pool.fd, persist, .flags = PINPOOL_PERSIST_EVICTABLE));
+	assert_true(pool_rec(pool.fd).state & PINPOOL_POOL_EVICTABLE);
+	ok(ioc(pool.fd, persist));
+	assert_false(pool_rec(pool.fd).state & PINPOOL_POOL_EVICTABLE);
+	drop_pool(&pool);
+	expect(evict_pool(&pool), -EBUSY);
+
+	fd = join(&pool, 0);
+	ok(ioc(fd, persist, .flags = PINPOOL_PERSIST_EVICTABLE));
+	close(fd);
+	become(STRANGER_UID);
+	expect(evict_pool(&pool), -EPERM);
+	become(TESTER_UID);
+	ok(evict_pool(&pool));
+	expect(module_info().persistent_bytes, 0);
+	expect(try_join(open_device(), pool.id, pool.self.secret_rw, 0),
+	       -ESTALE);
+	expect(evict_pool(&pool), -ESTALE);
+}
+
+TEST(a_member_a_ticket_or_an_inherited_descriptor_prevents_an_eviction)
+{
+	struct pinpool_ioc_send ticket;
+	struct child heir;
+	struct pool pool;
+	int fd;
+
+	make_pool(&pool, .max_size = MIB, .grace_ms = PINPOOL_GRACE_MAX_MS);
+	ok(ioc(pool.fd, persist, .flags = PINPOOL_PERSIST_EVICTABLE));
+	expect(evict_pool(&pool), -EBUSY);
+	ticket = send_buffer(pool.fd, alloc(pool.fd, 0).buffer, 0, 0);
+	drop_pool(&pool);
+	expect(evict_pool(&pool), -EBUSY);
+
+	fd = join(&pool, PINPOOL_JOIN_READ_ONLY);
+	ok(claim(fd, &ticket));
+	if (in_child(&heir))
+		tell_and_stay(&heir, 0);
+	hear(&heir);
+	close(fd);
+	expect(evict_pool(&pool), -EBUSY);
+	child_kill(&heir);
+	ok(evict_pool(&pool));
+}
+
+TEST(the_memory_of_an_evicted_pool_serves_the_very_next_growth)
+{
+	struct pool old, fresh;
+
+	set_limit("max_user_bytes", SMALL_POOL);
+	make_small_pool(&old);
+	ok(ioc(old.fd, persist, .flags = PINPOOL_PERSIST_EVICTABLE));
+	drop_pool(&old);
+	make_pool(&fresh, .backing = PINPOOL_BACKING_BASE,
+		  .max_size = SMALL_POOL);
+	expect(grow(&fresh, SMALL_POOL), -EDQUOT);
+	ok(evict_pool(&old));
+	ok(grow(&fresh, SMALL_POOL));
+}

@@ -4,6 +4,7 @@
  * the second, and so on, until a call ends without the fault having fired.
  */
 #include "ioctl/commands.h"
+#include "ioctl/keys.h"
 #include "ioctl/kinds.h"
 #include "ioctl/ledger.h"
 
@@ -56,7 +57,7 @@ static void expect_no_leak(const struct ledger *before, const char *name,
 
 /* What a call that succeeded has done, without the ids that it used up. */
 struct effect {
-	__u64 counts[11];
+	__u64 counts[17];
 };
 
 static struct effect effect_on(struct scene *scene)
@@ -68,7 +69,10 @@ static struct effect effect_on(struct scene *scene)
 		{ now.info.bytes, now.info.persistent_bytes, now.info.members,
 		  now.info.buffers, now.info.tickets, now.pool[0].used,
 		  now.pool[0].labels, now.lock[0].sequence,
-		  now.members[0].bytes, now.accounts, now.quotas[0].max_bytes }
+		  now.members[0].bytes, now.accounts, now.quotas[0].max_bytes,
+		  now.cache[0].version, now.cache[0].keys,
+		  now.cache[0].reserved, now.cache[0].hits, now.cache[0].misses,
+		  now.cache[0].evictions }
 	};
 }
 
@@ -85,7 +89,7 @@ static bool try_fault(const struct command *command, int nth,
 	open_scene(&scene, command);
 	take_snapshot(&scene, &before);
 	arm(nth);
-	result = call(scene.fd, command->number, &scene.arg);
+	result = play_scene(&scene, command);
 	fired = disarm() && nth;
 
 	if (result < 0) {
@@ -96,11 +100,14 @@ static bool try_fault(const struct command *command, int nth,
 			fail_msg(
 				"%s, fault %d: it failed, and changed something",
 				command->name, nth);
-		ok(call(scene.fd, command->number, &scene.arg));
+		ok(play_scene(&scene, command));
 		++*failures;
 	}
 	*effect = effect_on(&scene);
-	ok(release(scene.pool.fd, alloc(scene.pool.fd, 1).buffer));
+	if (pool_rec(scene.pool.fd).state & PINPOOL_POOL_CACHE)
+		put_block(scene.pool.fd, "later", 1);
+	else
+		ok(release(scene.pool.fd, alloc(scene.pool.fd, 1).buffer));
 	close_scene(&scene);
 	return fired;
 }
@@ -204,6 +211,32 @@ TEST(changing_segments_survive_a_fault_at_every_point)
 		      grow_flexible);
 	sweep_variant("TRIM of a registered pool", PINPOOL_IOC_TRIM,
 		      trim_registered);
+}
+
+static __u32 swept_op;
+
+static void prepare_swept_op(struct scene *s)
+{
+	prepare_keys_op(s, swept_op);
+}
+
+/* The table's own call is a RESERVE that has to evict. */
+TEST(each_operation_on_keys_survives_a_fault_at_every_point)
+{
+	static const char *const names[] = {
+		[PINPOOL_KEYS_PEEK] = "KEYS that peeks",
+		[PINPOOL_KEYS_TOUCH] = "KEYS that touches",
+		[PINPOOL_KEYS_GET] = "KEYS that gets",
+		[PINPOOL_KEYS_PUBLISH] = "KEYS that publishes",
+		[PINPOOL_KEYS_DELETE] = "KEYS that deletes",
+		[PINPOOL_KEYS_CANCEL] = "KEYS that cancels",
+	};
+
+	allow_faults();
+	for (swept_op = 0; swept_op < ARRAY_SIZE(names); swept_op++)
+		if (names[swept_op])
+			sweep_variant(names[swept_op], PINPOOL_IOC_KEYS,
+				      prepare_swept_op);
 }
 
 /* A failed call may have merged the segments, so it has no snapshot to match. */

@@ -16,6 +16,7 @@ struct campaign {
 	__u64 seed;
 	__u64 started;
 	__u64 kills;
+	__u64 evictions; /* summed over the audits, so some count twice */
 };
 
 static __u64 setting(const char *name, __u64 fallback)
@@ -109,7 +110,7 @@ static void audit(struct campaign *c)
 	for (i = 0; i < WORKERS; i++)
 		if (c->workers[i])
 			check_worker(c, i, WUNTRACED);
-	while ((fault = audit_pools()))
+	while ((fault = audit_pools(&c->evictions)))
 		if (!keep_polling(start))
 			fail_msg("%s", fault);
 	signal_workers(c, SIGCONT);
@@ -138,6 +139,7 @@ static void report(const struct campaign *c)
 	const struct board *board = c->board;
 	const struct command *command;
 	__u64 successes = 0;
+	int op;
 
 	for (command = commands; command->name; command++) {
 		if (!board->successes[command - commands] ||
@@ -148,6 +150,14 @@ static void report(const struct campaign *c)
 	}
 	if (!board->trims)
 		fail_msg("no TRIM freed any memory");
+	for (op = 0; op < KEY_OPS; op++)
+		if (!board->entries[op])
+			fail_msg("operation %d of KEYS never succeeded", op);
+	if (!c->evictions)
+		fail_msg("no audit met a cache that had evicted");
+	for (op = 0; op < KEY_OPS; op++)
+		printf("# DBG %d %llu\n", op, board->entries[op]);
+	printf("# DBG ev %llu\n", c->evictions);
 	printf("# %llu calls, %llu successful; %llu trims, %llu forks, %llu execs, %llu audits and kills\n",
 	       board->calls, successes, board->trims, board->forks,
 	       board->execs, c->kills);

@@ -11,6 +11,7 @@
 #define RECENT 8
 #define WINDOW (2 * HUGE_PAGE) /* where a slot's pool is mapped */
 #define SCRATCH (16 * KIB)
+#define KEY_OPS (PINPOOL_KEYS_CANCEL + 1)
 
 /* What has lately been seen of a pool. It is racy on purpose. */
 struct rumours {
@@ -29,6 +30,7 @@ struct board {
 	atomic_ullong forks;
 	atomic_ullong execs;
 	atomic_ullong trims; /* those that freed something */
+	atomic_ullong entries[KEY_OPS]; /* of KEYS, with a result of 0 */
 };
 
 /* One thread. */
@@ -55,10 +57,15 @@ static inline bool one_in(struct fuzzer *f, __u64 odds)
 void invent_argument(struct fuzzer *f, const struct command *command,
 		     union argument *arg);
 void learn_from_reply(struct fuzzer *f, const struct command *command,
-		      const union argument *arg);
+		      const union argument *arg, long result);
+/* Whether @error is in the list at the top of the contract. */
+bool is_documented(long error);
 
-/* fuzz_audit.c: returns NULL, or what does not add up in some pool. */
-const char *audit_pools(void);
+/*
+ * fuzz_audit.c: returns NULL, or what does not add up in some pool. It adds the
+ * evictions of the caches that it meets to *@evictions.
+ */
+const char *audit_pools(__u64 *evictions);
 
 /* fuzz_worker.c */
 _Noreturn void run_worker(struct board *board, __u64 seed);

@@ -75,6 +75,29 @@ static void invent_batch(struct fuzzer *f, struct pinpool_ioc_batch *arg)
 		invent_argument(f, find_command(arg->command), &items[i]);
 }
 
+/* Keys are prefixes of this, so that a few of them come up again and again. */
+static const char key_bytes[PINPOOL_KEY_MAX];
+
+static void invent_entry(struct fuzzer *f, struct pinpool_keys_entry *entry)
+{
+	entry->key = one_in(f, 60) ? 0 : (uintptr_t)key_bytes;
+	entry->key_size = one_in(f, 30) ? edge_value(f) : 15 * below(f, 18);
+	entry->extent.buffer = ANY(f, f->rumours->buffers);
+	entry->extent.length = one_in(f, 30) ? edge_value(f) :
+					       any_length(f) << below(f, 3);
+}
+
+static void invent_keys(struct fuzzer *f, struct pinpool_ioc_keys *arg)
+{
+	struct pinpool_keys_entry *entries = (void *)f->scratch;
+	__u32 i;
+
+	arg->op = one_in(f, 4) ? PINPOOL_KEYS_RESERVE : below(f, KEY_OPS);
+	arg->count = 1 + below(f, 4);
+	for (i = 0; i < arg->count; i++)
+		invent_entry(f, &entries[i]);
+}
+
 static void invent_fields(struct fuzzer *f, unsigned long number,
 			  union argument *arg)
 {
@@ -84,7 +107,7 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 
 	switch (number) {
 	case PINPOOL_IOC_LIST:
-		arg->list.kind = below(f, PINPOOL_LIST_QUOTAS + 1);
+		arg->list.kind = below(f, PINPOOL_LIST_CACHE + 1);
 		arg->list.count = below(f, 40);
 		arg->list.pool = one_in(f, 2) ? pool->pool : 0;
 		arg->list.member = one_in(f, 8) ? ANY(f, f->rumours->members) :
@@ -172,6 +195,12 @@ static void invent_fields(struct fuzzer *f, unsigned long number,
 	case PINPOOL_IOC_QUOTA:
 		invent_quota(f, &arg->quota);
 		break;
+	case PINPOOL_IOC_CACHE:
+		arg->cache.tag[0] = one_in(f, 8);
+		break;
+	case PINPOOL_IOC_KEYS:
+		invent_keys(f, &arg->keys);
+		break;
 	case PINPOOL_IOC_EVENT:
 		arg->event.deadline = any_deadline(f);
 		break;
@@ -190,6 +219,8 @@ static void aim_pointers(struct fuzzer *f, unsigned long number,
 		arg->list.records = memory;
 	if (number == PINPOOL_IOC_BATCH)
 		arg->batch.args = memory;
+	if (number == PINPOOL_IOC_KEYS)
+		arg->keys.entries = memory;
 	if (number == PINPOOL_IOC_GROW)
 		arg->grow.addr = (uintptr_t)f->window + one_in(f, 30) * PAGE;
 }
@@ -219,10 +250,54 @@ static void learn_extent(struct fuzzer *f, const struct pinpool_extent *extent)
 	ANY(f, f->rumours->buffers) = extent->buffer;
 }
 
+bool is_documented(long error)
+{
+	static const int errors[] = {
+		E2BIG,	      EBUSY,	ECANCELED,  EDQUOT, EEXIST,
+		EFAULT,	      EFBIG,	EINTR,	    EINVAL, EISCONN,
+		EKEYREJECTED, ENOBUFS,	ENODEV,	    ENOENT, ENOMEM,
+		ENOSPC,	      ENOTCONN, EOPNOTSUPP, EPERM,  EROFS,
+		ESRCH,	      ESTALE,	ETIMEDOUT,  ENXIO,  ENODATA,
+		EINPROGRESS,
+	};
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(errors); i++)
+		if (errors[i] == -error)
+			return true;
+	return false;
+}
+
+static void learn_entries(struct fuzzer *f, const struct pinpool_ioc_keys *arg,
+			  long done)
+{
+	struct pinpool_keys_entry entry;
+	long i;
+
+	assert_in_range(done, 1, arg->count);
+	for (i = 0; i < done; i++) {
+		/* The array may be misaligned. */
+		memcpy(&entry,
+		       (char *)(uintptr_t)arg->entries + i * sizeof(entry),
+		       sizeof(entry));
+		if (entry.result) {
+			assert_true(is_documented(entry.result));
+			continue;
+		}
+		f->board->entries[arg->op]++;
+		if (arg->op == PINPOOL_KEYS_GET ||
+		    arg->op == PINPOOL_KEYS_RESERVE)
+			learn_extent(f, &entry.extent);
+	}
+}
+
 void learn_from_reply(struct fuzzer *f, const struct command *command,
-		      const union argument *arg)
+		      const union argument *arg, long result)
 {
 	switch (command->number) {
+	case PINPOOL_IOC_KEYS:
+		learn_entries(f, &arg->keys, result);
+		break;
 	case PINPOOL_IOC_ALLOC:
 		expect(arg->alloc.extent.length, arg->alloc.length);
 		expect(arg->alloc.extent.offset % (arg->alloc.align ?: 1), 0);

@@ -47,7 +47,7 @@ static const char *audit_members(int fd, __u64 pool, __u64 *holds)
 }
 
 static const char *audit_buffers(int fd, const struct pinpool_pool_rec *pool,
-				 __u64 holds)
+				 __u64 holds, __u64 keys)
 {
 	struct pinpool_buffer_rec recs[RECORDS];
 	long i, j, count = list(fd, BUFFERS, recs, .pool = pool->id);
@@ -68,8 +68,8 @@ static const char *audit_buffers(int fd, const struct pinpool_pool_rec *pool,
 	}
 	if (count != pool->buffers || used != pool->used)
 		return "the buffers are not the pool's figures";
-	if (refs != holds + pool->tickets + pool->labels)
-		return "references are not holds, tickets and labels";
+	if (refs != holds + pool->tickets + pool->labels + keys)
+		return "references are not holds, tickets, labels and keys";
 	return NULL;
 }
 
@@ -92,16 +92,25 @@ static const char *audit_segments(int fd, const struct pinpool_pool_rec *pool)
 	return NULL;
 }
 
-static const char *audit_pool(int fd, const struct pinpool_pool_rec *pool)
+static const char *audit_pool(int fd, const struct pinpool_pool_rec *pool,
+			      __u64 *evictions)
 {
+	struct pinpool_cache_rec cache[1] = { 0 };
 	__u64 holds = 0;
 
+	if (list(fd, CACHE, cache, .pool = pool->id) !=
+	    !!(pool->state & PINPOOL_POOL_CACHE))
+		return "a cache's record does not match the pool's state";
+	if (cache->keys + cache->reserved > pool->buffers ||
+	    cache->bytes > pool->used)
+		return "a cache has more blocks than its pool has buffers";
+	*evictions += cache->evictions;
 	if (total_bytes(fd, pool->id, PINPOOL_LIST_PAGE_SIZES) != pool->size ||
 	    total_bytes(fd, pool->id, PINPOOL_LIST_NODES) != pool->size)
 		return "the pages are not the pool's size";
 	return audit_segments(fd, pool)			   ?:
 		       audit_members(fd, pool->id, &holds) ?:
-		       audit_buffers(fd, pool, holds);
+		       audit_buffers(fd, pool, holds, cache->keys);
 }
 
 static const char *audit_accounts(int fd, struct pinpool_ioc_info info)
@@ -121,7 +130,7 @@ static const char *audit_accounts(int fd, struct pinpool_ioc_info info)
 	return NULL;
 }
 
-const char *audit_pools(void)
+const char *audit_pools(__u64 *evictions)
 {
 	static struct pinpool_pool_rec pools[RECORDS];
 	struct pinpool_ioc_info info = module_info();
@@ -130,7 +139,7 @@ const char *audit_pools(void)
 	long count;
 
 	for (count = ok(list(fd, POOLS, pools)); count-- && !fault;) {
-		fault = audit_pool(fd, &pools[count]);
+		fault = audit_pool(fd, &pools[count], evictions);
 		info.bytes -= pools[count].size;
 		if (pools[count].state & PINPOOL_POOL_PERSISTENT)
 			info.persistent_bytes -= pools[count].size;

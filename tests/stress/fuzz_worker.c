@@ -19,23 +19,6 @@
 static char *windows, *anchors;
 static __u64 pool_in_slot[SLOTS];
 
-/* The list at the top of the contract. */
-static bool is_documented(long error)
-{
-	static const int errors[] = {
-		E2BIG,	EBUSY,	ECANCELED, EDQUOT,  EEXIST,	  EFAULT,
-		EFBIG,	EINTR,	EINVAL,	   EISCONN, EKEYREJECTED, ENOBUFS,
-		ENODEV, ENOENT, ENOMEM,	   ENOSPC,  ENOTCONN,	  EOPNOTSUPP,
-		EPERM,	EROFS,	ESRCH,	   ESTALE,  ETIMEDOUT,	  ENXIO,
-	};
-	size_t i;
-
-	for (i = 0; i < ARRAY_SIZE(errors); i++)
-		if (errors[i] == -error)
-			return true;
-	return false;
-}
-
 static void on_tick(int number)
 {
 	(void)number;
@@ -103,6 +86,16 @@ static void settle_in(struct fuzzer *f, int slot)
 	close(file);
 }
 
+/* Left to chance, few blocks would become idle, and few would be evicted. */
+static void publish_reserved(struct fuzzer *f, int slot,
+			     struct pinpool_ioc_keys arg, long done)
+{
+	if (arg.op == PINPOOL_KEYS_RESERVE && !one_in(f, 3))
+		ioc(FIRST_FD + slot, keys, .op = PINPOOL_KEYS_PUBLISH,
+		    .flags = PINPOOL_KEYS_RELEASE, .entries = arg.entries,
+		    .count = done);
+}
+
 static void make_call(struct fuzzer *f, int slot, const struct command *command)
 {
 	size_t index = command - commands;
@@ -123,8 +116,10 @@ static void make_call(struct fuzzer *f, int slot, const struct command *command)
 	}
 
 	f->board->successes[index]++;
-	learn_from_reply(f, command, &arg);
-	if (command->traits & NEEDS_UNJOINED) {
+	learn_from_reply(f, command, &arg, result);
+	if (command->number == PINPOOL_IOC_KEYS) {
+		publish_reserved(f, slot, arg.keys, result);
+	} else if (command->traits & NEEDS_UNJOINED) {
 		settle_in(f, slot);
 	} else if (command->number == PINPOOL_IOC_REJOIN && one_in(f, 8)) {
 		slot = below(f, SLOTS);
@@ -139,6 +134,9 @@ static const struct command *any_command(struct fuzzer *f)
 {
 	size_t count = 0;
 
+	/* It stands for seven operations. */
+	if (one_in(f, 8))
+		return find_command(PINPOOL_IOC_KEYS);
 	while (commands[count].name)
 		count++;
 	return &commands[below(f, count)];

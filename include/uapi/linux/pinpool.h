@@ -425,7 +425,8 @@ struct pinpool_ioc_alloc {
 	__u64 layout; /* out */
 	/*
 	 * There is room only while at least this many bytes are free in all. It
-	 * lets the first allocation of a batch wait for the rest too.
+	 * lets the first allocation of a batch wait for the rest too. More than
+	 * the pool's max_size is EFBIG.
 	 */
 	__u64 total;
 };
@@ -602,9 +603,9 @@ enum pinpool_keys_op {
 	 * oldest are also evicted when the tables have no room for another key.
 	 *
 	 * It never waits and never grows the pool. If even the eviction of every
-	 * idle block would leave no range that fits, it evicts nothing and the
-	 * result is -ENOSPC; PINPOOL_LIST_MEMBERS then says who holds how much.
-	 * The result is -EFBIG for more than the pool's max_size.
+	 * idle block would leave no room in any one segment, it evicts nothing
+	 * and the result is -ENOSPC; PINPOOL_LIST_MEMBERS then says who holds how
+	 * much. The result is -EFBIG for more than the pool's max_size.
 	 */
 	PINPOOL_KEYS_RESERVE = 3,
 	/*
