@@ -22,6 +22,7 @@ $(LIB_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call support_in,lib) $(LIB)
 
 # These two use internal functions. The first also makes calls to libc fail.
 $(BUILD)/tests/lib/test_cleanup $(BUILD)/tests/lib/test_edges: $(LIB_OBJECTS)
+$(BUILD)/tests/lib/test_cache_lru: private LDLIBS += -lm
 $(BUILD)/tests/lib/test_cleanup: private LDLIBS += \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=fallocate,--wrap=mprotect
 

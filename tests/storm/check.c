@@ -39,32 +39,42 @@ void label_name(char name[16], unsigned int number)
 	snprintf(name, 16, "label %u", number);
 }
 
-/* The first word is the seed; the others follow from it and from the id. */
-static uint64_t second_word(const struct pinpool_buf *buf, uint64_t seed)
+/* The first word is @seed; the others follow from it, @owner and @size. */
+void write_pattern(uint64_t *words, size_t size, uint64_t seed, uint64_t owner)
 {
-	return seed ^ pinpool_id(buf) * STEP ^ pinpool_size(buf);
+	uint64_t word = seed ^ owner * STEP ^ size;
+	size_t i;
+
+	words[0] = seed;
+	for (i = 1; i < size / sizeof(word); i++, word += STEP)
+		words[i] = word;
+}
+
+bool has_pattern(const uint64_t *words, size_t size, uint64_t seed,
+		 uint64_t owner)
+{
+	uint64_t word = seed ^ owner * STEP ^ size;
+	size_t i;
+
+	for (i = 1; i < size / sizeof(word); i++, word += STEP)
+		if (words[i] != word)
+			return false;
+	return words[0] == seed;
 }
 
 void fill(struct pinpool_buf *buf, uint64_t seed)
 {
-	size_t i, count = pinpool_size(buf) / sizeof(uint64_t);
-	uint64_t *words = pinpool_data(buf), word = second_word(buf, seed);
-
-	words[0] = seed;
-	for (i = 1; i < count; i++, word += STEP)
-		words[i] = word;
+	write_pattern(pinpool_data(buf), pinpool_size(buf), seed,
+		      pinpool_id(buf));
 }
 
 /* Returns the buffer's seed, which has to be @seed unless that is 0. */
 uint64_t verify(const struct pinpool_buf *buf, uint64_t seed)
 {
-	size_t i, count = pinpool_size(buf) / sizeof(uint64_t);
 	const uint64_t *words = pinpool_data(buf);
-	uint64_t word = second_word(buf, seed ?: words[0]);
 
-	for (i = 1; i < count && words[i] == word; i++)
-		word += STEP;
-	if (i < count || (seed && words[0] != seed))
+	if (!has_pattern(words, pinpool_size(buf), seed ?: words[0],
+			 pinpool_id(buf)))
 		fail("buffer %" PRIu64 " was written to while it was held",
 		     pinpool_id(buf));
 	return words[0];

@@ -6,7 +6,8 @@
  * member and new workers join by ticket: on memfd only the other workers keep
  * the pool, and on the module it is persistent and at times has no member. In
  * the second half the supervisor is a member and workers inherit its handle.
- * Then all are killed, and every byte has to come back.
+ * Then all are killed, and every byte has to come back. The same workers also
+ * share a cache; see cache.c.
  *
  * The seed fixes each process's choices, but not how they interleave.
  */
@@ -309,6 +310,8 @@ static void run_round(struct supervisor *s, uint64_t kills)
 	memset(s->storm.board->lives, 0, sizeof(s->storm.board->lives));
 	memset(s->storm.board->turns, 0, sizeof(s->storm.board->turns));
 	require(!pipe2(s->storm.mail, O_NONBLOCK));
+	s->storm.deletes = s->rounds % 2;
+	start_cache(&s->storm, s->name);
 	hand_over(s, make_pool(s));
 	rage(s, start + kills / 2);
 	if (s->storm.on_module) {
@@ -322,6 +325,7 @@ static void run_round(struct supervisor *s, uint64_t kills)
 	rage(s, start + kills - WORKERS);
 	kill_all(s);
 
+	end_cache(&s->storm);
 	check_nothing_is_held(s->storm.pool);
 	check_every_byte_can_be_had(s->storm.pool);
 	end_pool(s, bytes_before);
@@ -389,6 +393,7 @@ int main(int argc, char **argv)
 	while (s.kills < kills)
 		run_round(&s, KILLS_PER_ROUND);
 	require(board->traded && board->copied && board->trims);
+	require(board->blocks && board->evictions && board->inherited_keys);
 
 	printf("ok 1 - no buffer is reused while held, and no byte leaks\n");
 	printf("# %s, seed %" PRIu64 ": %" PRIu64 " kills, %" PRIu64
@@ -398,6 +403,9 @@ int main(int argc, char **argv)
 	       s.storm.on_module ? "module" : "memfd", seed, s.kills, s.rounds,
 	       s.operations, board->verified, board->traded, board->copied,
 	       board->trims);
+	printf(", %" PRIu64 " blocks verified, %" PRIu64 " evicted, %" PRIu64
+	       " keys taken over",
+	       board->blocks, board->evictions, board->inherited_keys);
 	if (s.storm.on_module)
 		printf(", %" PRIu64 " locks taken over, %" PRIu64
 		       " deaths heard",

@@ -10,6 +10,7 @@
 #define WORKERS 4
 #define LABELS 8
 #define LOCKS 2
+#define KEYS 512 /* of the cache */
 #define LENGTH_MAX (32 << 10) /* no buffer is longer */
 
 /* How long anything may take on a loaded, emulated machine. */
@@ -39,6 +40,10 @@ struct board {
 	_Atomic uint64_t copied; /* of those, through a GPU too */
 	_Atomic uint64_t trims; /* that freed something */
 	_Atomic uint64_t inherited_locks; /* from a holder that died */
+	_Atomic uint64_t writers[KEYS]; /* who has reserved each key, or 0 */
+	_Atomic uint64_t blocks; /* of the cache, verified */
+	_Atomic uint64_t inherited_keys; /* from a writer that died */
+	_Atomic uint64_t evictions;
 };
 
 struct storm {
@@ -47,6 +52,8 @@ struct storm {
 	int mail[2]; /* a pipe that does not block, for tickets */
 	struct pinpool_ticket invitation;
 	struct pinpool *pool; /* the supervisor's, while it is a member */
+	struct pinpool *cache;
+	bool deletes; /* keys are deleted, so one may have two writers */
 	uint64_t life; /* of the worker being started */
 };
 
@@ -55,6 +62,9 @@ void fail(const char *fmt, ...) __attribute__((noreturn, format(printf, 1, 2)));
 uint64_t next_random(uint64_t *state);
 uint64_t random_below(uint64_t *state, uint64_t bound);
 void label_name(char name[16], unsigned int number);
+void write_pattern(uint64_t *words, size_t size, uint64_t seed, uint64_t owner);
+bool has_pattern(const uint64_t *words, size_t size, uint64_t seed,
+		 uint64_t owner);
 void fill(struct pinpool_buf *buf, uint64_t seed);
 uint64_t verify(const struct pinpool_buf *buf, uint64_t seed);
 
@@ -65,6 +75,11 @@ uint64_t verify(const struct pinpool_buf *buf, uint64_t seed);
 			fail("%s:%d: %s; the last error was: %s", __FILE__, \
 			     __LINE__, #condition, pinpool_last_error());   \
 	} while (0)
+
+/* cache.c */
+void start_cache(struct storm *storm, const char *name);
+void use_cache(const struct storm *storm, unsigned int place, uint64_t *random);
+void end_cache(struct storm *storm);
 
 /* gpu.c */
 void start_gpu(struct pinpool *pool);

@@ -241,6 +241,8 @@ void work(const struct storm *storm, unsigned int place, uint64_t seed)
 			trim(&w);
 		else if (storm->on_module && !below(&w, 20))
 			take_a_turn(&w);
+		else if (below(&w, 2))
+			use_cache(storm, place, &w.random);
 		else
 			use_buffers(&w);
 		w.board->lives[place].operations++;

@@ -53,7 +53,7 @@ struct measure {
 
 /* Each ends with an empty entry. */
 extern const struct row ready_rows[], attach_rows[], batch_rows[], op_rows[];
-extern const struct row lock_rows[], load_rows[], gpu_rows[];
+extern const struct row lock_rows[], load_rows[], gpu_rows[], cache_rows[];
 extern const struct row iceoryx_rows[] __attribute__((weak));
 extern const struct measure measures[];
 
@@ -64,6 +64,7 @@ double quantile(double *samples, unsigned int count, double q);
 void check(int ret);
 void *checked(void *result);
 struct pinpool *new_pool(uint64_t size);
+struct pinpool *new_cache(uint64_t size);
 struct pinpool_stats stats_of(struct pinpool_buf *buf);
 struct pinpool_system system_now(void);
 const char *need_memory(uint64_t bytes);

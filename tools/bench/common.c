@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What the rows share. */
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -70,6 +71,23 @@ struct pinpool *new_pool(uint64_t size)
 	struct pinpool_opts opts = { .sz = sizeof(opts), .size = size };
 
 	return checked(pinpool_create(&opts));
+}
+
+/* Other processes get the cache through fork(), so it keeps no name. */
+struct pinpool *new_cache(uint64_t size)
+{
+	struct pinpool_opts opts = {
+		.sz = sizeof(opts),
+		.flags = PINPOOL_CREATE | PINPOOL_EXCLUSIVE,
+		.size = size,
+	};
+	struct pinpool *made;
+	char name[64];
+
+	snprintf(name, sizeof(name), "pinpool-bench-%d", getpid());
+	made = checked(pinpool_cache_open(name, NULL, &opts));
+	check(pinpool_remove(name, NULL));
+	return made;
 }
 
 struct pinpool_stats stats_of(struct pinpool_buf *buf)

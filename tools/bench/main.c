@@ -15,6 +15,7 @@
 static const struct row *const groups[] = {
 	ready_rows, attach_rows, batch_rows, iceoryx_rows,
 	op_rows,    lock_rows,	 load_rows,  gpu_rows,
+	cache_rows,
 };
 
 static const char usage[] =

@@ -60,6 +60,18 @@ static double buffer_overhead(void)
 	return (kernel_bytes() - before) / (double)config.buffers;
 }
 
+/* The keys are as long as a SHA-256 hash, and their own bytes are left out. */
+static double key_overhead(void)
+{
+	struct pinpool *cache = new_cache(64 * config.buffers);
+	double before = kernel_bytes();
+	uint64_t key[4] = { 0 };
+
+	for (; key[0] < config.buffers; key[0]++)
+		check(pinpool_cache_put(cache, key, sizeof(key), key, 1));
+	return (kernel_bytes() - before) / (double)config.buffers - sizeof(key);
+}
+
 /*
  * Sizes from 1 KiB to 4 MiB, evenly over their logarithm. Nine steps in twenty
  * free a buffer at random, so the pool is well churned before it is full.
@@ -113,6 +125,7 @@ static double fill_worst(void)
 const struct measure measures[] = {
 	{ "pool-overhead", "% of the pool", 0.01, false, pool_overhead },
 	{ "buffer-overhead", "bytes a buffer", 256, false, buffer_overhead },
+	{ "key-overhead", "bytes a key", 400, false, key_overhead },
 	{ "fill", "% of the pool", 85, true, fill_median },
 	{ "fill-worst", "% of the pool", 85, true, fill_worst },
 	{ "hold-listing", "ms", 5, false, hold_in_listing },

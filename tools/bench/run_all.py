@@ -24,6 +24,7 @@ SMALL = ["--size", "512M", "--buffers", "100000"]
 # JSON list of rows, and runs natively on memfd.
 TARGETS = [
     "bench-dataloader",
+    "bench-cache",
 ]
 
 failures: list[str] = []

@@ -23,7 +23,7 @@
 #define HEAD_SIZE sizeof(((struct pp_key *)0)->head)
 #define TEXT_CHARS sizeof(((struct pp_text *)0)->chars)
 
-_Static_assert(BUCKETS_MAX <= PP_TOP_SHELVES * SHELF_SLOTS * SHELF_SLOTS,
+_Static_assert((BUCKETS_MAX - 1) / SHELF_SLOTS / SHELF_SLOTS < PP_TOP_SHELVES,
 	       "the header lists enough shelves");
 /* The five are a buffer, a free range, a hold, the key and a rounding up. */
 _Static_assert(5 + (PINPOOL_KEY_MAX - HEAD_SIZE) / TEXT_CHARS <= PP_STEP_CELLS,
@@ -85,9 +85,9 @@ static uint32_t mask_for(uint32_t value)
 static uint32_t *chain_of(struct pp_control *ctl, uint32_t digest)
 {
 	uint32_t count = ctl->cache.nr_buckets, mask = mask_for(count);
-	uint32_t bucket = digest % BUCKETS_MAX & mask;
+	uint32_t bucket = (digest % BUCKETS_MAX) & mask;
 
-	return bucket_link(ctl, bucket < count ? bucket : bucket & mask >> 1);
+	return bucket_link(ctl, bucket < count ? bucket : bucket & (mask >> 1));
 }
 
 /* Points @link to a new, empty shelf, unless it has one already. */
@@ -131,7 +131,7 @@ int pp_keys_init(struct pp_memfd *m)
 static void split(struct pp_control *ctl)
 {
 	uint32_t bucket = ctl->cache.nr_buckets, mask = mask_for(bucket);
-	uint32_t *link = bucket_link(ctl, bucket & mask >> 1);
+	uint32_t *link = bucket_link(ctl, bucket & (mask >> 1));
 	uint32_t *head = bucket_link(ctl, bucket);
 
 	while (*link) {
