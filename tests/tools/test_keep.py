@@ -15,7 +15,7 @@ import subprocess
 from pathlib import Path
 
 from apps import NOBODY, STRANGER, App, Keeper, names, need_root, weights
-from harness import CTL, MIB, SOURCE, cleanup, equal, has, main, pool_named, run, says, until
+from harness import CTL, MIB, SOURCE, Skip, cleanup, equal, has, main, pool_named, run, says, scratch, until
 
 OPEN = "pool = Pool('4M', name='cache')"
 PERSIST = "pool = Pool('4M', name='cache', persistent=True)"
@@ -70,6 +70,21 @@ def test_a_persistent_pool_outlives_its_members_until_it_is_removed():
 
     # The keeper serves the next pool of that name too.
     filled().kill()
+    finds_it()
+
+
+def test_names_may_lie_on_overlayfs_as_a_container_s_tmp_does():
+    need_root()
+    folder, layers = names(), [scratch("/dev/shm") for _ in range(3)]
+    options = "lowerdir={},upperdir={},workdir={}".format(*layers)
+    if run("mount", "-t", "overlay", "-o", options, "none", folder, status=None).returncode:
+        raise Skip("it needs a kernel that lets it mount overlayfs")
+    cleanup.callback(run, "umount", "--lazy", folder)
+    first = filled(OPEN, box=True)
+    App(box=True).refused(OPEN, errno.EHOSTUNREACH)
+    Keeper("cache")
+    first.do(PERSIST)
+    first.kill()
     finds_it()
 
 

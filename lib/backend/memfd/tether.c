@@ -3,15 +3,20 @@
  * On Linux, a tether is a lock of an open file description (an OFD lock) that
  * only a mapping refers to. So it ends with the address space.
  *
+ * On overlayfs, where a container has its /tmp, a mapping refers to the file in a
+ * lower layer instead. There, the descriptor has to stay open.
+ *
  * gVisor may have only the older POSIX locks. Those belong to a descriptor table,
  * and closing any descriptor of the file in that table drops them all. There, a
  * thread with a table of its own takes the lock, and sleeps.
  */
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "backend/memfd/proc.h"
@@ -29,6 +34,11 @@ struct pp_lock_thread {
 	struct locks locks;
 	int err;
 	sem_t locked, cut;
+};
+
+struct pp_lock_file {
+	struct pp_fd kept;
+	int fd;
 };
 
 static struct flock range(short type, uint64_t first, int count)
@@ -110,14 +120,28 @@ static int tie_by_thread(struct pp_tether *tether, const struct locks *locks)
 	return thread->err;
 }
 
+static int tie_by_descriptor(struct pp_tether *tether, int fd)
+{
+	struct pp_lock_file *file = calloc(1, sizeof(*file));
+
+	if (!file)
+		return -ENOMEM;
+	tether->file = file;
+	file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return file->fd < 0 ? -errno : pp_fd_keep(&file->kept, &file->fd);
+}
+
 static int tie(struct pp_tether *tether, const struct locks *locks,
 	       bool inherit)
 {
 	int err = set_locks(locks, F_OFD_SETLK);
+	struct statfs fs;
 	void *map;
 
 	if (err)
 		return err == -EINVAL ? tie_by_thread(tether, locks) : err;
+	if (!fstatfs(locks->fd, &fs) && fs.f_type == OVERLAYFS_SUPER_MAGIC)
+		return tie_by_descriptor(tether, locks->fd);
 	map = mmap(NULL, 1, PROT_NONE, MAP_SHARED, locks->fd, 0);
 	if (map == MAP_FAILED)
 		return pp_blame_mapping(getpagesize());
@@ -146,7 +170,7 @@ int pp_tether_tie(struct pp_tether *tether, int fd, const uint64_t *bytes,
 
 bool pp_tether_is_tied(const struct pp_tether *tether)
 {
-	return tether->map ||
+	return tether->map || (tether->file && pp_fd_is_ours(&tether->file->kept)) ||
 	       (tether->thread && tether->generation == pp_generation);
 }
 
@@ -154,10 +178,13 @@ void pp_tether_cut(struct pp_tether *tether)
 {
 	if (tether->map) {
 		munmap(tether->map, 1);
+	} else if (tether->file) {
+		pp_fd_close(&tether->file->kept);
 	} else if (pp_tether_is_tied(tether)) {
 		sem_post(&tether->thread->cut);
 		pthread_join(tether->thread->id, NULL);
 	}
+	free(tether->file);
 	free(tether->thread);
 	*tether = (struct pp_tether){ 0 };
 }

@@ -2,8 +2,8 @@
 /*
  * A tether is a read lock on some bytes of a file, which tells other processes
  * that this one is alive. It lasts until it is cut, or until the process exits
- * or calls execve(). No close() by the program ends it. These functions set no
- * message.
+ * or calls execve(). No close() by the program ends it, except on overlayfs,
+ * where forked children also keep it in any case. These functions set no message.
  */
 #ifndef PP_MEMFD_TETHER_H
 #define PP_MEMFD_TETHER_H
@@ -14,6 +14,7 @@
 /* All zeros means that it is not tied. */
 struct pp_tether {
 	void *map;
+	struct pp_lock_file *file; /* used on overlayfs */
 	struct pp_lock_thread *thread; /* used if there are no OFD locks */
 	unsigned int generation; /* the pp_generation that started @thread */
 };
