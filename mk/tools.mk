@@ -45,7 +45,7 @@ DEEP_TESTS += test-tools
 
 test-tools:
 	$(Q)scripts/need kmod openssl strace
-	$(call run_tests,,$(call tools_tests,ctl views terminal scale load check))
+	$(call run_tests,,$(call tools_tests,ctl views terminal scale load check evict))
 
 COMPLETIONS = $(DATADIR)/bash-completion/completions
 

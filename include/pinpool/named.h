@@ -28,6 +28,10 @@
  *   it has no members. It lasts until pinpool_remove(), a reboot or the end of
  *   its @idle_limit_ms. On memfd this needs a keeper, which is the keep command
  *   of pinpool-ctl(8).
+ * * %PINPOOL_EVICTABLE - With PINPOOL_PERSISTENT, let the pool go while nobody
+ *   uses it, if a new named pool, cache or loaded file of the same user does
+ *   not fit. The one that has been idle for longest goes first. @name must have
+ *   no slash.
  * * %PINPOOL_ANY_OWNER - Accept a name or a pool that belongs to another user.
  *   Without this flag, only the caller's own and root's are trusted.
  *
@@ -56,7 +60,8 @@
  * * %EAGAIN - Other processes kept replacing the name during the call.
  * * %EINVAL - An option is invalid, PINPOOL_READ_ONLY is combined with
  *   PINPOOL_CREATE or PINPOOL_PERSISTENT, PINPOOL_EXCLUSIVE is given without
- *   PINPOOL_CREATE, or @idle_limit_ms is given without PINPOOL_PERSISTENT.
+ *   PINPOOL_CREATE, or @idle_limit_ms or PINPOOL_EVICTABLE is given without
+ *   PINPOOL_PERSISTENT.
  */
 PINPOOL_API struct pinpool *pinpool_open(const char *name,
 					 const struct pinpool_opts *opts);
@@ -269,6 +274,8 @@ PINPOOL_API struct pinpool_buf *pinpool_lookup(struct pinpool *pool,
  * * %PINPOOL_PERSISTENT - Keep the copy while nobody holds it, until
  *   pinpool_unload(), a reboot or the end of its @idle_limit_ms. On memfd this
  *   needs a keeper. The call fails if the copy cannot be shared.
+ * * %PINPOOL_EVICTABLE - With PINPOOL_PERSISTENT, let the copy go to make room,
+ *   as for pinpool_open().
  * * %PINPOOL_WRITABLE - Map the copy writable. Every holder sees the writes,
  *   but the file does not change.
  * * %PINPOOL_DROP_CACHE - Evict the file from the page cache as it is read.

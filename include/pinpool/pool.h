@@ -163,9 +163,9 @@ struct pinpool_opts {
  * @backend: The pool's &enum pinpool_backend.
  * @pages: The &enum pinpool_pages that the pool got. It is never
  *     PINPOOL_PAGES_AUTO.
- * @flags: PINPOOL_PERSISTENT and PINPOOL_REQUIRE_PAGES if the pool has them,
- *     PINPOOL_READ_ONLY if this handle cannot write, and PINPOOL_CUDA if this
- *     process has registered the pool.
+ * @flags: PINPOOL_PERSISTENT, PINPOOL_EVICTABLE and PINPOOL_REQUIRE_PAGES if
+ *     the pool has them, PINPOOL_READ_ONLY if this handle cannot write, and
+ *     PINPOOL_CUDA if this process has registered the pool.
  * @pinned: 1 if all the pages are pinned or locked. It is 0 if the memfd back
  *     end could not lock some of them.
  * @members: How many members the pool has.

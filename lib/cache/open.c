@@ -34,7 +34,7 @@ static struct pinpool *make_cache(struct pp_opener *opener)
 	struct pinpool_ioc_cache arg = { .size = sizeof(arg),
 					 .version = VERSION };
 	const char *tag = ((struct cache_opener *)opener)->tag;
-	struct pinpool *pool = pp_pool_create(&opener->opts);
+	struct pinpool *pool = pp_create_evicting(&opener->opts, NULL);
 	int err;
 
 	if (!pool)

@@ -75,6 +75,8 @@ int pinpool_get_stats(struct pinpool *pool, struct pinpool_stats *stats)
 		found.flags |= PINPOOL_CUDA;
 	if (rec.state & PINPOOL_POOL_PERSISTENT)
 		found.flags |= PINPOOL_PERSISTENT;
+	if (rec.state & PINPOOL_POOL_EVICTABLE)
+		found.flags |= PINPOOL_EVICTABLE;
 	if (rec.state & PINPOOL_POOL_REQUIRE_PAGES)
 		found.flags |= PINPOOL_REQUIRE_PAGES;
 	return pp_sized_store(stats, &found, sizeof(found), __func__);

@@ -14,7 +14,7 @@
 #define LOAD_FLAGS                                                    \
 	(PINPOOL_PERSISTENT | PINPOOL_WRITABLE | PINPOOL_DROP_CACHE | \
 	 PINPOOL_INHERIT | PINPOOL_CUDA | PINPOOL_REQUIRE_PAGES |     \
-	 PINPOOL_NEAR_GPU)
+	 PINPOOL_NEAR_GPU | PINPOOL_EVICTABLE)
 
 struct load {
 	struct pp_opener opener; /* must be first: the callbacks cast it back */
@@ -112,7 +112,7 @@ static struct pinpool *create_pool(struct load *load, const char *resolved)
 	if (load->backend == PINPOOL_BACKEND_MEMFD)
 		filler = pp_prefill_open(&load->prefill, load->source.fd,
 					 opts.size, &how);
-	pool = pp_pool_create_filled(&opts, filler);
+	pool = pp_create_evicting(&opts, filler);
 	if (filler)
 		pp_prefill_close(&load->prefill);
 	if (pool)

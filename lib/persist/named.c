@@ -16,10 +16,11 @@
 #include "persist/named.h"
 #include "pool/verbs.h"
 
-#define OPEN_FLAGS                                                 \
-	(PINPOOL_CREATE | PINPOOL_EXCLUSIVE | PINPOOL_PERSISTENT | \
-	 PINPOOL_ANY_OWNER | PINPOOL_READ_ONLY | PINPOOL_CUDA |    \
-	 PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU | PINPOOL_FIXED_SEGMENTS)
+#define OPEN_FLAGS                                                           \
+	(PINPOOL_CREATE | PINPOOL_EXCLUSIVE | PINPOOL_PERSISTENT |           \
+	 PINPOOL_ANY_OWNER | PINPOOL_READ_ONLY | PINPOOL_CUDA |              \
+	 PINPOOL_REQUIRE_PAGES | PINPOOL_NEAR_GPU | PINPOOL_FIXED_SEGMENTS | \
+	 PINPOOL_EVICTABLE)
 
 const char *pp_title(const char *text)
 {
@@ -37,6 +38,11 @@ int pp_check_keep(const struct pinpool_opts *opts)
 		return pp_fail(
 			EINVAL,
 			"an idle time is only for a persistent pool; add PINPOOL_PERSISTENT");
+	if ((opts->flags & PINPOOL_EVICTABLE) &&
+	    !(opts->flags & PINPOOL_PERSISTENT))
+		return pp_fail(
+			EINVAL,
+			"only a persistent pool can be evictable; add PINPOOL_PERSISTENT");
 	return 0;
 }
 
@@ -89,20 +95,42 @@ static int offer(const struct pp_opener *opener, struct pinpool *pool)
 	return err && needed ? fail_unkept(&opener->name, err) : 0;
 }
 
+/* Evicts other pools if a limit on persistent memory is in the way. */
+static int call_persist(const struct pinpool_opts *opts, struct pinpool *pool,
+			struct pinpool_ioc_persist *arg)
+{
+	struct pinpool_pool_rec rec;
+	int err;
+
+	do {
+		*arg = (struct pinpool_ioc_persist){
+			.size = sizeof(*arg),
+			.idle_limit_ms = opts->idle_limit_ms,
+		};
+		if (opts->flags & PINPOOL_EVICTABLE)
+			arg->flags = PINPOOL_PERSIST_EVICTABLE;
+		err = pp_call(pool, PINPOOL_IOC_PERSIST, arg);
+	} while (err == -EDQUOT && !pp_pool_query(pool, &rec) &&
+		 pp_evict_for(rec.size, &arg->shortage));
+	return err;
+}
+
 static int persist(struct pp_opener *opener, struct pinpool *pool)
 {
-	struct pinpool_ioc_persist arg = {
-		.size = sizeof(arg),
-		.idle_limit_ms = opener->opts.idle_limit_ms,
-	};
+	struct pinpool_ioc_persist arg;
 	struct pinpool_pool_rec rec;
 	int err;
 
 	if (!(opener->opts.flags & PINPOOL_PERSISTENT))
 		return 0;
-	err = pp_call(pool, PINPOOL_IOC_PERSIST, &arg);
+	err = call_persist(&opener->opts, pool, &arg);
 	if (!err)
 		return 0;
+	if (err == -EINVAL && arg.flags)
+		return pp_fail(
+			EOPNOTSUPP,
+			"cannot make the pool %s evictable: the loaded module is too old; load the new one",
+			opener->name.shown);
 	pp_take_exact_cause(&arg.shortage, arg.exact_cause);
 	if (err != -EPERM)
 		return pp_fail_call(pp_blame_shortage(err, &arg.shortage),
@@ -274,7 +302,7 @@ struct pinpool *pp_open_named(struct pp_opener *opener)
 
 static struct pinpool *make_pool(struct pp_opener *opener)
 {
-	return pp_pool_create(&opener->opts);
+	return pp_create_evicting(&opener->opts, NULL);
 }
 
 static int check_open_flags(unsigned int flags)
@@ -301,6 +329,11 @@ int pp_opener_init(struct pp_opener *opener, const char *name,
 	    check_open_flags(opts->flags) || pp_check_mode(opts->mode) ||
 	    pp_name_locate(&opener->name, name, "") || pp_check_keep(opts))
 		return pp_negative(-errno);
+	if ((opts->flags & PINPOOL_EVICTABLE) && strchr(name, '/'))
+		return pp_fail(
+			EINVAL,
+			"cannot make %s evictable: only the folders of names are searched for such pools; use a name without a slash, and set PINPOOL_DIR to choose its folder",
+			opener->name.shown);
 	if (opts->flags & PINPOOL_ANY_OWNER)
 		opener->trust = PP_NAME_ANYONES;
 	if (!opts->title)

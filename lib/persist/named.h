@@ -46,11 +46,24 @@ int pp_opener_init(struct pp_opener *opener, const char *name,
  */
 struct pinpool *pp_open_named(struct pp_opener *opener);
 
-/* Refuses an idle_limit_ms without PINPOOL_PERSISTENT. */
+/* Refuses an idle_limit_ms or PINPOOL_EVICTABLE without PINPOOL_PERSISTENT. */
 int pp_check_keep(const struct pinpool_opts *opts);
 
 /* Returns the longest tail of @text that fits in a pool's title. */
 const char *pp_title(const char *text);
+
+/* evict.c */
+
+/*
+ * Evicts the caller's longest idle evictable pools, after @shortage has refused
+ * @size bytes. Returns whether it evicted any, which it does only if they could
+ * make up what is missing. It preserves errno and the error message.
+ */
+bool pp_evict_for(uint64_t size, const struct pinpool_shortage *shortage);
+
+/* Like pp_pool_create_filled(), but evicts pools if the new one does not fit. */
+struct pinpool *pp_create_evicting(const struct pinpool_opts *opts,
+				   struct pp_filler *filler);
 
 /* remove.c */
 

@@ -12,6 +12,8 @@
 #define CONTEST_PATIENCE (10 * PP_NS_PER_S)
 #define CONTEST_PAUSE (32 * PP_NS_PER_MS)
 
+_Thread_local struct pinpool_shortage pp_last_shortage;
+
 /*
  * Tries for as long as the memory may yet come free. The waiting is done here,
  * and not in the back end, so that it obeys the call's timeout and signals.
@@ -65,12 +67,14 @@ static int grow_from(struct pinpool *pool, uint64_t size, uint64_t target,
 	int err = commit_when_decided(pool, size, target, flags, &refusal);
 	uint64_t limit = refusal.shortage.limit;
 
+	pp_last_shortage = refusal.shortage;
 	if ((flags & PP_GROW_SPARE) || (err != -ENOMEM && err != -EDQUOT) ||
 	    (limit && target - size > limit))
 		return err;
 	/* This process may be all that keeps some pool that it no longer uses. */
 	if (pp_sweep())
 		err = commit_when_decided(pool, size, target, flags, &refusal);
+	pp_last_shortage = refusal.shortage;
 	return err;
 }
 

@@ -42,6 +42,9 @@ struct pp_refusal {
 	pid_t rival; /* a process that is growing one, or 0 */
 };
 
+/* The limit that refused this thread's last growth, if one did. */
+extern _Thread_local struct pinpool_shortage pp_last_shortage;
+
 /* Makes one attempt to grow the pool from @size to @target, with grow_lock held. */
 int pp_pool_commit(struct pinpool *pool, uint64_t size, uint64_t target,
 		   unsigned int flags, struct pp_refusal *refusal);

@@ -26,9 +26,8 @@ static unsigned short seed[3];
 
 static struct pinpool *new_cache(uint64_t size)
 {
-	struct pinpool *cache = must(
-		pinpool_cache_open("lru", NULL,
-				   OPTS(.flags = PINPOOL_CREATE, .size = size)));
+	struct pinpool *cache = must(pinpool_cache_open(
+		"lru", NULL, OPTS(.flags = PINPOOL_CREATE, .size = size)));
 
 	must(pinpool_remove("lru", NULL));
 	return cache;
@@ -309,8 +308,9 @@ static void check_capacity(uint32_t count, size_t key_len)
 			parts[i].iov_len = 4;
 			values[i] = (struct pinpool_value){ &parts[i], 1 };
 		}
-		assert_int_equal(must(pinpool_cache_put_many(
-					 cache, keys, values, BATCH, NULL)),
+		assert_int_equal(must(pinpool_cache_put_many(cache, keys,
+							     values, BATCH,
+							     NULL)),
 				 BATCH);
 	}
 	each = (table_bytes() - before) / count;
@@ -327,7 +327,8 @@ static void check_capacity(uint32_t count, size_t key_len)
 					 BATCH, 0, blocks)),
 				 BATCH);
 		for (i = 0, number = done; i < BATCH; i++, number++)
-			assert_memory_equal(pinpool_data(blocks[i]), &number, 4);
+			assert_memory_equal(pinpool_data(blocks[i]), &number,
+					    4);
 		pinpool_release_many(blocks, BATCH);
 	}
 	assert_int_equal(counts(cache).keys, count);

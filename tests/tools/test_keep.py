@@ -15,7 +15,21 @@ import subprocess
 from pathlib import Path
 
 from apps import NOBODY, STRANGER, App, Keeper, names, need_root, weights
-from harness import CTL, MIB, SOURCE, Skip, cleanup, equal, has, main, pool_named, run, says, scratch, until
+from harness import (
+    CTL,
+    MIB,
+    SOURCE,
+    Skip,
+    cleanup,
+    equal,
+    has,
+    main,
+    pool_named,
+    run,
+    says,
+    scratch,
+    until,
+)
 
 OPEN = "pool = Pool('4M', name='cache')"
 PERSIST = "pool = Pool('4M', name='cache', persistent=True)"

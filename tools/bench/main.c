@@ -13,9 +13,8 @@
 #include "run.h"
 
 static const struct row *const groups[] = {
-	ready_rows, attach_rows, batch_rows, iceoryx_rows,
-	op_rows,    lock_rows,	 load_rows,  gpu_rows,
-	cache_rows,
+	ready_rows, attach_rows, batch_rows, iceoryx_rows, op_rows,
+	lock_rows,  load_rows,	 gpu_rows,   cache_rows,
 };
 
 static const char usage[] =

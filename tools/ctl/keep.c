@@ -329,15 +329,24 @@ int run_keep(struct request *request)
 		die_usage("to make a pool, keep needs exactly one NAME");
 	if (request->makes_pool)
 		check_sizes(request, "to make a pool, keep");
+	for (i = 0; i < request->count; i++)
+		if ((request->opts.flags & PINPOOL_EVICTABLE) &&
+		    strchr(request->operands[i], '/'))
+			die_usage("--evictable needs names without a slash");
 	pp_is_keeper = true;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (; keeper.count < request->count; keeper.count++)
 		open_name(&keeper.posts[keeper.count],
 			  request->operands[keeper.count]);
 	if (request->makes_pool && kept_look(&keeper.posts[0].name)) {
+		unsigned int flags = request->opts.flags;
+
+		/* The pool becomes persistent only when it is taken over. */
 		request->opts.backend = PINPOOL_BACKEND_MEMFD;
 		request->opts.idle_limit_ms = 0;
+		request->opts.flags &= ~PINPOOL_EVICTABLE;
 		made = provide_pool(request);
+		request->opts.flags = flags;
 	}
 
 	signals = prepare_process();

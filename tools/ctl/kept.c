@@ -75,7 +75,7 @@ static int hold(const struct request *request, struct kept *found,
 		return -EMFILE;
 	}
 	err = pp_memfd_keep(&found->pool, &found->ticket, found->name.file->fd,
-			    keep_ms);
+			    keep_ms, request->opts.flags & PINPOOL_EVICTABLE);
 	if (err)
 		return err;
 	kept = must(malloc(sizeof(*kept)));

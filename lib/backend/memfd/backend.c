@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "backend/memfd/call.h"
+#include "backend/memfd/named.h"
 #include "backend/memfd/proc.h"
 #include "backend/memfd/visitor.h"
 #include "base/errors.h"
@@ -145,6 +146,24 @@ static int remember(struct survey *survey, uint64_t pool)
 	return -ENOMEM;
 }
 
+/* Completes the observer @m, whose files are open. */
+static int start_observing(struct pp_memfd *m, uint64_t pool)
+{
+	m->observer = true;
+	return pp_memfd_attach(m, pool) ?: pp_visitor_arrive(m);
+}
+
+int pp_memfd_observe(uint64_t pool, uint64_t hint, struct pp_conn **conn)
+{
+	struct pp_memfd *m;
+	int err = memfd_open(conn);
+
+	if (!*conn)
+		return err;
+	m = (struct pp_memfd *)*conn;
+	return pp_proc_find(m, pool, hint) ?: start_observing(m, pool);
+}
+
 /*
  * The pp_proc_walk() callback that visits each pool once. A pool that cannot be
  * opened through @pid is not marked as seen, because it may still be opened
@@ -163,10 +182,7 @@ static int observe(pid_t pid, int fd, uint64_t pool, void *arg)
 	if (!conn)
 		return ret;
 	m = (struct pp_memfd *)conn;
-	m->observer = true;
-	err = pp_proc_open(m, pool, pid, fd) ?: pp_memfd_attach(m, pool);
-	if (!err)
-		err = pp_visitor_arrive(m);
+	err = pp_proc_open(m, pool, pid, fd) ?: start_observing(m, pool);
 	if (!err || err == -EPROTO)
 		ret = remember(survey, pool);
 	if (!ret && !err)

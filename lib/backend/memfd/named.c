@@ -218,7 +218,7 @@ static int check_files(const struct pp_memfd_kept *kept,
 }
 
 int pp_memfd_keep(struct pp_memfd_kept *kept, const struct pp_ticket *ticket,
-		  int name_fd, uint64_t keep_ms)
+		  int name_fd, uint64_t keep_ms, bool evictable)
 {
 	const uint64_t of_name = KEEPER_BYTE(ticket->pool);
 	const uint64_t of_control = KEPT_BYTE;
@@ -230,7 +230,8 @@ int pp_memfd_keep(struct pp_memfd_kept *kept, const struct pp_ticket *ticket,
 		kept->tables_at = pp_excess(st.st_size, PP_TAIL_TABLES);
 	err = check_files(kept, ticket);
 	if (!err && keep_ms && !pp_memfd_keep_ms(kept) &&
-	    pwrite(fd, &keep_ms, sizeof(keep_ms), FIELD(kept, keep_ms)) < 0)
+	    (pwrite(fd, &evictable, 1, FIELD(kept, evictable)) < 0 ||
+	     pwrite(fd, &keep_ms, sizeof(keep_ms), FIELD(kept, keep_ms)) < 0))
 		err = -errno;
 	if (!err)
 		err = pp_tether_tie(&kept->name, name_fd, &of_name, 1, false);

@@ -55,6 +55,12 @@ bool pp_memfd_stays_alive(int name_fd, uint64_t pool);
 /* Returns a hint that makes a join use @files, which this process has open. */
 uint64_t pp_memfd_hint(const struct pp_memfd_files *files);
 
+/*
+ * Makes an observer of @pool, as pp_memfd_for_each_pool() does. *@conn must be NULL
+ * at first, and the caller closes it even after a failure.
+ */
+int pp_memfd_observe(uint64_t pool, uint64_t hint, struct pp_conn **conn);
+
 void pp_memfd_close_files(struct pp_memfd_files *files);
 
 /*
@@ -75,10 +81,11 @@ int pp_memfd_find(const struct pp_ticket *ticket, struct pp_memfd_files *files);
 /*
  * Starts to hold @kept->files, which it closes on failure. Returns -ESTALE unless
  * they are those of @ticket's pool, and -EPROTO if their layout is another
- * version's. A nonzero @keep_ms makes the pool persistent, unless it already is.
+ * version's. A nonzero @keep_ms makes the pool persistent, and @evictable if that
+ * is set, unless it is persistent already.
  */
 int pp_memfd_keep(struct pp_memfd_kept *kept, const struct pp_ticket *ticket,
-		  int name_fd, uint64_t keep_ms);
+		  int name_fd, uint64_t keep_ms, bool evictable);
 
 /* Returns whether the pool has a member, or has had one since the last call. */
 bool pp_memfd_is_used(struct pp_memfd_kept *kept, int name_fd, uint64_t pool);

@@ -170,7 +170,8 @@ int pp_tether_tie(struct pp_tether *tether, int fd, const uint64_t *bytes,
 
 bool pp_tether_is_tied(const struct pp_tether *tether)
 {
-	return tether->map || (tether->file && pp_fd_is_ours(&tether->file->kept)) ||
+	return tether->map ||
+	       (tether->file && pp_fd_is_ours(&tether->file->kept)) ||
 	       (tether->thread && tether->generation == pp_generation);
 }
 

@@ -297,6 +297,7 @@ def load(
     *,
     persistent: bool = False,
     idle: Seconds | None = None,
+    evictable: bool = False,
     writable: bool = False,
     drop_cache: bool = False,
     pages: Size = "auto",
@@ -306,11 +307,13 @@ def load(
     """The contents of a file, in one read-only copy that this user's processes share.
 
     If `persistent`, it outlives them, until unload() or `idle` seconds without a holder.
+    If it is also `evictable`, it may go while it is unused, to make room for a new one.
     With `writable` it can be written to, and every holder sees that.
     Where the copy cannot be shared, the caller gets one of its own, and a RuntimeWarning.
     """
     flags = (
         flag(persistent, _core.PERSISTENT)
+        | flag(evictable, _core.EVICTABLE)
         | flag(writable, _core.WRITABLE)
         | flag(drop_cache, _core.DROP_CACHE)
     )

@@ -109,6 +109,7 @@ class Cache:
         cuda: bool = False,
         persistent: bool = False,
         idle: Seconds | None = None,
+        evictable: bool = False,
         mode: int | None = None,
         exclusive: bool = False,
         read_only: bool = False,
@@ -117,6 +118,7 @@ class Cache:
     ) -> None:
         flags = (
             flag(persistent, _core.PERSISTENT)
+            | flag(evictable, _core.EVICTABLE)
             | flag(exclusive, _core.EXCLUSIVE)
             | flag(read_only, _core.READ_ONLY)
             | flag(any_owner, _core.ANY_OWNER)

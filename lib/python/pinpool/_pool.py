@@ -42,6 +42,7 @@ class Stats:
     tickets: int
     labels: int
     grace: float = 0
+    evictable: bool = False
 
 
 class Pool:
@@ -50,6 +51,7 @@ class Pool:
     `size` bytes are committed at once, and more on demand up to `max_size`. With
     `name`, the pool of that name is joined; if it is absent and a size is given, it
     is made. If `persistent`, it outlives its members, until remove() or `idle` seconds.
+    If it is also `evictable`, it may go while it is unused, to make room for a new one.
 
     With `claim_timeout`, a buffer that is sent and not claimed within that many seconds
     is taken back. The setting goes along when this object is passed to another process.
@@ -71,6 +73,7 @@ class Pool:
         name: Path | None = None,
         persistent: bool = False,
         idle: Seconds | None = None,
+        evictable: bool = False,
         mode: int | None = None,
         exclusive: bool = False,
         read_only: bool = False,
@@ -84,6 +87,7 @@ class Pool:
         sized = size is not None or max_size is not None
         flags = (
             flag(persistent, _core.PERSISTENT)
+            | flag(evictable, _core.EVICTABLE)
             | flag(exclusive, _core.EXCLUSIVE)
             | flag(read_only, _core.READ_ONLY)
             | flag(any_owner, _core.ANY_OWNER)
@@ -101,7 +105,7 @@ class Pool:
             handle = _core.open(_args.text(name, "the name"), opts)
         elif flags or idle is not None or mode is not None:
             raise _args.invalid(
-                "persistent, idle, mode, exclusive, read_only and any_owner need name="
+                "persistent, idle, evictable, mode, exclusive, read_only and any_owner need name="
             )
         else:
             handle = _core.create(opts)
@@ -165,6 +169,7 @@ class Pool:
             cuda=bool(flags & _core.CUDA),
             read_only=bool(flags & _core.READ_ONLY),
             persistent=bool(flags & _core.PERSISTENT),
+            evictable=bool(flags & _core.EVICTABLE),
         )
         return Stats(**record)
 
