@@ -3,19 +3,21 @@
 
 import copy
 import errno
+import gc
 import io
 import pickle
 import random
 import threading
 import types
+import weakref
 
 import pytest
 import samples
 import torch
-from support import MIB, PATIENCE, fails_with, run_python
+from support import MIB, PATIENCE, fails_with, run_python, wait_for
 from tensors import describe
 from torch.nn.utils.rnn import pack_sequence, pad_sequence
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader, Subset, default_collate
 
 import pinpool
 from pinpool.torch import Collate, _nested
@@ -91,6 +93,67 @@ def test_the_strides_are_the_defaults_for_samples_of_any_layout(pool):
         order = rng.sample(range(len(shape)), len(shape))
         items = [torch.rand(shape).permute(order) for _ in range(rng.randint(1, 3))]
         assert describe(Collate(pool)(items)) == describe(default_collate(items)), (shape, order)
+
+
+@pytest.mark.parametrize("odd", [torch.ones(2, requires_grad=True), torch.ones(2).double()])
+def test_a_sample_that_is_unlike_the_first_gives_the_defaults_batch(pool, odd):
+    ours, theirs = Collate(pool)([torch.ones(2), odd]), default_collate([torch.ones(2), odd])
+    assert (ours.requires_grad, ours.dtype) == (theirs.requires_grad, theirs.dtype)
+    assert torch.equal(ours, theirs) and pool.stats().buffers == is_batch(ours)
+
+
+def large(index, shape=(3, 128, 128)):
+    return torch.rand(shape, generator=torch.Generator().manual_seed(index))
+
+
+LARGE_SAMPLES = {
+    "tensor": large,
+    "tuple": lambda i: (large(i), i, large(i + 9).permute(2, 0, 1), torch.ones(2), "name"),
+    "dict": lambda i: {"image": large(i), None: [large(i + 9)], "label": i},
+    "twice": lambda i: [large(i)] * 2,
+    "mixed types": lambda i: (large(i).double() if i % 4 == 2 else large(i),),
+    "subclass later": lambda i: large(i).as_subclass(samples.Picture) if i % 4 else large(i),
+}
+
+
+class Computed:
+    """Notes how many of the tensors that it has returned are alive at each read."""
+
+    def __init__(self, make):
+        self.make, self.returned = make, []
+
+    def __len__(self):
+        return 7
+
+    def __getitem__(self, index):
+        alive = sum(reference() is not None for reference in self.returned)
+        sample = self.make(index)
+        self.returned += map(weakref.ref, _nested.tensors_in(sample))
+        return sample if self.make is not large else (sample, alive)
+
+
+@pytest.mark.parametrize("make", LARGE_SAMPLES.values(), ids=LARGE_SAMPLES)
+def test_large_samples_give_the_defaults_batches(make):
+    dataset, collate = Computed(lambda index: make(index)), Collate()
+    ours, theirs = batches_of(dataset, collate), batches_of(dataset, None)
+    assert describe(ours) == describe(theirs)
+    assert collate.pool.stats().buffers == len(list(_nested.tensors_in(ours)))
+
+
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: Subset(it, range(7))])
+@pytest.mark.parametrize("batches, alive", [(4, [0, 0, 0, 0]), (1, [0, 1, 2, 3])])
+def test_a_worker_keeps_no_large_sample_unless_the_pool_is_tight(wrap, batches, alive):
+    pool = pinpool.Pool(batches * 4 * large(0).nbytes + 4096, pages="base")
+    loader = DataLoader(wrap(Computed(large)), 4, num_workers=1, collate_fn=Collate(pool))
+    assert next(iter(loader))[1].tolist() == alive
+
+
+def test_large_samples_of_unequal_shapes_are_the_defaults_error_and_leak_nothing():
+    collate = Collate()
+    with pytest.raises(RuntimeError, match="equal size"):
+        batches_of(Computed(lambda index: large(index, (3 + index, 128, 128))), collate)
+    gc.collect()
+    wait_for(lambda: collate.pool.stats().buffers == 0)
 
 
 def test_a_column_of_a_whole_dataset_takes_only_its_own_size(pool):

@@ -11,12 +11,18 @@ from typing import Any
 
 import torch
 from torch.utils.data import get_worker_info
-from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
+from torch.utils.data._utils.collate import (
+    collate,
+    collate_float_fn,
+    collate_int_fn,
+    collate_tensor_fn,
+    default_collate_fn_map,
+)
 
 from .. import _args, _sender
 from .._args import Seconds
 from .._pool import Pool, join
-from . import _cuda, _inherited, _nested, _room, _storage
+from . import _cuda, _gather, _inherited, _nested, _room, _storage
 
 _inherited.install()
 
@@ -25,32 +31,26 @@ _inherited.install()
 _SPARSE_BYTES = 1 << 20
 _SPARSE_RATIO = 16
 
-
-def _is_dense(tensor: torch.Tensor) -> bool:
-    """Whether it is nothing but a block of host memory, perhaps under a subclass."""
-    return (
-        tensor.is_cpu
-        and tensor.layout is torch.strided
-        and not (tensor.is_nested or tensor.is_quantized or tensor.requires_grad)
-        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-    )
+_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
+_NUMBER_COLLATORS = collate_int_fn, collate_float_fn
 
 
-def _is_plain(item: Any) -> bool:
-    return (type(item) is torch.Tensor or type(item) is torch.nn.Parameter) and _is_dense(item)
+def _are_plain(items: Sequence[Any]) -> bool:
+    """Of all but the first it checks only the type. Stacking them checks the rest faster."""
+    return set(map(type, items)) <= _PLAIN_TYPES and _storage.is_dense(items[0])
 
 
 def _stacks_contiguously(first: torch.Tensor) -> bool:
     """Outside a worker, the default follows the samples' layout, such as channels last."""
     if get_worker_info() is not None:
         return True
-    return first.stride() == tuple(math.prod(first.shape[i + 1 :]) for i in range(first.dim()))
+    return first.stride() == _storage.contiguous_strides(first.shape)
 
 
 def _stack_privately(tensors: Sequence[torch.Tensor], **table: Any) -> Any:
     """PyTorch's way of stacking, but never into /dev/shm."""
     first = tensors[0]
-    if get_worker_info() is None or not _is_dense(first):
+    if get_worker_info() is None or not _storage.is_dense(first):
         return collate_tensor_fn(tensors, **table)
     return torch.stack(list(tensors), out=first.new_empty((len(tensors), *first.shape)))
 
@@ -119,19 +119,42 @@ class Collate:
         if self._collate_fn is not None:
             with _default_collate_without_shm():
                 return _nested.replace_tensors(self._collate_fn(samples), self._move)
+        return self._collate(samples, {})
+
+    def _fetch(self, dataset: Any, indices: list[Any]) -> Any:
+        """Read and collate a batch, in a worker."""
+        if self._collate_fn is not None:
+            return self([dataset[index] for index in indices])
+        return self._collate(*_gather.gather(dataset, indices, self._empty_if_roomy))
+
+    def _collate(self, samples: Sequence[Any], stacked: _gather.Stacked) -> Any:
         # Read each time, since users may add to PyTorch's table.
         table: dict[Any, Callable[..., Any]] = {
-            kind: functools.partial(self._collate_leaf, default)
+            kind: functools.partial(self._collate_leaf, default, stacked)
             for kind, default in default_collate_fn_map.items()
         }
         return collate(samples, collate_fn_map=table)
 
-    def _collate_leaf(self, default: Callable[..., Any], items: Sequence[Any], **table: Any) -> Any:
+    def _collate_leaf(
+        self,
+        default: Callable[..., Any],
+        stacked: _gather.Stacked,
+        items: Sequence[Any],
+        **table: Any,
+    ) -> Any:
         if default in (collate_tensor_fn, _stack_privately):
-            if all(map(_is_plain, items)) and _stacks_contiguously(items[0]):
-                return self._stack(items)
+            if stacked and (rows := tuple(map(id, items))) in stacked:
+                return stacked[rows]
+            if _are_plain(items) and _stacks_contiguously(items[0]):
+                try:
+                    return self._stack(items)
+                except RuntimeError:
+                    if all(map(_storage.is_dense, items)):
+                        raise
             default = _stack_privately
         result = default(items, **table)
+        if default in _NUMBER_COLLATORS and result.is_cpu:
+            return self._empty(result.shape, result.dtype).copy_(result)
         if isinstance(result, torch.Tensor):
             return self._move(result)
         return result if result is items else _nested.replace_tensors(result, self._move)
@@ -147,7 +170,7 @@ class Collate:
     def _move(self, tensor: torch.Tensor) -> torch.Tensor:
         """A copy in the pool, with the same type, strides and attributes."""
         with torch._C.DisableTorchFunctionSubclass():
-            if not _is_dense(tensor) or not tensor.numel():
+            if not _storage.is_dense(tensor) or not tensor.numel():
                 return tensor
             backing = _storage.backing_of(tensor.untyped_storage())
             if backing and backing.batch:
@@ -172,6 +195,14 @@ class Collate:
             _cuda.register(span.handle)
         return _storage.wrap(span, dtype, shape, batch=True)
 
+    def _empty_if_roomy(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor | None:
+        """A batch that is made before its samples are read must keep no other worker waiting."""
+        worker = get_worker_info()
+        size = math.prod(shape) * dtype.itemsize
+        if worker and _room.has_free(self._pool, self._spare, (worker.num_workers + 1) * size):
+            return self._empty(shape, dtype)
+        return None
+
     def __getstate__(self) -> dict[str, Any]:
         spare = self._spare and _SavedPool(self._spare)
         return vars(self) | {"_pool": _SavedPool(self._pool), "_spare": spare}
@@ -180,6 +211,9 @@ class Collate:
         duplicate = object.__new__(type(self))
         vars(duplicate).update(vars(self))
         return duplicate
+
+
+_gather.install(Collate, Collate._fetch)
 
 
 class _SavedPool:

@@ -48,11 +48,11 @@ def _is_being_copied(*pools: Pool | None) -> bool:
     return False
 
 
-def _is_only_scattered(pool: Pool, spare: Pool, size: int) -> bool:
+def has_free(pool: Pool, spare: Pool | None, size: int) -> bool:
     """Whether the pool would have room for `size` more, if its buffers could be moved."""
     with contextlib.suppress(TimeoutError), patience(STALL_MS):
         stats = pool.stats()
-        return stats.used + spare.stats().used + size <= stats.max_size
+        return stats.used + (spare.stats().used if spare else 0) + size <= stats.max_size
     return False
 
 
@@ -70,7 +70,7 @@ def alloc(
         try:
             return pool.alloc(size, timeout=wait)
         except _core.OutOfMemoryError as error:
-            if spare and error.errno == errno.ENOSPC and _is_only_scattered(pool, spare, size):
+            if spare and error.errno == errno.ENOSPC and has_free(pool, spare, size):
                 return spare.alloc(size)
             copying = error.errno != errno.EFBIG and _is_being_copied(pool, spare)
             if last_try and not copying:

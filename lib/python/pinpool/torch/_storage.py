@@ -41,6 +41,24 @@ class Backing:
 batches: set["weakref.ref[Backing]"] = set()
 
 
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether it is nothing but a block of host memory, perhaps under a subclass."""
+    return (
+        tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_quantized or tensor.requires_grad)
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    )
+
+
+def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= size
+    return tuple(reversed(strides))
+
+
 def wrap(
     span: _core.Span,
     dtype: torch.dtype,
