@@ -25,7 +25,7 @@ COMMON = sorted(set(glob("tools/common/*.c")) - set(NEED_LIBRARIES))
 TOOLS = {
     "stat": ([*glob("tools/stat/*.c"), *NEED_LIBRARIES], ["smartcols", "kmod"]),
     "ctl": ([*glob("tools/ctl/*.c"), *NEED_LIBRARIES], ["smartcols", "kmod"]),
-    "bench": (list(set(glob("tools/bench/*.c")) - {"tools/bench/iceoryx.c"}), ["m"]),
+    "bench": (glob("tools/bench/*.c"), ["m"]),
 }
 
 

@@ -107,8 +107,9 @@ def callable_facts(name: str, path: Path, node: ast.FunctionDef) -> Iterator[str
 
 
 def takes_private_type(node: ast.FunctionDef) -> bool:
+    """Within _core.pyi, _core.Handle is written as Handle."""
     return any(
-        getattr(part, "id", "").startswith("_")
+        getattr(part, "id", "").startswith("_") or getattr(part, "id", "") == "Handle"
         for argument in ast.walk(node.args)
         if getattr(argument, "annotation", None)
         for part in ast.walk(argument.annotation)

@@ -140,7 +140,7 @@ optional_keywords_and_private_changes_are_allowed() {
 	{
 		after_python_edit _pool.py 's/^def flush(/&*, now: bool = True/'
 		after_python_edit _core.pyi 's/^def load(path/def load(file/'
-		after_python_edit _buffer.py 's/__init__(self, handle/&2/'
+		after_python_edit _core.pyi 's/__init__(self, handle/&2/'
 	} >"$scratch/lost"
 	diff /dev/null "$scratch/lost"
 }

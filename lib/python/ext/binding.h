@@ -188,6 +188,6 @@ extern PyTypeObject *py_span_type;
 
 extern PyMethodDef py_handle_calls[], py_dlpack_calls[], py_pool_calls[],
 	py_buffer_calls[], py_transfer_calls[], py_inherit_calls[],
-	py_hook_calls[], py_cache_calls[];
+	py_hook_calls[], py_cache_calls[], py_membership_calls[];
 
 #endif /* PINPOOL_PYTHON_BINDING_H */

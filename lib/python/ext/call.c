@@ -202,10 +202,11 @@ int64_t py_deadline(int timeout_ms)
  */
 int py_time_left(int64_t deadline)
 {
-	int64_t left = deadline - now_ms();
+	int64_t left;
 
 	if (deadline <= 0)
 		return (int)deadline;
+	left = deadline - now_ms();
 	return left > 0 ? (int)left : 1;
 }
 

@@ -81,6 +81,7 @@ static int populate(PyObject *module)
 	       PyModule_AddFunctions(module, py_buffer_calls) ||
 	       PyModule_AddFunctions(module, py_transfer_calls) ||
 	       PyModule_AddFunctions(module, py_inherit_calls) ||
+	       PyModule_AddFunctions(module, py_membership_calls) ||
 	       PyModule_AddFunctions(module, py_hook_calls) ||
 	       PyModule_AddFunctions(module, py_cache_calls);
 }

@@ -150,15 +150,6 @@ static PyObject *set_patience(PyObject *Py_UNUSED(module), PyObject *args)
 	return PyLong_FromLong(pinpool_set_patience(patience_ms));
 }
 
-static PyObject *base(PyObject *Py_UNUSED(module), PyObject *handle)
-{
-	struct pinpool *pool;
-
-	if (!py_to_pool(handle, &pool))
-		return NULL;
-	return PyLong_FromVoidPtr(pinpool_base(pool));
-}
-
 static PyObject *grow(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinpool *pool;
@@ -320,7 +311,6 @@ PyMethodDef py_pool_calls[] = {
 	{ "flush", flush, METH_NOARGS, NULL },
 	{ "set_meter", py_set_meter, METH_O, NULL },
 	{ "set_patience", set_patience, METH_VARARGS, NULL },
-	{ "base", base, METH_O, NULL },
 	{ "grow", grow, METH_VARARGS, NULL },
 	{ "trim", trim, METH_VARARGS, NULL },
 	{ "invite", invite, METH_VARARGS, NULL },

@@ -8,24 +8,23 @@
 
 #include <structmember.h>
 
-/* The base class of Buffer. It exports whatever Buffer._span() returns. */
+/*
+ * The base class of Buffer. It exports whatever Buffer._span() returns, and has
+ * the few methods that every hand-over calls.
+ */
 struct py_exporter {
 	PyObject ob_base;
+	PyObject *whole; /* a span; None or NULL once it is released */
 	PyObject *lent; /* a set of spans, kept alive until this is freed */
 };
 
-static PyObject *span_new(PyTypeObject *type, PyObject *args,
-			  PyObject *Py_UNUSED(keywords))
+static PyObject *make_span(struct py_handle *handle, Py_ssize_t offset,
+			   Py_ssize_t size)
 {
-	struct py_handle *handle, *buffer;
-	Py_ssize_t offset, size;
+	struct py_handle *buffer = handle->buffer ?: handle;
 	struct pinpool_buf *buf;
 	struct py_span *span;
 
-	if (!PyArg_ParseTuple(args, "O!nn", py_handle_type, &handle, &offset,
-			      &size))
-		return NULL;
-	buffer = handle->buffer ?: handle;
 	if (!py_to_buf(&buffer->ob_base, &buf))
 		return NULL;
 	if (offset < 0 || size < 0 ||
@@ -38,7 +37,7 @@ static PyObject *span_new(PyTypeObject *type, PyObject *args,
 	 */
 	if (!pinpool_data(buf) && !CALL_PTR(pinpool_data(buf)))
 		return NULL;
-	span = (struct py_span *)PyType_GenericAlloc(type, 0);
+	span = (struct py_span *)PyType_GenericAlloc(py_span_type, 0);
 	if (!span)
 		return NULL;
 	span->handle = (struct py_handle *)Py_NewRef(&handle->ob_base);
@@ -49,6 +48,18 @@ static PyObject *span_new(PyTypeObject *type, PyObject *args,
 	span->read_only = handle->kind != KIND_PRIVATE &&
 			  (pinpool_flags(buf) & PINPOOL_READ_ONLY);
 	return &span->ob_base;
+}
+
+static PyObject *span_new(PyTypeObject *Py_UNUSED(type), PyObject *args,
+			  PyObject *Py_UNUSED(keywords))
+{
+	struct py_handle *handle;
+	Py_ssize_t offset, size;
+
+	if (!PyArg_ParseTuple(args, "O!nn", py_handle_type, &handle, &offset,
+			      &size))
+		return NULL;
+	return make_span(handle, offset, size);
 }
 
 static void span_dealloc(PyObject *self)
@@ -110,6 +121,46 @@ PyType_Spec py_span_spec = {
 	.slots = span_slots,
 };
 
+static int exporter_init(PyObject *self, PyObject *args,
+			 PyObject *Py_UNUSED(keywords))
+{
+	struct py_exporter *exporter = (struct py_exporter *)self;
+	PyObject *handle, *span, *old;
+	struct pinpool_buf *buf;
+
+	if (!PyArg_UnpackTuple(args, "Buffer", 1, 1, &handle) ||
+	    !py_to_buf(handle, &buf))
+		return -1;
+	span = make_span((struct py_handle *)handle, 0,
+			 (Py_ssize_t)pinpool_size(buf));
+	if (!span)
+		return -1;
+	old = exporter->whole;
+	exporter->whole = span;
+	Py_XDECREF(old);
+	return 0;
+}
+
+static PyObject *exporter_live(PyObject *self, PyObject *Py_UNUSED(args))
+{
+	PyObject *whole = ((struct py_exporter *)self)->whole;
+
+	if (whole && Py_IS_TYPE(whole, py_span_type))
+		return Py_NewRef(whole);
+	py_invalid(
+		PyUnicode_FromString("the buffer has been released or sent"));
+	return NULL;
+}
+
+static PyObject *exporter_address(PyObject *self, void *Py_UNUSED(closure))
+{
+	PyObject *span = exporter_live(self, NULL);
+	PyObject *address = span ? span_address(span, NULL) : NULL;
+
+	Py_XDECREF(span);
+	return address;
+}
+
 /*
  * Keeps @span alive as long as the exporter, if NumPy is asking.
  * numpy.ndarray(buffer=) also ends its export at once, but it keeps the Buffer,
@@ -146,12 +197,36 @@ static void exporter_release_buffer(PyObject *Py_UNUSED(self),
 
 static void exporter_dealloc(PyObject *self)
 {
+	Py_XDECREF(((struct py_exporter *)self)->whole);
 	Py_XDECREF(((struct py_exporter *)self)->lent);
 	py_free(self);
 }
 
+static PyMemberDef exporter_members[] = {
+	{ "_whole", T_OBJECT, offsetof(struct py_exporter, whole), 0, NULL },
+	{},
+};
+
+static PyMethodDef exporter_methods[] = {
+	{ "_live", exporter_live, METH_NOARGS, NULL },
+	{},
+};
+
+static PyGetSetDef exporter_properties[] = {
+	{
+		.name = "address",
+		.get = exporter_address,
+		.doc = "Where this process maps it. Unlike a view, a number keeps nothing alive.",
+	},
+	{},
+};
+
 static PyType_Slot exporter_slots[] = {
 	{ Py_tp_new, PyType_GenericNew },
+	{ Py_tp_init, exporter_init },
+	{ Py_tp_members, exporter_members },
+	{ Py_tp_methods, exporter_methods },
+	{ Py_tp_getset, exporter_properties },
 	{ Py_tp_dealloc, exporter_dealloc },
 	{ Py_bf_getbuffer, exporter_get_buffer },
 	{ Py_bf_releasebuffer, exporter_release_buffer },

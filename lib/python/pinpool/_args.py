@@ -114,6 +114,8 @@ def number(value: Any, what: str, limit: int = INT_MAX, form: str = "a whole num
 
 
 def size(value: Size, what: str) -> int:
+    if type(value) is int and 0 <= value <= SIZE_MAX:
+        return value
     if isinstance(value, str):
         value = _core.parse_size(text(value, what))
     form = "a whole number of bytes, such as 4096 or int(1e9), or a text such as '1.5G'"
@@ -153,6 +155,8 @@ def milliseconds(time: Seconds, what: str, limit: int = INT_MAX, endless: bool =
 
 
 def timeout(seconds: Seconds | None, what: str = "the timeout") -> int:
+    if type(seconds) is int and not seconds:
+        return 0
     return _core.FOREVER if seconds is None else milliseconds(seconds, what, endless=True)
 
 
@@ -219,7 +223,7 @@ def cuda(wanted: object) -> int:
     """The flag for cuda=. A device there would count as True, and pick the wrong GPU."""
     if wanted not in (True, False, None):
         raise invalid("cuda must be True or False; cuda_device= picks the GPU")
-    return flag(wanted, _core.CUDA)
+    return _core.CUDA if wanted else 0
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from ._args import (
     Stream,
     flag,
 )
-from ._ticket import Ticket
+from ._ticket import Ticket, bytes_of
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer as BytesLike
@@ -34,20 +34,8 @@ class Buffer(_core.Exporter):
     """A counted range of a pool, with the buffer protocol and DLPack.
 
     Each view, array and tensor made from it keeps the memory by itself, whatever
-    becomes of this object.
+    becomes of this object. Pool.alloc(), alloc(), claim() and load() make one.
     """
-
-    _whole: _core.Span | None = None
-
-    def __init__(self, handle: _core.Handle) -> None:
-        """Use Pool.alloc(), alloc(), claim() or load() instead."""
-        self._whole = _core.Span(handle, 0, _core.size(handle))
-
-    def _live(self) -> _core.Span:
-        whole = self._whole
-        if whole is None:
-            raise _args.invalid("the buffer has been released or sent")
-        return whole
 
     def _span(self) -> _core.Span:
         """What the buffer protocol exports."""
@@ -69,11 +57,6 @@ class Buffer(_core.Exporter):
 
     def __len__(self) -> int:
         return _core.size(self._live().handle)
-
-    @property
-    def address(self) -> int:
-        """Where this process maps it. Unlike a view, a number keeps nothing alive."""
-        return self._live().address
 
     @property
     def read_only(self) -> bool:
@@ -118,8 +101,9 @@ class Buffer(_core.Exporter):
 
         With `to`, only that member can claim it. With `keep`, this object is not released.
         """
-        member = _args.number(to or 0, "to", 2**64 - 1, "a member's id, as in Pool.members()")
-        ticket = _sender.send(self._live().handle, member, flag(read_only, _core.READ_ONLY))
+        form = "a member's id, as in Pool.members()"
+        member = _args.number(to, "to", 2**64 - 1, form) if to else 0
+        ticket = _sender.send(self._live().handle, member, _core.READ_ONLY if read_only else 0)
         if not keep:
             self.release()
         return Ticket(ticket)
@@ -289,7 +273,7 @@ def alloc(
 
 def claim(ticket: Ticket | str | bytes, *, cuda: bool = False) -> Buffer:
     """Hold the buffer of a ticket from send() or share(), or of its text."""
-    return Buffer(_core.claim(bytes(Ticket(ticket)), _args.cuda(cuda)))
+    return Buffer(_core.claim(bytes_of(ticket), _args.cuda(cuda)))
 
 
 def load(

@@ -129,7 +129,7 @@ class Pool:
     ) -> Buffer:
         """A new buffer. If the pool stays full for `timeout` seconds, OutOfMemoryError."""
         length, alignment = _args.size(size, "the size"), _args.size(align, "the alignment")
-        flags, patience = flag(zero, _core.ZERO), _args.timeout(timeout)
+        flags, patience = _core.ZERO if zero else 0, _args.timeout(timeout)
         try:
             return Buffer(_core.alloc(self._live(), length, alignment, flags, patience))
         except TimeoutError as error:

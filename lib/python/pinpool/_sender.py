@@ -8,12 +8,12 @@ is no reason for a buffer that waits in a queue to go stale.
 
 import _thread
 import contextlib
+import functools
 import multiprocessing.util
 import os
 import sys
 import time
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from . import _args, _core, _messages, _watch
@@ -26,7 +26,11 @@ _EXIT_PRIORITY = -10
 
 
 class Membership:
-    """This process's one hold on a pool, shared by its Pool objects."""
+    """This process's one hold on a pool, shared by its Pool objects.
+
+    Dropping one must run no Python code, since a Ctrl-C that is raised there is lost.
+    So it has no __del__, and the callbacks of its weak references are C functions.
+    """
 
     def __init__(self, pool: _core.Handle) -> None:
         self.pool = pool
@@ -34,50 +38,66 @@ class Membership:
         self.claim_timeout: float | None = None
         # The library has these too, but no call that tells them.
         self.cuda_options: _args.CudaOptions = {}
-        _memberships[_core.base(pool)] = self
+        self.enlist()
 
-    # Late in the exit, this module's globals are gone, so the default keeps the function.
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self.has_sent and not is_finalizing() and _unclaimed(self.pool):
-            _linger(self.pool)
+    def enlist(self) -> None:
+        base = _core.base(self.pool)
+        _memberships[base] = weakref.ref(self, functools.partial(_core.unlist, _memberships, base))
+
+    def stay_for_tickets(self) -> None:
+        """When this object goes, start _linger() if the process has unclaimed tickets."""
+        part = functools.partial(_core.part, _senders, _thread.start_new_thread, _linger)
+        _senders[weakref.ref(self, part)] = self.pool
+        self.has_sent = True
 
 
-_memberships = weakref.WeakValueDictionary[int, Membership]()
+_Reference = weakref.ref[Membership]
+
+# By the address of the pool.
+_memberships: dict[int, _Reference] = {}
+# The pools that tickets were sent in. An entry outlasts its Membership until another takes over.
+_senders: dict[_Reference, _core.Handle] = {}
 # Held here, not by their threads, so that a forked child can let go of them.
-_lingering: dict[object, Membership] = {}
+_lingering: dict[_Reference, Membership] = {}
+
+
+def _find(handle: _core.Handle) -> Membership | None:
+    """The membership of a pool, or of a buffer's pool."""
+    reference = _memberships.get(_core.base(handle))
+    return reference() if reference else None
 
 
 def membership(pool: _core.Handle) -> Membership:
-    return _memberships.get(_core.base(pool)) or Membership(pool)
+    return _find(pool) or Membership(pool)
 
 
 def remap(pool: _core.Handle) -> None:
     """Map the pool at a new address, which is the key of its membership."""
-    old = _core.base(pool)
+    old, held = _core.base(pool), _find(pool)
     _core.remap(pool)
-    if held := _memberships.pop(old, None):
-        _memberships[_core.base(pool)] = held
+    if held:
+        del _memberships[old]
+        held.enlist()
 
 
 def cuda_options(pool: _core.Handle) -> _args.CudaOptions:
-    held = _memberships.get(_core.base(pool))
+    held = _find(pool)
     return held.cuda_options if held else {}
 
 
 def join_options(pool: _core.Handle) -> dict[str, Any]:
     """The arguments of join() that give another process the same settings."""
-    held = _memberships.get(_core.base(pool))
+    held = _find(pool)
     timeout = {"claim_timeout": held.claim_timeout} if held and held.claim_timeout else {}
     return {**cuda_options(pool), **timeout}
 
 
 def send(buffer: _core.Handle, to: int = 0, flags: int = 0) -> bytes:
     """A ticket with a reference of its own on the buffer."""
-    flags |= _core.flags(buffer) & _core.READ_ONLY
     ticket = _core.send(buffer, to, flags)
-    held = membership(_core.pool_of(buffer))
-    if not to and not flags & _core.NO_GRACE:
-        held.has_sent = True
+    held = _find(buffer) or Membership(_core.pool_of(buffer))
+    if not (held.has_sent or to or flags & _core.NO_GRACE):
+        held.stay_for_tickets()
     if held.claim_timeout:
         _watch.expire(ticket, held.claim_timeout)
     return ticket
@@ -91,34 +111,20 @@ def send_in_message(buffer: _core.Handle, flags: int = 0) -> bytes:
     return ticket
 
 
-def _unclaimed(pool: _core.Handle) -> bool:
-    """True also if a stopped process keeps this one from finding out."""
-    try:
-        with patience():
-            stats = _core.get_stats(pool)
-            return stats["tickets"] > 0 and any(
-                member["id"] == stats["member"] and member["tickets"]
-                for member in _core.get_members(pool)
-            )
-    except OSError as error:
-        return isinstance(error, TimeoutError)
-
-
-def _linger(pool: _core.Handle) -> None:
-    key = object()
-    _lingering[key] = Membership(pool)
-    _lingering[key].has_sent = True
-    # Unlike threading, this takes no lock, so it is safe inside a collection.
-    # It is refused once the interpreter has begun to exit.
-    with contextlib.suppress(RuntimeError):
-        _thread.start_new_thread(_leave_when_claimed, (key,))
-
-
-def _leave_when_claimed(key: object) -> None:
+def _linger(gone: _Reference) -> None:
+    """The thread that takes the place of a Membership, until the tickets are claimed."""
+    if held := _find(_senders[gone]):
+        if not held.has_sent:
+            held.stay_for_tickets()
+        del _senders[gone]
+        return
+    _lingering[gone] = Membership(_senders[gone])
+    _lingering[gone].stay_for_tickets()
+    del _senders[gone]
     time.sleep(_POLL_SECONDS)
-    while _unclaimed(_lingering[key].pool):
+    while _core.has_own_tickets(_lingering[gone].pool):
         time.sleep(_POLL_SECONDS)
-    del _lingering[key]
+    del _lingering[gone]
 
 
 def _could_vanish(pool: _core.Handle, parent: int | None) -> bool:
@@ -127,7 +133,7 @@ def _could_vanish(pool: _core.Handle, parent: int | None) -> bool:
     with contextlib.suppress(TimeoutError), patience(STALL_MS):
         return (
             _core.get_stats(pool)["backend"] == _core.BACKEND_MEMFD
-            and _unclaimed(pool)
+            and _core.has_own_tickets(pool)
             and all(member["pid"] != parent for member in _core.get_members(pool))
         )
     return False
@@ -145,9 +151,8 @@ def _wait_at_exit() -> None:
     if parent is None or _is_loader_worker():
         return
     deadline = time.monotonic() + _EXIT_SECONDS
-    for reference in _memberships.valuerefs():
-        held = reference()
-        while held and held.has_sent and _could_vanish(held.pool, parent.pid):
+    for pool in _senders.copy().values():
+        while _could_vanish(pool, parent.pid):
             if time.monotonic() >= deadline:
                 return
             time.sleep(_POLL_SECONDS)
@@ -159,8 +164,10 @@ def _hook_exit(_: object = None) -> None:
 
 
 def _forget_parents_tickets() -> None:
-    for held in [*_memberships.values(), *_lingering.values()]:
-        held.has_sent = False
+    for reference in _senders.copy():
+        if held := reference():
+            held.has_sent = False
+    _senders.clear()
     _lingering.clear()
 
 

@@ -16,16 +16,7 @@ class Ticket:
     _bytes: bytes
 
     def __init__(self, form: Ticket | str | bytes | bytearray | memoryview) -> None:
-        if isinstance(form, bytearray | memoryview):
-            form = bytes(form)
-        if isinstance(form, Ticket):
-            self._bytes = form._bytes
-        elif not isinstance(form, str | bytes):
-            raise TypeError(f"expected a ticket or its text, not {type(form).__name__}")
-        elif isinstance(form, bytes) and len(form) == _core.TICKET_SIZE:
-            self._bytes = form
-        else:
-            self._bytes = _core.ticket_parse(_args.text(form, "a ticket"))
+        self._bytes = bytes_of(form)
 
     def revoke(self) -> None:
         """Drop an unclaimed ticket that this process sent."""
@@ -49,3 +40,16 @@ class Ticket:
 
     def __reduce__(self) -> tuple[type[Ticket], tuple[bytes]]:
         return Ticket, (self._bytes,)
+
+
+def bytes_of(form: Ticket | str | bytes | bytearray | memoryview) -> bytes:
+    """The binary form of a ticket that is given in any form."""
+    if isinstance(form, bytes) and len(form) == _core.TICKET_SIZE:
+        return form
+    if isinstance(form, Ticket):
+        return form._bytes
+    if isinstance(form, bytearray | memoryview):
+        return bytes_of(bytes(form))
+    if not isinstance(form, str | bytes):
+        raise TypeError(f"expected a ticket or its text, not {type(form).__name__}")
+    return _core.ticket_parse(_args.text(form, "a ticket"))

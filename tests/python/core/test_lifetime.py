@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 import ctypes
 import itertools
+import sys
 import threading
 
 import pytest
@@ -51,6 +52,32 @@ def test_a_view_survives_any_order_of_letting_go():
         assert is_mapped(address)
         del view
         assert not is_mapped(address)
+
+
+@pytest.mark.parametrize("tickets", ["none", "claimed", "unclaimed"])
+def test_dropping_a_pool_runs_no_python_code_that_could_swallow_ctrl_c(tickets):
+    pool, calls = pinpool.Pool("64K"), []
+    address = pool.alloc(1).address
+    ticket = None if tickets == "none" else filled(pool, DATA).send()
+    if tickets == "claimed":
+        pinpool.claim(ticket)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del pool
+    sys.setprofile(None)
+    assert (calls, is_mapped(address)) == ([], tickets == "unclaimed")
+    if tickets == "unclaimed":
+        assert bytes(pinpool.claim(ticket)) == DATA
+        wait_for(lambda: pinpool.flush() or not is_mapped(address))
+
+
+def test_sends_without_a_pool_object_share_one_waiting_thread():
+    before = len(sys._current_frames())
+    buffer = pinpool.alloc(64)
+    tickets = [buffer.send(keep=True) for _ in range(200)]
+    wait_for(lambda: len(sys._current_frames()) <= before + 1)
+    for ticket in tickets:
+        ticket.revoke()
+    wait_for(lambda: len(sys._current_frames()) <= before)
 
 
 def test_a_forked_child_keeps_what_its_parent_releases(pool):
