@@ -41,7 +41,7 @@ DEEP_TESTS += test-python test-torch-newest
 LINT_STEPS += lint-python
 
 .PHONY: python-torch python-cuda-torch test-python test-torch-newest \
-	test-torch-versions lint-python bench-dataloader \
+	test-torch-versions lint-python bench-dataloader bench-handover \
 	bench-loads
 
 python-torch: $(BUILD)/python/torch.stamp $(PYTHON_PACKAGE)
@@ -67,10 +67,10 @@ test-torch-newest test-torch-versions:
 lint-python:
 	$(Q)$(TORCH_PYTHON) -m mypy --cache-dir $(BUILD)/mypy --no-error-summary
 
-# Prints nothing but the row.
-bench-dataloader:
+# These print nothing but their rows.
+bench-dataloader bench-handover:
 	+$(Q)$(REMAKE) -s python-torch >&2
-	$(Q)PYTHONPATH=$(PINPOOL_BUILD)/python $(TORCH_PYTHON) tools/bench/dataloader.py
+	$(Q)tests/integrations/with-program bench tools/bench/$(@:bench-%=%).py
 
 bench-loads:
 	+$(Q)$(REMAKE) -s $(BUILD)/python/system.stamp >&2

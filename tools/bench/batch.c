@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "batch.h"
+#include "bench.h"
 
 struct message {
 	enum {
@@ -104,7 +104,7 @@ static void by_ring(void)
 	deliver(&message);
 }
 
-void batch_start(size_t len)
+static void batch_start(size_t len)
 {
 	batch_len = len;
 	snprintf(segment_name, sizeof(segment_name), "/pinpool-bench-%d",
@@ -114,7 +114,7 @@ void batch_start(size_t len)
 }
 
 /* The mean of the batches that fit in a tenth of a second. */
-double batch_time(void (*hand_over)(void))
+static double batch_time(void (*hand_over)(void))
 {
 	double start = now(), time;
 	unsigned int count = 0;
@@ -127,7 +127,7 @@ double batch_time(void (*hand_over)(void))
 	return time / count;
 }
 
-double batch_pinpool(void)
+static double batch_pinpool(void)
 {
 	return batch_time(by_pinpool);
 }

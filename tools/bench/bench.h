@@ -54,7 +54,6 @@ struct measure {
 /* Each ends with an empty entry. */
 extern const struct row ready_rows[], attach_rows[], batch_rows[], op_rows[];
 extern const struct row lock_rows[], load_rows[], gpu_rows[], cache_rows[];
-extern const struct row iceoryx_rows[] __attribute__((weak));
 extern const struct measure measures[];
 
 /* common.c */

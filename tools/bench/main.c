@@ -13,7 +13,7 @@
 #include "run.h"
 
 static const struct row *const groups[] = {
-	ready_rows, attach_rows, batch_rows, iceoryx_rows, op_rows,
+	ready_rows, attach_rows, batch_rows, op_rows,
 	lock_rows,  load_rows,	 gpu_rows,   cache_rows,
 };
 
@@ -60,7 +60,7 @@ static const struct row *row_at(size_t n)
 	size_t i;
 
 	for (i = 0; i < PP_ARRAY_SIZE(groups); i++)
-		for (row = groups[i]; row && row->name; row++)
+		for (row = groups[i]; row->name; row++)
 			if (!n--)
 				return row;
 	return NULL;

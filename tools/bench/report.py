@@ -41,14 +41,16 @@ WORK: list[tuple[str, Side, Side]] = [
     (
         "1 MiB handed to another process",
         ("batch-1m", "a fresh POSIX segment"),
-        ("batch-iceoryx", "iceoryx"),
+        ("batch-iceoryx", "iceoryx2, both from Python"),
     ),
     (
         "32 MiB handed to another process",
         ("batch-32m", "a fresh POSIX segment"),
         ("batch-limit", "a mapped ring with no safety"),
     ),
-    ("A DataLoader batch", ("dataloader", "PyTorch's default"), None),
+    ("A DataLoader batch of ready images", ("dataloader", "PyTorch's default"), None),
+    ("A DataLoader batch of JPEGs", ("dataloader-jpeg", "PyTorch's default"), None),
+    ("A DataLoader batch of token ids", ("dataloader-tokens", "PyTorch's default"), None),
 ]
 
 

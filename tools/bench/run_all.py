@@ -23,6 +23,7 @@ SMALL = ["--size", "512M", "--buffers", "100000"]
 # The rows that are not in pinpool-bench. Each of these make targets prints a
 # JSON list of rows, and runs natively on memfd.
 TARGETS = [
+    "bench-handover",
     "bench-dataloader",
     "bench-cache",
 ]
@@ -61,14 +62,12 @@ def describe_host() -> str:
 
 
 def main() -> None:
-    with_iceoryx = BUILD / "bench/pinpool-bench"
-    native = str(with_iceoryx) if with_iceoryx.exists() else BENCH
     if os.access("/dev/pinpool", os.R_OK | os.W_OK):
-        module = [native, "--json"]
+        module = [BENCH, "--json"]
     else:
         module = [*VM, BENCH, "--json", *SMALL]
 
-    rows = run([native, "--json"], "memfd")
+    rows = run([BENCH, "--json"], "memfd")
     for target in TARGETS:
         rows += run(["make", "-s", "--no-print-directory", target], "memfd")
     rows += run(module, "module")
