@@ -42,7 +42,7 @@ LINT_STEPS += lint-python
 
 .PHONY: python-torch python-cuda-torch test-python test-torch-newest \
 	test-torch-versions lint-python bench-dataloader bench-handover \
-	bench-loads
+	bench-first-load bench-loads
 
 python-torch: $(BUILD)/python/torch.stamp $(PYTHON_PACKAGE)
 python-cuda-torch: python-torch $(STANDIN_RUNTIME)
@@ -68,9 +68,9 @@ lint-python:
 	$(Q)$(TORCH_PYTHON) -m mypy --cache-dir $(BUILD)/mypy --no-error-summary
 
 # These print nothing but their rows.
-bench-dataloader bench-handover:
+bench-dataloader bench-first-load bench-handover:
 	+$(Q)$(REMAKE) -s python-torch >&2
-	$(Q)tests/integrations/with-program bench tools/bench/$(@:bench-%=%).py
+	$(Q)tests/integrations/with-program bench tools/bench/$(subst -,_,$(@:bench-%=%)).py
 
 bench-loads:
 	+$(Q)$(REMAKE) -s $(BUILD)/python/system.stamp >&2

@@ -39,6 +39,12 @@ WORK: list[tuple[str, Side, Side]] = [
         ("load-tuned", "threads that fill each huge page in turn"),
     ),
     (
+        "A 1.5 GiB model's first load",
+        ("load-mmap", "safetensors' `mmap`, which copies nothing"),
+        ("load-peer", "Run:ai's streamer or fastsafetensors, tuned"),
+    ),
+    ("The same model in a second process", ("load-again", "safetensors' `mmap`"), None),
+    (
         "1 MiB handed to another process",
         ("batch-1m", "a fresh POSIX segment"),
         ("batch-iceoryx", "iceoryx2, both from Python"),

@@ -23,6 +23,7 @@ SMALL = ["--size", "512M", "--buffers", "100000"]
 # The rows that are not in pinpool-bench. Each of these make targets prints a
 # JSON list of rows, and runs natively on memfd.
 TARGETS = [
+    "bench-first-load",
     "bench-handover",
     "bench-dataloader",
     "bench-cache",
