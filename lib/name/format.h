@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The contents of a name file, as docs/persistence.md describes them. */
+/* The contents of a name file, as docs/formats.md describes them. */
 #ifndef PP_NAME_FORMAT_H
 #define PP_NAME_FORMAT_H
 
