@@ -195,6 +195,7 @@ const struct row attach_rows[] = {
 		.memfd_target = 50,
 		.module_target = 50,
 		.emulated_target = 15,
+		.max_rounds = 5,
 		.setup = attach_setup,
 		.baseline = attach_baseline,
 		.pinpool = attach_pinpool,

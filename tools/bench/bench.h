@@ -94,5 +94,6 @@ void *fault_by_hand(int fd, size_t len, int source);
 void *read_huge_by_hand(size_t len, int source);
 void *map_huge_by_hand(size_t len);
 const char *prepare_huge_by_hand(void);
+const char *prepare_seeding(void);
 
 #endif /* BENCH_H */

@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "bench.h"
 
 #ifndef MADV_COLLAPSE
@@ -20,17 +21,20 @@
 
 #define MAX_THREADS 256
 #define COLLAPSE_TRIES 16
+#define CHUNK (16 * MIB)
 
 static enum {
 	BY_COLLAPSE,
 	BY_TMPFS,
 	BY_HUGETLB
 } method;
+static bool seeding;
 static int tmpfs;
 
 struct job {
 	char *data;
 	size_t len;
+	int fd;
 	int source; /* a file to read into each page, or -1 */
 	atomic_size_t next;
 	atomic_bool failed;
@@ -46,37 +50,55 @@ void *map_populated(size_t len)
 	return data;
 }
 
+/*
+ * A collapse needs one base page in each huge page. Writing that with pwrite()
+ * is faster than a fault, whose page table the collapse would have to remove.
+ */
+static void seed(const struct job *job, size_t at, size_t end)
+{
+	for (; at < end; at += HUGE_SIZE)
+		if (pwrite(job->fd, "", 1, (off_t)at) != 1)
+			err(EXIT_FAILURE, "write");
+}
+
 /* EAGAIN means that a page was busy for a moment. */
-static bool collapse(char *page)
+static bool collapse(char *start, size_t len)
 {
 	int tries = COLLAPSE_TRIES;
 
-	while (madvise(page, HUGE_SIZE, MADV_COLLAPSE))
+	while (madvise(start, len, MADV_COLLAPSE))
 		if (errno != EAGAIN || !--tries)
 			return false;
 	return true;
 }
 
+static void fault_chunk(struct job *job, size_t at, size_t end)
+{
+	/* Large collapses are faster, but a page is best read into at once. */
+	size_t step = seeding && job->source < 0 ? end - at : HUGE_SIZE;
+
+	if (seeding)
+		seed(job, at, end);
+	for (; at < end; at += step) {
+		if (!seeding)
+			job->data[at] = 0;
+		if (method == BY_COLLAPSE && !collapse(job->data + at, step))
+			job->failed = true;
+		if (job->source >= 0 &&
+		    pread(job->source, job->data + at, HUGE_SIZE, (off_t)at) !=
+			    HUGE_SIZE)
+			err(EXIT_FAILURE, "read");
+	}
+}
+
 static void *fault_pages(void *arg)
 {
 	struct job *job = arg;
-	size_t start, at, end;
+	size_t at;
 
-	for (;;) {
-		start = atomic_fetch_add(&job->next, 8 * HUGE_SIZE);
-		end = start + 8 * HUGE_SIZE;
-		if (start >= job->len)
-			return NULL;
-		for (at = start; at < end && at < job->len; at += HUGE_SIZE) {
-			job->data[at] = 0;
-			if (method == BY_COLLAPSE && !collapse(job->data + at))
-				job->failed = true;
-			if (job->source >= 0 &&
-			    pread(job->source, job->data + at, HUGE_SIZE,
-				  (off_t)at) != HUGE_SIZE)
-				err(EXIT_FAILURE, "read");
-		}
-	}
+	while ((at = atomic_fetch_add(&job->next, CHUNK)) < job->len)
+		fault_chunk(job, at, pp_min(at + CHUNK, job->len));
+	return NULL;
 }
 
 /* Maps a file so that its huge pages can be mapped whole. */
@@ -118,7 +140,7 @@ int make_huge_file(size_t len)
  */
 void *fault_by_hand(int fd, size_t len, int source)
 {
-	struct job job = { map_aligned(fd, len), len, source, 0, false };
+	struct job job = { map_aligned(fd, len), len, fd, source, 0, false };
 	pthread_t threads[MAX_THREADS];
 	int i, helpers = 0;
 	cpu_set_t cpus;
@@ -203,4 +225,11 @@ const char *prepare_huge_by_hand(void)
 		return "this kernel has no MADV_COLLAPSE for shared memory";
 	munmap(data, HUGE_SIZE);
 	return NULL;
+}
+
+/* After prepare_huge_by_hand(), switches to the calls that pinpool makes itself. */
+const char *prepare_seeding(void)
+{
+	seeding = method == BY_COLLAPSE;
+	return seeding ? NULL : "these huge pages need no MADV_COLLAPSE";
 }

@@ -86,6 +86,11 @@ static const char *tuned_setup(void)
 	return why;
 }
 
+static const char *limit_setup(void)
+{
+	return tuned_setup() ?: prepare_seeding();
+}
+
 static double load_by_hand(void)
 {
 	double start = start_warm(file_size), time;
@@ -183,6 +188,7 @@ const struct row load_rows[] = {
 		.work = "a cached file of SIZE into new pinned memory",
 		.peer = "MAP_POPULATE, then one read",
 		.memfd_target = 3,
+		.max_rounds = 3,
 		.setup = load_setup,
 		.baseline = load_by_read,
 		.pinpool = load_pinpool,
@@ -197,10 +203,19 @@ const struct row load_rows[] = {
 		.pinpool = load_new_copy,
 	},
 	{
+		.name = "load-limit",
+		.work = "a cached file of SIZE into new memory, by pinpool_load()",
+		.peer = "pinpool's own system calls, with nothing counted",
+		.setup = limit_setup,
+		.baseline = load_by_hand,
+		.pinpool = load_new_copy,
+	},
+	{
 		.name = "restart",
 		.work = "a new process gets a kept file of SIZE, up to 512 MiB",
 		.peer = "pinpool loading it again, from the page cache",
 		.module_target = 30,
+		.max_rounds = 5,
 		.setup = restart_setup,
 		.baseline = restart_fresh,
 		.pinpool = restart_kept,

@@ -45,6 +45,11 @@ static const char *tuned_setup(void)
 	return ready_setup() ?: prepare_huge_by_hand();
 }
 
+static const char *limit_setup(void)
+{
+	return tuned_setup() ?: prepare_seeding();
+}
+
 static double ready_pinpool(void)
 {
 	return time_pinpool(config.size);
@@ -141,6 +146,7 @@ const struct row ready_rows[] = {
 		.peer = "shared anonymous MAP_POPULATE",
 		.memfd_target = 4,
 		.module_target = 4,
+		.max_rounds = 3,
 		.setup = ready_setup,
 		.baseline = ready_populate,
 		.pinpool = ready_pinpool,
@@ -156,9 +162,18 @@ const struct row ready_rows[] = {
 		.pinpool = ready_pinpool,
 	},
 	{
+		.name = "ready-limit",
+		.work = "SIZE allocated and faulted in",
+		.peer = "pinpool's own system calls, with nothing counted",
+		.setup = limit_setup,
+		.baseline = ready_by_hand,
+		.pinpool = ready_pinpool,
+	},
+	{
 		.name = "ready-many",
 		.work = "four processes allocate a quarter of SIZE each, at once",
 		.peer = "shared anonymous MAP_POPULATE",
+		.max_rounds = 3,
 		.setup = many_setup,
 		.baseline = many_populate,
 		.pinpool = many_pinpool,
@@ -169,7 +184,7 @@ const struct row ready_rows[] = {
 		.peer = "ten times the time for a tenth of that",
 		.memfd_target = 1,
 		.module_target = 1,
-		.max_rounds = 5,
+		.max_rounds = 3,
 		.setup = scale_setup,
 		.baseline = scale_small,
 		.pinpool = scale_large,

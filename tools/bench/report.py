@@ -26,7 +26,7 @@ WORK: list[tuple[str, Side, Side]] = [
     (
         "2 GiB allocated and faulted in",
         ("ready", "`MAP_POPULATE`"),
-        ("ready-tuned", "huge pages and threads by hand"),
+        ("ready-limit", "huge pages and threads, tuned by hand"),
     ),
     (
         "Another process attaches to it",
@@ -36,7 +36,7 @@ WORK: list[tuple[str, Side, Side]] = [
     (
         "A cached 2 GiB file read into new memory",
         ("load", "`MAP_POPULATE`, then `read`"),
-        ("load-tuned", "threads that fill each huge page in turn"),
+        ("load-limit", "threads that fill each huge page, tuned by hand"),
     ),
     (
         "A 1.5 GiB model's first load",
