@@ -25,3 +25,10 @@ $(INTEGRATION_TARGETS):
 	$(Q)scripts/need $(BUILD_PACKAGES)
 	+$(Q)$(REMAKE) -s python-torch
 	$(call run_tests,$(call integrations_with,-L),$(call integrations_with,-l))
+
+# Prints nothing but the rows.
+.PHONY: bench-lmcache
+bench-lmcache:
+	+$(Q)$(REMAKE) -s python-torch >&2
+	$(Q)LMCACHE_LOG_LEVEL=WARNING tests/integrations/with-program lmcache \
+		tools/bench/l2_adapters.py

@@ -27,6 +27,7 @@ TARGETS = [
     "bench-handover",
     "bench-dataloader",
     "bench-cache",
+    "bench-lmcache",
 ]
 
 failures: list[str] = []
