@@ -151,6 +151,12 @@ u64 pinpool_account_id(const struct pinpool_account *account)
 	return account->id;
 }
 
+bool pinpool_same_user(const struct pinpool_account *a,
+		       const struct pinpool_account *b)
+{
+	return a->user == b->user;
+}
+
 /*
  * Charges @account for @bytes of kernel memory. Returns -ENOBUFS if that would
  * exceed max_user_kernel_bytes. To keep @account alive, the caller holds either

@@ -28,6 +28,8 @@ struct pinpool_cache {
 	 * slices. Other RESERVEs wait for it, or they would take that room.
 	 */
 	bool evicting;
+	/* How many have waited, and not yet had their turn. */
+	unsigned int queued;
 	wait_queue_head_t evict_wait;
 
 	u64 present;
@@ -86,6 +88,7 @@ void pinpool_block_delete(struct pinpool_pool *pool,
 			  struct pinpool_block *block);
 
 /* evict.c */
+int pinpool_evict_for_memory(struct pinpool_call *call);
 int pinpool_evict_wait(struct pinpool_call *call);
 int pinpool_evict_and_place(struct pinpool_call *call,
 			    struct pinpool_range *range, u64 size,

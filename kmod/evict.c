@@ -243,53 +243,74 @@ static struct pinpool_block *oldest_block(struct pinpool_cache *cache)
 	return !full || (empty && empty->used < full->used) ? empty : full;
 }
 
-static bool tables_are_tight(struct pinpool_call *call)
+/* Evicting a block refunds its writer, so another user's would be no help. */
+static bool relieves_tables(struct pinpool_call *call,
+			    struct pinpool_block *block)
 {
+	struct pinpool_account *account = call->member->account;
 	struct pinpool_pool *pool = call->pool;
-	u64 share = pool->cache->present * sizeof(struct pinpool_block);
+	u64 share = pool->cache->present * sizeof(*block);
 
 	return pinpool_table_full(pool, buffers) ||
-	       pinpool_kernel_is_tight(call->member->account, share);
+	       (pinpool_kernel_is_tight(account, share) &&
+		pinpool_same_user(account, pinpool_object_account(block)));
 }
 
-/*
- * Makes room in the tables for one more block. It evicts up to two, so that a
- * cache which is over a limit shrinks as it is written to.
- */
-static int evict_for_tables(struct pinpool_call *call)
+/* Evicts up to @most blocks while the tables are tight. Returns if it did any. */
+static bool evict_for_tables(struct pinpool_call *call, unsigned int most)
 {
-	struct pinpool_pool *pool = call->pool;
 	struct pinpool_block *block;
 	unsigned int evicted;
 
-	for (evicted = 0; evicted < 2 && tables_are_tight(call); evicted++) {
-		block = oldest_block(pool->cache);
-		if (!block)
+	for (evicted = 0; evicted < most; evicted++) {
+		block = oldest_block(call->pool->cache);
+		if (!block || !relieves_tables(call, block))
 			break;
-		evict(pool, block);
+		evict(call->pool, block);
 	}
-	return !evicted && pinpool_table_full(pool, buffers) ? -ENOBUFS : 0;
+	return evicted;
+}
+
+/*
+ * Called when a RESERVE has run out of kernel memory. Returns 0 if it is worth
+ * starting again. It drops pool->lock in that case.
+ */
+int pinpool_evict_for_memory(struct pinpool_call *call)
+{
+	if (!evict_for_tables(call, PINPOOL_SLICE))
+		return -ENOBUFS;
+	pinpool_pool_pause(call->pool);
+	return fatal_signal_pending(current) ? -EINTR : 0;
 }
 
 /*
  * Waits until no other RESERVE is making room. That one runs in the kernel and
- * touches no user memory meanwhile, so user space cannot stall it.
+ * touches no user memory meanwhile, so user space cannot stall it. Those that have
+ * waited for it go before any that come later, or a long batch would starve them.
  */
 int pinpool_evict_wait(struct pinpool_call *call)
 {
 	struct pinpool_cache *cache = call->pool->cache;
+	bool queued = false;
 	DEFINE_WAIT(wait);
+	int ret = 0;
 
-	while (cache->evicting) {
+	while (!ret && (cache->evicting || (cache->queued && !queued))) {
+		if (cache->evicting && !queued) {
+			queued = true;
+			cache->queued++;
+		}
 		prepare_to_wait(&cache->evict_wait, &wait, TASK_KILLABLE);
 		mutex_unlock(&call->pool->lock);
 		schedule();
 		finish_wait(&cache->evict_wait, &wait);
 		pinpool_pool_lock(call->pool);
 		if (fatal_signal_pending(current))
-			return -EINTR;
+			ret = -EINTR;
 	}
-	return call->member->live ? 0 : -ENOTCONN;
+	if (queued && !--cache->queued)
+		wake_up_all(&cache->evict_wait);
+	return ret ?: call->member->live ? 0 : -ENOTCONN;
 }
 
 /*
@@ -322,8 +343,10 @@ int pinpool_evict_and_place(struct pinpool_call *call,
 	if (ret)
 		return ret;
 
-	ret = evict_for_tables(call);
-	if (ret)
-		pinpool_range_free(&scan.pool->space, range);
-	return ret;
+	/* With two, a cache that is near a limit shrinks as it is written to. */
+	if (evict_for_tables(call, 2) ||
+	    !pinpool_table_full(scan.pool, buffers))
+		return 0;
+	pinpool_range_free(&scan.pool->space, range);
+	return -ENOBUFS;
 }

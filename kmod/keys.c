@@ -61,12 +61,16 @@ static int place(struct pinpool_call *call, struct pinpool_range *range)
 	struct pinpool_keys_step *step = &call->arg.step;
 	u64 size = ALIGN(step->entry.extent.length, PINPOOL_MIN_ALIGN);
 	struct pinpool_pool *pool = call->pool;
+	bool departing = !list_empty(&pool->departed);
 	bool may_evict = size < step->refused;
 	int ret;
 
 	if (step->flags & PINPOOL_KEYS_AT_MAX)
 		may_evict &= pool->space.size == pool->max_size;
 	ret = pinpool_evict_and_place(call, range, size, may_evict);
+	/* The last of those holds may have gone behind a search that paused. */
+	if (ret == -ENOSPC && departing && list_empty(&pool->departed))
+		ret = pinpool_evict_and_place(call, range, size, may_evict);
 	if (ret == -ENOSPC && may_evict && list_empty(&pool->departed))
 		step->refused = size;
 	return ret;
@@ -109,13 +113,11 @@ err_block:
 	return ret;
 }
 
-static int op_reserve(struct pinpool_call *call)
+static int try_reserve(struct pinpool_call *call)
 {
 	struct pinpool_block *block;
 	int ret;
 
-	if (call->arg.step.entry.extent.length > call->pool->max_size)
-		return -EFBIG;
 	ret = pinpool_evict_wait(call);
 	if (ret)
 		return ret;
@@ -127,6 +129,21 @@ static int op_reserve(struct pinpool_call *call)
 		return -EINPROGRESS;
 	pinpool_block_touch(call->pool, block);
 	return -EEXIST;
+}
+
+static int op_reserve(struct pinpool_call *call)
+{
+	int ret;
+
+	if (call->arg.step.entry.extent.length > call->pool->max_size)
+		return -EFBIG;
+	do {
+		ret = try_reserve(call);
+		if (ret != -ENOBUFS)
+			break;
+		ret = pinpool_evict_for_memory(call);
+	} while (!ret);
+	return ret;
 }
 
 /* Returns the caller's hold on the block that it has reserved, or an ERR_PTR(). */

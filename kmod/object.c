@@ -52,6 +52,11 @@ void *pinpool_object_new(struct pinpool_member *member, size_t size)
 	return charge(member, kvzalloc(size, PINPOOL_GFP), size);
 }
 
+struct pinpool_account *pinpool_object_account(void *object)
+{
+	return header_of(object)->account;
+}
+
 void pinpool_object_free(void *object)
 {
 	struct header *header;

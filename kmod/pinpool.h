@@ -329,6 +329,8 @@ struct pinpool_account *pinpool_account_add_pool(void);
 void pinpool_account_del_pool(struct pinpool_account *account);
 struct pinpool_account *pinpool_account_add_member(void);
 void pinpool_account_del_member(struct pinpool_account *account);
+bool pinpool_same_user(const struct pinpool_account *a,
+		       const struct pinpool_account *b);
 int pinpool_kernel_charge(struct pinpool_account *account, size_t bytes);
 void pinpool_kernel_refund(struct pinpool_account *account, size_t bytes);
 bool pinpool_kernel_is_tight(const struct pinpool_account *account, u64 share);
@@ -457,6 +459,7 @@ int pinpool_ioctl_heartbeat(struct pinpool_call *call);
 
 /* object.c */
 void *pinpool_object_new(struct pinpool_member *member, size_t size);
+struct pinpool_account *pinpool_object_account(void *object);
 void pinpool_object_free(void *object);
 struct kmem_cache *pinpool_slab_create(const char *name, size_t size);
 void *pinpool_slab_new(struct pinpool_member *member, struct kmem_cache *cache);

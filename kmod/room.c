@@ -24,6 +24,12 @@
 #define CGROUP_MARGIN SZ_4M
 #define MARGIN_DIVISOR 128
 
+/*
+ * A user can make any number of cgroups, and they are walked under promises_lock.
+ * The page cache of those beyond this many does not count as room.
+ */
+#define CGROUPS_PER_SURVEY 32768
+
 /* Guards the list, and each promise's @nodes and @memcg. */
 static DECLARE_RWSEM(promises_lock);
 static LIST_HEAD(promises); /* oldest first */
@@ -34,6 +40,7 @@ struct survey {
 	const struct pinpool_pool *pool; /* NULL for no pool in particular */
 	const struct pinpool_promise *own; /* NULL before a growth begins */
 	struct mem_cgroup *memcg;
+	unsigned int cgroups_walked;
 	nodemask_t nodes;
 	u64 nodes_cause; /* what restricted @nodes, as a PINPOOL_CAUSE_* */
 };
@@ -59,9 +66,13 @@ static u64 less_margin(const struct survey *survey, u64 bytes, u64 fixed)
 	return bytes - min(bytes, margin);
 }
 
-static u64 room_from(const struct survey *survey, s64 free, u64 fixed)
+/* The margin covers what is @promised too, or its owners would lose theirs. */
+static u64 room_from(const struct survey *survey, s64 free, s64 promised,
+		     u64 fixed)
 {
-	return less_margin(survey, max_t(s64, free, 0), fixed);
+	s64 room = less_margin(survey, max_t(s64, free, 0), fixed);
+
+	return max_t(s64, room - promised, 0);
 }
 
 static bool on_hugetlb(const struct survey *survey)
@@ -273,11 +284,11 @@ static u64 nodes_room(const struct survey *survey, s64 promised, u64 *total)
 {
 	u64 room;
 
-	room = room_from(survey, nodes_free(survey, false, total) - promised,
+	room = room_from(survey, nodes_free(survey, false, total), promised,
 			 NODE_MARGIN);
 	if (room >= survey->bound.wanted)
 		return room;
-	return room_from(survey, nodes_free(survey, true, total) - promised,
+	return room_from(survey, nodes_free(survey, true, total), promised,
 			 NODE_MARGIN);
 }
 
@@ -302,7 +313,7 @@ static void survey_hugetlb(struct survey *survey)
 	u64 most = READ_ONCE(h->nr_overcommit_huge_pages), surplus = 0;
 	u64 free = 0, reserved = 0, anywhere, ordinary, room;
 	u32 shift = survey->pool->page_shift;
-	struct rivals rivals = rivals_on_nodes(survey, shift);
+	struct rivals rivals = rivals_on_nodes(survey, shift), others;
 	u64 cause = PINPOOL_CAUSE_HUGE_PAGES;
 	int nid;
 
@@ -313,8 +324,9 @@ static void survey_hugetlb(struct survey *survey)
 	if (most) {
 		surplus = most -
 			  min_t(u64, most, READ_ONCE(h->surplus_huge_pages));
-		room = nodes_room(survey, rivals_on_nodes(survey, 0).bytes,
-				  &ordinary);
+		others = rivals_on_nodes(survey, 0);
+		rivals.count += others.count;
+		room = nodes_room(survey, others.bytes, &ordinary);
 		surplus = min(surplus, room >> shift);
 		reserved += min(most, ordinary >> shift);
 	}
@@ -369,19 +381,21 @@ static struct cgroup_subsys_state *next_below(struct cgroup_subsys_state *css,
  * Returns the room in @memcg, counting @free and the page cache of its subtree.
  * It stops counting once there is enough for the request.
  */
-static u64 room_with_cache(const struct survey *survey,
-			   struct mem_cgroup *memcg, s64 free)
+static u64 room_with_cache(struct survey *survey, struct mem_cgroup *memcg,
+			   s64 free, s64 promised)
 {
 	struct cgroup_subsys_state *css = &memcg->css;
 
 	rcu_read_lock();
-	while (css &&
-	       room_from(survey, free, CGROUP_MARGIN) < survey->bound.wanted) {
+	while (css && survey->cgroups_walked < CGROUPS_PER_SURVEY &&
+	       room_from(survey, free, promised, CGROUP_MARGIN) <
+		       survey->bound.wanted) {
+		survey->cgroups_walked++;
 		free += own_cache_pages(mem_cgroup_from_css(css)) * PAGE_SIZE;
 		css = next_below(css, &memcg->css);
 	}
 	rcu_read_unlock();
-	return room_from(survey, free, CGROUP_MARGIN);
+	return room_from(survey, free, promised, CGROUP_MARGIN);
 }
 
 static void survey_cgroup(struct survey *survey, struct mem_cgroup *memcg)
@@ -399,12 +413,11 @@ static void survey_cgroup(struct survey *survey, struct mem_cgroup *memcg)
 		if (promise->memcg &&
 		    mem_cgroup_is_descendant(promise->memcg, memcg))
 			add_rival(survey, &rivals, promise);
-	free = limit - rivals.bytes -
-	       (page_counter_read(&memcg->memory) << PAGE_SHIFT);
+	free = limit - (page_counter_read(&memcg->memory) << PAGE_SHIFT);
 
 	bound_by(survey, rivals,
 		 high < max ? PINPOOL_CAUSE_CGROUP_HIGH : PINPOOL_CAUSE_CGROUP,
-		 room_with_cache(survey, memcg, free), limit,
+		 room_with_cache(survey, memcg, free, rivals.bytes), limit,
 		 less_margin(survey, limit, CGROUP_MARGIN));
 }
 

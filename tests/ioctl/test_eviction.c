@@ -317,6 +317,18 @@ TEST(a_cache_evicts_before_it_has_all_of_its_users_kernel_memory)
 	expect(cache_rec(other.fd).keys, 100);
 }
 
+TEST(a_cache_above_a_lowered_limit_on_kernel_memory_shrinks_to_fit)
+{
+	struct pool pool;
+
+	make_cache(&pool, MIB);
+	put_many(pool.fd, 0, 8000, 8);
+	set_limit("max_user_kernel_bytes", MIB);
+	put_many(pool.fd, 8000, 1, 8);
+	assert_in_range(module_info().user_kernel_bytes, 3 * MIB / 4, MIB);
+	expect(run_many(pool.fd, PINPOOL_KEYS_PEEK, 5001, 3000, 8), 3000);
+}
+
 TEST(a_key_costs_at_most_400_bytes_beyond_its_own)
 {
 	static const __u32 sizes[] = { 8, 32, 33, 193, PINPOOL_KEY_MAX };

@@ -186,7 +186,7 @@ TEST(page_cache_in_a_cgroup_below_counts_as_room)
 	expect(file_field(TEST_CGROUP "/memory.events", "oom_kill"), 0);
 }
 
-/* A growth of 48 MiB that waits at its first page until @faults is closed. */
+/* A growth that waits at its first page until @faults is closed. */
 struct stalled {
 	struct pool pool;
 	struct pinpool_ioc_grow arg;
@@ -194,13 +194,13 @@ struct stalled {
 	int faults;
 };
 
-static void stall(struct stalled *s)
+static void stall_at(struct stalled *s, __u64 size)
 {
 	struct uffdio_register range = { .mode = UFFDIO_REGISTER_MODE_MISSING };
 	struct uffdio_api api = { .api = UFFD_API };
 	struct pollfd ready = { .events = POLLIN };
 
-	make_pool(&s->pool, .max_size = 48 * MIB);
+	make_pool(&s->pool, .max_size = size);
 	become(0);
 	s->faults = ok(sys(syscall(SYS_userfaultfd, O_NONBLOCK)));
 	become(TESTER_UID);
@@ -209,13 +209,18 @@ static void stall(struct stalled *s)
 	ok(call(s->faults, UFFDIO_API, &api));
 	ok(call(s->faults, UFFDIO_REGISTER, &range));
 
-	s->arg = ARG(grow, .target = 48 * MIB, .addr = (uintptr_t)s->pool.base);
+	s->arg = ARG(grow, .target = size, .addr = (uintptr_t)s->pool.base);
 	start_call(&s->call, s->pool.fd, PINPOOL_IOC_GROW, &s->arg);
 	ready.fd = s->faults;
 	eventually(poll(&ready, 1, 0) || s->call.result);
 	if (s->call.result)
 		skip_test(
 			"before Linux 6.2 a long-term pin never waits for userfaultfd");
+}
+
+static void stall(struct stalled *s)
+{
+	stall_at(s, 48 * MIB);
 }
 
 TEST(room_is_checked_again_at_each_chunk)
@@ -242,6 +247,23 @@ TEST(what_a_growth_is_going_to_take_is_not_offered_to_others)
 			12 * MIB);
 	close(s.faults);
 	ok(finish_call(&s.call));
+}
+
+/* The margin is 1/128 of what is free, and so 4 MiB for this growth. */
+TEST(the_margin_of_a_growth_is_not_offered_to_others_either)
+{
+	struct stalled s;
+	__u64 before;
+
+	enter_test_cgroup();
+	put(TEST_CGROUP "/memory.max", "600M");
+	before = module_info().free_bytes;
+	stall_at(&s, 512 * MIB);
+	assert_in_range(before - module_info().free_bytes, 511 * MIB,
+			520 * MIB);
+	put(TEST_CGROUP "/memory.high", "32M");
+	close(s.faults);
+	expect(finish_call(&s.call), -ENOMEM);
 }
 
 TEST(what_can_never_fit_is_not_tried_again_after_another_growth)
