@@ -145,7 +145,7 @@ int pp_blocks_wrap(struct pp_keys *batch, unsigned int flags,
 undo:
 	pinpool_release_many(blocks, i);
 	pp_keys_release(batch);
-	memset(blocks, 0, batch->count * sizeof(*blocks));
+	memset(blocks, 0, batch->count * sizeof(void *));
 	return pp_negative(-errno);
 }
 
@@ -202,7 +202,7 @@ int pinpool_cache_reserve_many(struct pinpool *cache,
 	for (i = 0; ret > 0 && i < count; i++)
 		if (blocks[i] && add_draft(blocks[i], &keys[i])) {
 			pinpool_release_many(blocks, count);
-			memset(blocks, 0, count * sizeof(*blocks));
+			memset(blocks, 0, count * sizeof(void *));
 			return -ENOMEM;
 		}
 	return ret;
@@ -251,7 +251,7 @@ static size_t publish_run(struct pinpool_buf *const *blocks, size_t count,
 {
 	struct pinpool_buf *ready[PP_KEYS_SMALL];
 	struct pp_keys batch = { .cache = blocks[0]->pool };
-	size_t taken, i;
+	size_t taken, due, i;
 	int ret;
 
 	batch.entries = batch.small;
@@ -269,10 +269,11 @@ static size_t publish_run(struct pinpool_buf *const *blocks, size_t count,
 			.extent.buffer = block->id,
 		};
 	}
+	due = batch.count;
 	/* The back end cannot know that a handle will be kept. */
 	if (!keep)
 		*err = pp_keys_run(&batch, PINPOOL_KEYS_PUBLISH, 0) ?: *err;
-	for (i = 0; i < batch.count; i++) {
+	for (i = 0; i < due; i++) {
 		ret = batch.entries[i].result;
 		if (ret == -EBUSY)
 			*err = publish_copy(ready[i]) ?: *err;

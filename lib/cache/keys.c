@@ -186,10 +186,9 @@ static int tally(struct pinpool *cache, const struct pinpool_key *keys,
 	int err, total = 0;
 	size_t i;
 
-	err = pp_keys_check(cache, keys, count, call) ?:
-		      pp_keys_begin(&batch, cache, keys, count);
-	if (err)
-		return err;
+	if (pp_keys_check(cache, keys, count, call) ||
+	    pp_keys_begin(&batch, cache, keys, count))
+		return pp_negative(-errno);
 	err = pp_keys_run(&batch, op, flags);
 	for (i = 0; i < count; i++) {
 		total += !batch.entries[i].result;

@@ -10,9 +10,9 @@
 #include "pool/verbs.h"
 
 /* The version of a cache's stored form, which docs/formats.md describes. */
-#define VERSION 1
+#define CACHE_VERSION 1
 
-_Static_assert(PINPOOL_TAG_MAX == PINPOOL_TAG_SIZE - 1, "a tag ends in a NUL");
+_Static_assert(PINPOOL_TAG_MAX + 1 == PINPOOL_TAG_SIZE, "a tag ends in a NUL");
 
 struct cache_opener {
 	struct pp_opener opener; /* must be first: the callbacks cast it back */
@@ -32,7 +32,7 @@ static int describe(struct pinpool *cache, struct pinpool_cache_rec *rec)
 static struct pinpool *make_cache(struct pp_opener *opener)
 {
 	struct pinpool_ioc_cache arg = { .size = sizeof(arg),
-					 .version = VERSION };
+					 .version = CACHE_VERSION };
 	const char *tag = ((struct cache_opener *)opener)->tag;
 	struct pinpool *pool = pp_create_evicting(&opener->opts, NULL);
 	int err;
@@ -66,12 +66,12 @@ static int check_cache(struct pp_opener *opener, struct pinpool *pool)
 			name);
 	if (err)
 		return pp_fail_cache(err, "open");
-	if (rec.version != VERSION)
+	if (rec.version != CACHE_VERSION)
 		return pp_fail(
 			EPROTONOSUPPORT,
 			"cannot open the cache %s: it is stored in version %" PRIu64
 			", and this library knows only version %d; upgrade pinpool, or choose another name",
-			name, (uint64_t)rec.version, VERSION);
+			name, (uint64_t)rec.version, CACHE_VERSION);
 	rec.tag[sizeof(rec.tag) - 1] = '\0';
 	if (!tag || !strcmp(tag, rec.tag))
 		return 0;

@@ -28,9 +28,16 @@ struct model {
 	bool one_size;
 };
 
-#define for_each_block(block, m)                                        \
-	for (block = (m)->blocks; block < (m)->blocks + UNITS; block++) \
-		if (block->id)
+static struct block *block_from(struct model *m, struct block *block)
+{
+	while (block < m->blocks + UNITS && !block->id)
+		block++;
+	return block < m->blocks + UNITS ? block : NULL;
+}
+
+#define for_each_block(block, m)                        \
+	for (block = block_from(m, (m)->blocks); block; \
+	     block = block_from(m, block + 1))
 
 /* Returns the entry's result. @extent goes in and comes out. */
 static long run_key(struct kunit *test, int who, u32 op, u32 key,
@@ -74,7 +81,9 @@ static struct block *block_of(struct model *m, int key)
 {
 	struct block *block;
 
-	for_each_block(block, m) if (block->key == key) return block;
+	for_each_block(block, m)
+		if (block->key == key)
+			return block;
 	return NULL;
 }
 
@@ -105,8 +114,7 @@ static bool has_room(struct model *m, int units, bool evicting)
 	struct block *block;
 	int start = 0;
 
-	for_each_block(block, m)
-	{
+	for_each_block(block, m) {
 		if (evicting && !holders(block))
 			continue;
 		if (block - m->blocks - start >= units)
@@ -120,9 +128,9 @@ static struct block *oldest_idle(struct model *m)
 {
 	struct block *block, *oldest = NULL;
 
-	for_each_block(block, m) if (!holders(block) &&
-				     (!oldest || block->used < oldest->used))
-		oldest = block;
+	for_each_block(block, m)
+		if (!holders(block) && (!oldest || block->used < oldest->used))
+			oldest = block;
 	return oldest;
 }
 
@@ -132,8 +140,7 @@ static void evict_under(struct model *m, struct block *fresh, int units)
 	bool had_room = has_room(m, units, false);
 	struct block *block;
 
-	for_each_block(block, m)
-	{
+	for_each_block(block, m) {
 		if (block >= fresh + units || block + block->units <= fresh)
 			continue;
 		KUNIT_ASSERT_FALSE(m->test, had_room);
@@ -211,9 +218,9 @@ static struct block *first_held(struct model *m, int who)
 {
 	struct block *block, *first = NULL;
 
-	for_each_block(block, m) if (block->held[who] &&
-				     (!first || block->id < first->id))
-		first = block;
+	for_each_block(block, m)
+		if (block->held[who] && (!first || block->id < first->id))
+			first = block;
 	return first;
 }
 
@@ -234,8 +241,7 @@ static void compare(struct model *m)
 	struct pinpool_cache *cache = pool_of(m->test)->cache;
 	struct block *block;
 
-	for_each_block(block, m)
-	{
+	for_each_block(block, m) {
 		KUNIT_ASSERT_EQ(m->test, buffer_refs(m->test, block->id),
 				holders(block) + is_present(block));
 		blocks++;

@@ -96,10 +96,10 @@ static const char *audit_pool(int fd, const struct pinpool_pool_rec *pool,
 			      __u64 *evictions)
 {
 	struct pinpool_cache_rec cache[1] = { 0 };
+	long found = list(fd, CACHE, cache, .pool = pool->id);
 	__u64 holds = 0;
 
-	if (list(fd, CACHE, cache, .pool = pool->id) !=
-	    !!(pool->state & PINPOOL_POOL_CACHE))
+	if (found != !!(pool->state & PINPOOL_POOL_CACHE))
 		return "a cache's record does not match the pool's state";
 	if (cache->keys + cache->reserved > pool->buffers ||
 	    cache->bytes > pool->used)
