@@ -32,3 +32,8 @@ bench-lmcache:
 	+$(Q)$(REMAKE) -s python-torch >&2
 	$(Q)LMCACHE_LOG_LEVEL=WARNING tests/integrations/with-program lmcache \
 		tools/bench/l2_adapters.py
+
+.PHONY: bench-paddle
+bench-paddle:
+	+$(Q)$(REMAKE) -s python-torch >&2
+	$(Q)tests/integrations/with-program paddle tools/bench/paddle_loader.py

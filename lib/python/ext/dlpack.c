@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A span as a DLPack capsule of bytes, in the layouts before and since 1.0. */
+/* Memory as a DLPack capsule, in the layouts before and since 1.0. */
 #include "binding.h"
 
 #define DL_CPU 1
@@ -37,7 +37,9 @@ struct dl_export {
 		struct dl_versioned versioned;
 	};
 	int64_t length, stride;
+	/* One of these two holds the memory. */
 	PyObject *span;
+	struct pinpool_buf *buf;
 };
 
 /* This may run on any thread, even after the interpreter has shut down. */
@@ -46,11 +48,12 @@ static void delete_export(void *self)
 	struct dl_export *exported = self;
 	PyGILState_STATE state;
 
-	if (Py_IsInitialized()) {
+	if (exported->span && Py_IsInitialized()) {
 		state = PyGILState_Ensure();
 		Py_DECREF(exported->span);
 		PyGILState_Release(state);
 	}
+	pinpool_release(exported->buf);
 	free(exported);
 }
 
@@ -65,37 +68,32 @@ static void delete_capsule(PyObject *capsule)
 		delete_export(PyCapsule_GetPointer(capsule, name));
 }
 
-static PyObject *dlpack(PyObject *Py_UNUSED(module), PyObject *args)
+/* Returns a capsule that owns @exported. On failure, deletes @exported. */
+static PyObject *capsule_of(struct dl_export *exported, void *data,
+			    uint8_t type_code, uint8_t type_bits,
+			    bool versioned)
 {
-	struct dl_export *exported;
 	struct dl_tensor *tensor;
-	struct py_span *span;
 	PyObject *capsule;
-	int versioned;
 
-	if (!PyArg_ParseTuple(args, "O!p", py_span_type, &span, &versioned))
-		return NULL;
-	exported = calloc(1, sizeof(*exported));
-	if (!exported)
-		return PyErr_NoMemory();
-	exported->span = Py_NewRef(&span->ob_base);
-	exported->length = span->size;
 	exported->stride = 1;
+	/* Paddle never calls the deleter of a tensor whose context is NULL. */
 	if (versioned) {
 		exported->versioned.major = 1;
+		exported->versioned.context = exported;
 		exported->versioned.deleter = delete_export;
-		exported->versioned.flags = span->read_only ? DL_READ_ONLY : 0;
 		tensor = &exported->versioned.tensor;
 	} else {
+		exported->legacy.context = exported;
 		exported->legacy.deleter = delete_export;
 		tensor = &exported->legacy.tensor;
 	}
 	*tensor = (struct dl_tensor){
-		.data = span->data,
+		.data = data,
 		.device_type = DL_CPU,
 		.dimensions = 1,
-		.type_code = DL_UINT,
-		.type_bits = 8,
+		.type_code = type_code,
+		.type_bits = type_bits,
 		.type_lanes = 1,
 		.shape = &exported->length,
 		.strides = &exported->stride,
@@ -108,7 +106,55 @@ static PyObject *dlpack(PyObject *Py_UNUSED(module), PyObject *args)
 	return capsule;
 }
 
+static PyObject *dlpack(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct dl_export *exported;
+	struct py_span *span;
+	int versioned;
+
+	if (!PyArg_ParseTuple(args, "O!p", py_span_type, &span, &versioned))
+		return NULL;
+	exported = calloc(1, sizeof(*exported));
+	if (!exported)
+		return PyErr_NoMemory();
+	exported->span = Py_NewRef(&span->ob_base);
+	exported->length = span->size;
+	if (versioned && span->read_only)
+		exported->versioned.flags = DL_READ_ONLY;
+	return capsule_of(exported, span->data, DL_UINT, 8, versioned);
+}
+
+/*
+ * Claims the ticket of a writable buffer as a flat tensor of the given DLPack
+ * type. Its deleter does not take the GIL. That suits a consumer which frees
+ * tensors on its own threads, and may wait for them while it holds the GIL.
+ */
+static PyObject *claim_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinpool_ticket ticket;
+	struct dl_export *exported;
+	unsigned char code, bits;
+
+	if (!PyArg_ParseTuple(args, "O&bb", py_to_ticket, &ticket, &code,
+			      &bits))
+		return NULL;
+	if (bits < 8)
+		return PyErr_Format(PyExc_ValueError, "items of %d bits", bits);
+	exported = calloc(1, sizeof(*exported));
+	if (!exported)
+		return PyErr_NoMemory();
+	exported->buf = CALL_PTR(pinpool_claim(&ticket, PINPOOL_INHERIT));
+	if (PyErr_Occurred()) {
+		delete_export(exported);
+		return NULL;
+	}
+	exported->length = pinpool_size(exported->buf) / (bits / 8);
+	return capsule_of(exported, pinpool_data(exported->buf), code, bits,
+			  false);
+}
+
 PyMethodDef py_dlpack_calls[] = {
 	{ "dlpack", dlpack, METH_VARARGS, NULL },
+	{ "claim_dlpack", claim_dlpack, METH_VARARGS, NULL },
 	{},
 };
