@@ -33,10 +33,10 @@ quote = _short.repr
 
 
 class Checkpoint(NamedTuple):
-    """The paths of the shards and, if there is an `index`, the shard of each tensor in it."""
+    """The paths of the shards and, if there is an index, the shard of each tensor in it."""
 
     shards: list[str]
-    index: str | None = None
+    index_path: str | None = None
     homes: dict[str, str] = {}
 
 
@@ -117,7 +117,7 @@ def _in_index(index: str) -> Checkpoint:
     try:
         weights = _weight_map(index)
         folder = os.path.dirname(index)
-        paths = {name: os.path.join(folder, _inside(name)) for name in set(weights.values())}
+        paths = {name: os.path.join(folder, inside(name)) for name in set(weights.values())}
         if len(paths) > SHARDS_MAX:
             raise ValueError(f"it names more than {SHARDS_MAX} shards")
     except (ValueError, RecursionError) as error:
@@ -148,10 +148,10 @@ def _weight_map(index: str) -> dict[str, str]:
     return weights
 
 
-def _inside(name: str) -> str:
+def inside(name: str) -> str:
     """A shard's name in its plain form. It may be in a subfolder."""
     if os.path.isabs(name) or os.pardir in name.split(os.sep):
-        raise ValueError(f"the shard {quote(name)} is outside the index's folder")
+        raise ValueError(f"the file {quote(name)} is outside the checkpoint's folder")
     if not name.strip("./") or b"\0" in os.fsencode(name):
         raise ValueError(f"{quote(name)} is not the name of a file")
     return os.path.normpath(name)

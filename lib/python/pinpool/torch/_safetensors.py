@@ -119,7 +119,7 @@ def _choose(checkpoint: Checkpoint, headers: dict[str, Header]) -> dict[str, lis
     for name, shard in checkpoint.homes.items():
         if name not in found:
             raise _args.invalid(
-                f"{checkpoint.index!r} puts tensor {quote(name)} in {shard!r}, which lacks it"
+                f"{checkpoint.index_path!r} puts tensor {quote(name)} in {shard!r}, which lacks it"
             )
     return chosen
 
