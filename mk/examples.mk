@@ -21,3 +21,9 @@ demo:
 	$(Q)scripts/need $(BUILD_PACKAGES)
 	+$(Q)$(REMAKE) -s FILE= $(BUILD)/examples/demo $(BUILD)/pinpool-stat
 	$(Q)examples/run-demo "$$DEMO_FILE"
+
+.PHONY: demo-kv-cache
+demo-kv-cache:
+	$(Q)scripts/need $(BUILD_PACKAGES)
+	+$(Q)$(REMAKE) -s python-torch
+	$(Q)PYTHONPATH=$(PINPOOL_BUILD)/python $(TORCH_PYTHON) examples/kv_cache.py

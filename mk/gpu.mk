@@ -13,7 +13,7 @@ gpu-bundle:
 	$(Q)rm -rf $(GPU_BUNDLE)
 	$(Q)install -D -t $(GPU_BUNDLE) tests/gpu/run $(LOAD_WEIGHTS) $(LIB_STATIC) \
 		$(LIB).$(SOVERSION) "$$($(CC) -print-file-name=libcmocka.so.0)"
-	$(Q)install -D -t $(GPU_BUNDLE)/steps -m 644 tests/gpu/*.py
+	$(Q)install -D -t $(GPU_BUNDLE)/steps -m 644 tests/gpu/*.py examples/kv_cache.py
 	$(Q)install -D -t $(GPU_BUNDLE)/tests/lib $(GPU_TESTS)
 	$(Q)install -D -t $(GPU_BUNDLE)/tests/cuda $(STANDIN)
 	$(Q)mkdir $(GPU_BUNDLE)/source $(GPU_BUNDLE)/python
