@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 
+#include "names.h"
 #include "pools.h"
 
 static void *released;
@@ -131,6 +132,46 @@ static void an_idle_trim_waits_until_it_has_left(void **state UNUSED)
 	pinpool_close(pool);
 }
 
+static void what_it_kept_is_found_by_name(void **state UNUSED)
+{
+	const char *path = names_path("model");
+	struct pinpool_buf *buf;
+	struct pinpool *pool;
+	uint64_t kept;
+
+	need_backend(true);
+	write_pattern(path, MIB, 1);
+	pool = OLD(open)("kept",
+			 OPTS(.flags = PINPOOL_CREATE | PINPOOL_PERSISTENT,
+			      .size = MIB));
+	assert_non_null(pool);
+	buf = OLD(alloc)(pool, 100);
+	memset(OLD(data)(buf), 5, 100);
+	assert_int_equal(OLD(label)(buf, "index", 0), 0);
+	OLD(release)(buf);
+	OLD(close)(pool);
+	buf = OLD(load)(path, OPTS(.flags = PINPOOL_PERSISTENT));
+	assert_non_null(buf);
+	OLD(release)(buf);
+	kept = kept_bytes();
+
+	pool = must(open_small("kept", 0));
+	buf = must(pinpool_lookup(pool, "index", 0));
+	assert_true(is_all(buf, 5));
+	pinpool_release(buf);
+	pinpool_close(pool);
+
+	/* A fresh copy would replace the kept one, and not be kept itself. */
+	buf = must(load_with(path, 0));
+	assert_pattern(buf, MIB, 1);
+	assert_int_equal(kept_bytes(), kept);
+	assert_int_equal(names_count(".copy-"), 1);
+	pinpool_release(buf);
+	assert_ok(pinpool_unload(path, NULL));
+	assert_ok(pinpool_remove("kept", NULL));
+	assert_int_equal(names_count(".copy-"), 0);
+}
+
 static void on_memfd_each_refuses_the_other_s_pool(void **state UNUSED)
 {
 	struct pinpool_ticket ticket;
@@ -155,6 +196,7 @@ int main(void)
 		cmocka_unit_test(it_joins_a_pool_that_was_trimmed_and_extended),
 		cmocka_unit_test(its_own_pool_keeps_each_growth_apart),
 		cmocka_unit_test(an_idle_trim_waits_until_it_has_left),
+		names_test(what_it_kept_is_found_by_name),
 		cmocka_unit_test(on_memfd_each_refuses_the_other_s_pool),
 	};
 
