@@ -26,14 +26,13 @@ $(INTEGRATION_TARGETS):
 	+$(Q)$(REMAKE) -s python-torch
 	$(call run_tests,$(call integrations_with,-L),$(call integrations_with,-l))
 
-# Prints nothing but the rows.
-.PHONY: bench-lmcache
+# These print nothing but their rows.
+.PHONY: bench-lmcache bench-paddle
 bench-lmcache:
 	+$(Q)$(REMAKE) -s python-torch >&2
 	$(Q)LMCACHE_LOG_LEVEL=WARNING tests/integrations/with-program lmcache \
 		tools/bench/l2_adapters.py
 
-.PHONY: bench-paddle
 bench-paddle:
 	+$(Q)$(REMAKE) -s python-torch >&2
 	$(Q)tests/integrations/with-program paddle tools/bench/paddle_loader.py

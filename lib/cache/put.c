@@ -90,9 +90,8 @@ static int put_step(struct pinpool *cache, const struct pinpool_key *keys,
 	size_t i, done;
 	int err;
 
-	err = pp_keys_begin(&batch, cache, keys, count);
-	if (err)
-		return err;
+	if (pp_keys_begin(&batch, cache, keys, count))
+		return pp_negative(-errno);
 	for (i = 0; i < count; i++)
 		batch.entries[i].extent.length = pp_value_len(&values[i]);
 	err = pp_keys_run(&batch, PINPOOL_KEYS_RESERVE, 0);
@@ -133,7 +132,7 @@ int pinpool_cache_put_many(struct pinpool *cache,
 			   uint8_t *stored)
 {
 	int ret, total = 0;
-	size_t done;
+	size_t done, step;
 
 	ret = pp_keys_check(cache, keys, count, __func__) ?:
 		      pp_values_check(values, count, __func__);
@@ -142,9 +141,9 @@ int pinpool_cache_put_many(struct pinpool *cache,
 	if (stored)
 		memset(stored, 0, count);
 	for (done = 0; done < count; done += ret) {
+		step = pp_values_step(cache, values + done, count - done);
 		ret = put_step(cache, keys + done, values + done,
-			       pp_values_step(cache, values + done,
-					      count - done),
+			       pp_min(step, count - done),
 			       stored ? stored + done : NULL, &total);
 		if (ret < 0)
 			return ret;

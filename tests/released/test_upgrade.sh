@@ -105,6 +105,7 @@ the_release_s_tools_show_and_remove_a_cache() {
 }
 
 # meet_on_memfd HOLDER VISITOR
+# shellcheck disable=SC2016 # the inner shell expands $0
 meet_on_memfd() {
 	export -f old new
 	export released PINPOOL_BACKEND=memfd

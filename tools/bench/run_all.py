@@ -26,6 +26,7 @@ TARGETS = [
     "bench-first-load",
     "bench-handover",
     "bench-dataloader",
+    "bench-paddle",
     "bench-cache",
     "bench-lmcache",
 ]

@@ -192,7 +192,7 @@ def test_a_writers_view_cannot_change_a_published_block(cache):
     cache.clear()
     with pytest.raises(OutOfMemoryError, match="a view"), cache.reserve("a", "2M") as block:
         view = block.view()
-    assert "a" not in cache
+    assert len(view) == 2 * MIB and "a" not in cache
 
 
 def overwrite(pipe, cache, block):
