@@ -84,7 +84,8 @@ static void finish(ucs_status_ptr_t request, const char *what)
 
 static void note_failure(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
-	(void)arg, (void)ep;
+	(void)arg;
+	(void)ep;
 	peer_status = status;
 }
 

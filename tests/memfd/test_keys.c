@@ -177,7 +177,9 @@ static void a_batch_takes_the_mutex_once(void **state)
 	(void)state;
 	put(m, "k", 64);
 	for (i = 0; i < PP_KEYS_AT_ONCE; i++)
-		entries[i] = (struct pinpool_keys_entry){ (uintptr_t) "k", 1 };
+		entries[i] = (struct pinpool_keys_entry){
+			.key = (uintptr_t) "k", .key_size = 1
+		};
 	turns = m->ctl->turns;
 	assert_int_equal(CALL(m, KEYS,
 			      ARG(keys, .entries = (uintptr_t)entries,

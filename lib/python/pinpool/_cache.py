@@ -162,7 +162,8 @@ class Cache:
         self, keys: Iterable[Key], sizes: Size | Iterable[Size]
     ) -> Reservation[list[Buffer | None]]:
         """reserve() for each key, with one size for all or one for each."""
-        if isinstance(sizes, Iterable) and not isinstance(sizes, str) and getattr(sizes, "ndim", 1):
+        is_scalar = isinstance(sizes, str) or getattr(sizes, "ndim", None) == 0
+        if isinstance(sizes, Iterable) and not is_scalar:
             blocks = self._reserve(keys, [_args.size(size, "a size") for size in sizes])
         else:
             blocks = self._reserve(keys, _args.size(sizes, "the size"))  # type: ignore[arg-type]

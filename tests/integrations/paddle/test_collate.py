@@ -74,9 +74,11 @@ def read(loader):
     return describe(batches, addresses), set(map(in_pool, addresses))
 
 
-def assert_alike(dataset, collate_fn=None, **options):
+def assert_alike(dataset, collate_fn=None, reference=None, **options):
     collate, options = Collate(collate_fn=collate_fn), {"batch_size": 4, "num_workers": 2} | options
-    expected, pooled = read(DataLoader(dataset, collate_fn=collate_fn, **options))
+    expected, pooled = read(
+        DataLoader(dataset, collate_fn=collate_fn, **options | (reference or {}))
+    )
     assert expected and pooled == {False}
     loader = DataLoader(dataset, collate_fn=collate, **options)
     for _ in range(2):
@@ -90,7 +92,8 @@ def assert_alike(dataset, collate_fn=None, **options):
 
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_batches_are_the_default_ones_but_in_the_pool(kind):
-    assert_alike(Made(SAMPLES[kind]))
+    # With its default collate, Paddle's own workers often crash on samples that are tensors.
+    assert_alike(Made(SAMPLES[kind]), reference={"num_workers": 0} if kind == "tensors" else None)
 
 
 @pytest.mark.parametrize(
