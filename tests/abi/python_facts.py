@@ -88,7 +88,7 @@ def parameters(path: Path, node: ast.FunctionDef) -> Iterator[Parameter]:
         if argument.arg not in ("self", "cls"):
             accepted = [*words(path, argument.annotation)]
             yield Parameter(where, argument.arg, default, not default, accepted)
-    if arguments.kwarg:
+    if arguments.kwarg and isinstance(arguments.kwarg.annotation, ast.Subscript):
         yield from typed_dict_keys(*resolve(path, ast.unparse(arguments.kwarg.annotation.slice)))
 
 
@@ -151,8 +151,9 @@ def class_facts(
 
 
 def exports(package: Path) -> Iterator[tuple[Definition, str]]:
-    for path in package.rglob("__init__.py"):
-        module = ".".join(path.parent.relative_to(package.parent).parts)
+    for path in [*package.rglob("__init__.py"), *package.glob("integrations/[!_]*.py")]:
+        parts = path.relative_to(package.parent).with_suffix("").parts
+        module = ".".join(parts).removesuffix(".__init__")
         names = ast.literal_eval(resolve(path, "__all__").node.value)
         for name in [*names, "__version__"]:
             if found := resolve(path, name):
@@ -175,7 +176,10 @@ def python_facts(package: Path) -> list[str]:
     exported = list(exports(package))
     facts = list(word_facts(package))
     for (path, node), name in exported:
-        if isinstance(node, ast.ClassDef):
+        if isinstance(node, ast.ClassDef) and node.bases and ".integrations." in name:
+            # Its methods are those that another program asks for, and change with that program.
+            facts.append(f"{name} class")
+        elif isinstance(node, ast.ClassDef):
             facts += [f"{name} class", *class_facts(name, path, node, dict(exported))]
         elif isinstance(node, ast.FunctionDef):
             facts += [f"{name} function", *callable_facts(name, path, node)]
