@@ -44,7 +44,8 @@ METRICS = {
     "cgroup": """quota_used_bytes quota_max_bytes quota_persistent_bytes
         quota_max_persistent_bytes""",
     "pool title owner": """pool_size_bytes pool_max_size_bytes pool_used_bytes pool_huge_bytes
-        pool_members pool_buffers pool_tickets pool_labels pool_persistent pool_idle_seconds""",
+        pool_members pool_buffers pool_tickets pool_labels pool_persistent pool_idle_seconds
+        pool_evictable""",
     "pool title member pid command": """member_held_bytes member_buffers
         member_heartbeat_age_seconds""",
     "pool title lock": "lock_held_seconds lock_waiters lock_waited_seconds",
