@@ -6,11 +6,11 @@
 INTEGRATIONS := $(patsubst tests/integrations/%/run,%,\
 	$(wildcard tests/integrations/*/run))
 # Those that CI has the time to install and run.
-QUICK_INTEGRATIONS :=
+QUICK_INTEGRATIONS := comfyui pytorch transformers
 
 INTEGRATION_TARGETS := test-integrations test-integrations-quick \
 	$(INTEGRATIONS:%=test-integration-%)
-DEEP_TESTS += $(if $(QUICK_INTEGRATIONS),test-integrations-quick)
+DEEP_TESTS += test-integrations-quick
 .PHONY: $(INTEGRATION_TARGETS)
 
 test-integrations: PROGRAMS = $(INTEGRATIONS)

@@ -7,7 +7,7 @@
 #include "cache.h"
 #include "fixture.h"
 
-#define KEYS 40
+#define KEY_COUNT 40
 #define UNIT SZ_1K
 #define UNITS (FIXTURE_SIZE / UNIT)
 #define NONE (-1)
@@ -263,7 +263,7 @@ static void compare(struct model *m)
 static void random_step(struct model *m, struct rnd_state *random)
 {
 	int who = prandom_u32_state(random) % FIXTURE_MEMBERS;
-	int key = prandom_u32_state(random) % KEYS;
+	int key = prandom_u32_state(random) % KEY_COUNT;
 	int choice = prandom_u32_state(random) % 100;
 	int units = 1 + prandom_u32_state(random) % (choice % 4 ? 4 : 24);
 	struct block *held = first_held(m, who);

@@ -96,6 +96,13 @@ def test_a_kernel_that_loads_no_modules():
     says(finding("loaded", "fail", "cannot load modules"), "PINPOOL_BACKEND=memfd")
 
 
+def test_a_user_who_chose_memfd_needs_no_module():
+    guest.unload()
+    env = {**os.environ, "PINPOOL_BACKEND": "memfd"}
+    finding("loaded", "ok", "PINPOOL_BACKEND=memfd", env=env)
+    run(STAT, "--check", env=env)
+
+
 def test_a_loaded_module_that_is_not_the_installed_one():
     module = guest.module_bytes()
     cleanup.callback(guest.reload)

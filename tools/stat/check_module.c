@@ -175,9 +175,16 @@ static void check_loaded(struct checkup *checkup,
 
 void check_module(struct checkup *checkup)
 {
+	const char *backend = getenv("PINPOOL_BACKEND");
 	struct module_file file;
 	struct utsname kernel;
 
+	if (backend && !strcmp(backend, "memfd") && !module_is_loaded()) {
+		checkup->check = "loaded";
+		finding(checkup, VERDICT_OK,
+			"no, and PINPOOL_BACKEND=memfd does not need it");
+		return;
+	}
 	if (!exists("/proc/modules") && !module_is_loaded()) {
 		checkup->check = "loaded";
 		remedy(checkup,
