@@ -10,9 +10,12 @@ DEBUG_TESTS += test-kunit test-reload test-runner
 .PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
 	test-kunit test-reload test-runner test-rpm test-wheel
 
-# GCC 12's sanitizers cannot start under the widest address randomisation.
+# GCC 12's sanitizers cannot start under the widest address randomisation. Their
+# guess at where a library's thread-local block lies can crash the leak check,
+# which still scans such blocks without that guess.
 test-sanitize:
-	+$(Q)setarch -R $(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined \
+	+$(Q)ASAN_OPTIONS=intercept_tls_get_addr=0 setarch -R \
+		$(MAKE) -s BUILD=$(BUILD)/asan SANITIZE=address,undefined \
 		test-native T='$(or $T,tests/lib/test_)'
 	+$(Q)TSAN_OPTIONS='die_after_fork=0 halt_on_error=1' setarch -R \
 		$(MAKE) -s BUILD=$(BUILD)/tsan SANITIZE=thread \
