@@ -157,8 +157,8 @@ static void hits_are_within_a_point_of_exact_lru(void **state UNUSED)
 static void mixed_sizes_stay_close_to_exact_lru(void **state UNUSED)
 {
 	set_seed(4);
-	assert_true(shortfall(2 * MIB, 2 * KIB, 8 * KIB) <= 9);
-	assert_true(shortfall(4 * MIB, 256, 64 * KIB) <= 9);
+	assert_true(shortfall(2 * MIB, 2 * KIB, 8 * KIB) <= 1);
+	assert_true(shortfall(4 * MIB, 256, 64 * KIB) <= 1);
 }
 
 static void blocks_of_one_size_fill_the_cache(void **state UNUSED)

@@ -104,6 +104,10 @@ static bool try_fault(const struct command *command, int nth,
 		++*failures;
 	}
 	*effect = effect_on(&scene);
+	/* The block that a GET holds has all the room. */
+	if (command->number == PINPOOL_IOC_KEYS &&
+	    scene.arg.keys.op == PINPOOL_KEYS_GET)
+		ok(release(scene.fd, scene.memory.entry.extent.buffer));
 	if (pool_rec(scene.pool.fd).state & PINPOOL_POOL_CACHE)
 		put_block(scene.pool.fd, "later", 1);
 	else
