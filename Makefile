@@ -26,9 +26,11 @@ VM_TESTS :=
 # Files beyond ALL that test scripts use.
 TEST_DEPS :=
 # Targets that "make test-all", "make lint", "make install" and
-# "make uninstall" run. DEBUG_TESTS are those that need the debug kernel.
+# "make uninstall" run. "make test-all" also runs GUEST_TESTS, beside the others.
+# SLOW_TESTS are for "make test-slow", which CI has no time for.
 DEEP_TESTS :=
-DEBUG_TESTS :=
+GUEST_TESTS :=
+SLOW_TESTS :=
 LINT_STEPS :=
 INSTALL_STEPS :=
 UNINSTALL_STEPS :=

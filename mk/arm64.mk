@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 # The ioctl and library tests, cross-compiled, in arm64 guests with 4 KiB and
-# 64 KiB pages. Neither "make test-all" nor CI runs them; see docs/testing.md.
+# 64 KiB pages. See docs/testing.md.
+
+SLOW_TESTS += test-arm64
 
 ARM64_BUILD := $(BUILD)/arm64
 ARM64_TESTS = $(patsubst $(BUILD)/%,$(ARM64_BUILD)/%,$(call pick,$1))

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Podman and crun in the guest, with the CDI file; see docs/containers.md.
 
-DEEP_TESTS += test-containers
+GUEST_TESTS += test-containers
 .PHONY: test-containers
 
 test-containers: export PINPOOL_TEST_TIMEOUT ?= 1200

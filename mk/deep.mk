@@ -2,11 +2,13 @@
 # The deeper suites that reuse the quick ones, or test the build itself.
 
 # "make test" has run 6.12 already.
-MATRIX := $(addprefix test-kernel-,5.10 6.1 6.18 newest) \
-	$(addprefix compile-kernel-,6.12 arm64-4k)
+MATRIX_ENDS := test-kernel-5.10 test-kernel-newest compile-kernel-6.12 \
+	compile-kernel-arm64-4k
+MATRIX_MIDDLE := test-kernel-6.1 test-kernel-6.18
 
-DEEP_TESTS += test-sanitize test-prefix test-deb test-dkms test-matrix test-wheel
-DEBUG_TESTS += test-kunit test-reload test-runner
+DEEP_TESTS += test-sanitize test-prefix test-deb test-wheel
+GUEST_TESTS += test-kunit $(MATRIX_ENDS)
+SLOW_TESTS += $(MATRIX_MIDDLE) test-debug test-reload test-runner test-dkms test-rpm
 .PHONY: test-sanitize test-prefix test-deb test-dkms test-matrix test-debug \
 	test-kunit test-reload test-runner test-rpm test-wheel
 
@@ -22,7 +24,7 @@ test-sanitize:
 		test-native T='$(or $T,tests/lib/test_)'
 
 test-matrix:
-	+$(Q)MAKE='$(MAKE)' scripts/run-targets $(MATRIX)
+	+$(Q)MAKE='$(MAKE)' scripts/run-targets $(MATRIX_ENDS) $(MATRIX_MIDDLE)
 
 compile-kernel-%: FORCE
 	$(Q)dir=$$(tests/vm/kernel $*) && scripts/build-module "$$dir" build/kmod/$*

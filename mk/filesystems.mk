@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Loading files from images, overlays, FUSE and NFS, all mounted in the guest.
 
-DEEP_TESTS += test-filesystems
+GUEST_TESTS += test-filesystems
 .PHONY: test-filesystems bench-shards
 
 test-filesystems: export PINPOOL_FS_MODULES = \

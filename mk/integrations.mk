@@ -11,6 +11,7 @@ QUICK_INTEGRATIONS := comfyui pytorch transformers
 INTEGRATION_TARGETS := test-integrations test-integrations-quick \
 	$(INTEGRATIONS:%=test-integration-%)
 DEEP_TESTS += test-integrations-quick
+SLOW_TESTS += test-integrations
 .PHONY: $(INTEGRATION_TARGETS)
 
 test-integrations: PROGRAMS = $(INTEGRATIONS)

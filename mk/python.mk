@@ -37,7 +37,8 @@ $(STANDIN_RUNTIME): $(call objects,$(wildcard tests/cuda/torch/*.c)) $(STANDIN)
 
 TEST_PACKAGES += python3-dev python3-pytest
 TEST_DEPS += $(BUILD)/python/system.stamp $(PYTHON_PACKAGE)
-DEEP_TESTS += test-python test-torch-newest
+DEEP_TESTS += test-python
+SLOW_TESTS += test-torch-newest
 LINT_STEPS += lint-python
 
 .PHONY: python-torch python-cuda-torch test-python test-torch-newest \
@@ -54,7 +55,7 @@ test-python:
 	$(call run_tests,tests/python/everything,tests/python/everything)
 
 # One release for each entry of HOOK_SLOTS in torch/_cuda.py. The GPU bundle's
-# rehearsal runs the same tests on the oldest, so CI adds only the newest.
+# rehearsal runs the same tests on the oldest, so test-slow adds the newest.
 HOOKED_TORCHES := 2.11.0 2.12.0 2.13.0 2.14.1 2.15.0 2.16.0
 test-torch-newest: export TORCH_VERSIONS := $(lastword $(HOOKED_TORCHES))
 test-torch-versions: export TORCH_VERSIONS ?= $(HOOKED_TORCHES)

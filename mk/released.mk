@@ -17,7 +17,8 @@ $(RELEASED)/done:
 $(BUILD)/tests/lib/test_released: | $(RELEASED)/done
 
 # "make test-released" needs all of the release: its tests, tools, package and
-# module. That takes minutes, so "make test-all" and CI leave it out.
+# module. That takes minutes.
+SLOW_TESTS += test-released
 released_tests = $(basename $(shell git ls-tree -r --name-only $(RELEASED_COMMIT) \
 	tests/$1 | grep '/test_.*\.c$$'))
 reruns = $(call pick,$(patsubst tests/%,$(BUILD)/tests/released/%, \

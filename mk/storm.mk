@@ -12,7 +12,7 @@ $(STORM): $(call objects,$(wildcard tests/storm/*.c)) $(LIB) | $(STANDIN)
 test-storm: export PINPOOL_STORM_KILLS = $(KILLS)
 test-storm: export PINPOOL_STORM_SEED = $(SEED)
 test-storm: export PINPOOL_TEST_VERBOSE = 1
-test-storm: export PINPOOL_TEST_TIMEOUT = $(if $(KILLS),3600,300)
+test-storm: export PINPOOL_TEST_TIMEOUT = $(if $(KILLS),9000,300)
 test-storm:
 	$(call run_tests,$(STORM),$(STORM))
 

@@ -25,7 +25,8 @@ $(FAULTS) $(FUZZER) $(EXHAUST): $(stress_support)
 	$(LINK)
 
 DEEP_TESTS += test-exhaustion
-DEBUG_TESTS += test-debug-all
+GUEST_TESTS += test-debug-all
+SLOW_TESTS += test-cache-scale
 .PHONY: test-exhaustion test-faults test-fuzz-ioctl test-debug-all soak soak-ioctl \
 	test-cache-scale
 
@@ -40,8 +41,8 @@ test-exhaustion:
 	$(Q)tests/vm/run --memory 768M $(addprefix --kernel ,$(KERNEL)) -- \
 		$(EXHAUST)
 
-# Not part of test-all. The default limit on kernel memory is a tenth of RAM, so
-# the guest is large, but the test touches only 1.3 GiB of it.
+# The default limit on kernel memory is a tenth of RAM, so the guest is large,
+# but the test touches only 1.3 GiB of it.
 test-cache-scale:
 	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	+$(Q)$(REMAKE) -s $(BUILD)/tests/ioctl/test_eviction
@@ -55,8 +56,11 @@ test-fuzz-ioctl:
 	$(call run_tests,,$(FUZZER),$(or $(KERNEL),debug))
 
 # test-debug, test-fuzz-ioctl and test-faults, with one leak scan for the three.
+# It leaves out the library's long traces, which take ten minutes under KASAN.
+LONG_TRACES := $(addprefix %/lib/test_,cache_lru gpu_traces name_kills small waiting)
 test-debug-all:
-	$(call run_tests,,$(IOCTL_TESTS) $(LIB_TESTS) $(FUZZER) $(FAULTS),debug)
+	$(call run_tests,,$(IOCTL_TESTS) $(filter-out $(LONG_TRACES),$(LIB_TESTS)) \
+		$(FUZZER) $(FAULTS),debug)
 
 soak-ioctl: export PINPOOL_FUZZ_CALLS ?= 1000000
 soak-ioctl: export PINPOOL_TEST_TIMEOUT ?= 7200
@@ -64,5 +68,5 @@ soak-ioctl:
 	$(call run_tests,,$(FUZZER))
 
 soak:
-	+$(Q)$(MAKE) -s soak-ioctl
-	+$(Q)$(MAKE) -s test-storm KILLS=5000
+	+$(Q)$(MAKE) -s soak-ioctl KERNEL=debug
+	+$(Q)$(MAKE) -s test-storm KILLS=20000

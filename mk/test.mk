@@ -46,7 +46,7 @@ $(Q)scripts/run-tests $(addprefix --kernel ,$(or $3,$(KERNEL))) \
 	--native $1 --vm $2
 endef
 
-.PHONY: test test-native test-vm test-all
+.PHONY: test test-native test-vm test-all test-slow
 
 test:
 	$(call run_tests,$(call pick,$(NATIVE_TESTS)),$(call pick,$(VM_TESTS)))
@@ -57,12 +57,15 @@ test-native:
 test-vm:
 	$(call run_tests,,$(call pick,$(VM_TESTS)))
 
-# A guest keeps one core busy, so the suites that need the debug kernel run
-# beside the others, once what they share is built. Their output comes last.
+# A guest keeps one core busy, so GUEST_TESTS run beside DEEP_TESTS, once what
+# they share is built. Their output comes last.
 test-all:
 	$(Q)scripts/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	+$(Q)$(REMAKE) -s userspace $(TEST_DEPS) $(IOCTL_TESTS)
+	+$(Q)$(REMAKE) -s userspace $(TEST_DEPS) $(IOCTL_TESTS) $(LIB_TESTS)
 	+$(Q)export MAKE='$(MAKE)'; \
-	scripts/run-targets $(DEBUG_TESTS) >$(BUILD)/debug-tests.log 2>&1 & \
+	scripts/run-targets $(GUEST_TESTS) >$(BUILD)/guest-tests.log 2>&1 & \
 	scripts/run-targets $(DEEP_TESTS); status=$$?; \
-	wait $$! || status=1; cat $(BUILD)/debug-tests.log; exit $$status
+	wait $$! || status=1; cat $(BUILD)/guest-tests.log; exit $$status
+
+test-slow:
+	+$(Q)MAKE='$(MAKE)' scripts/run-targets $(SLOW_TESTS)
