@@ -298,6 +298,11 @@ static void a_server_says_so_and_harms_no_file(void **state UNUSED)
 	struct child daemon;
 
 	for (way = 0; way < WAYS; way++) {
+#ifdef __SANITIZE_THREAD__
+		/* TSan's own thread would keep the old table, and so the name. */
+		if (way == UNSHARED_RANGE)
+			continue;
+#endif
 		child_start(&daemon, serve, NULL);
 		child_await(&daemon);
 		run_in_child(ask, NULL);

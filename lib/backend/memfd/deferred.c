@@ -93,7 +93,7 @@ static void *run_when_possible(void *arg)
 	pthread_setname_np(pthread_self(), "pinpool-finish");
 	pthread_mutex_lock(&queue->lock);
 	while (queue->count) {
-		if (!pp_cond_wait_until(&queue->dropped, &queue->lock,
+		if (!pp_cond_wait_until(&queue->changed, &queue->lock,
 					pp_now() + RETRY_NS))
 			continue;
 		pthread_mutex_unlock(&queue->lock);
@@ -102,6 +102,7 @@ static void *run_when_possible(void *arg)
 		pthread_mutex_lock(&queue->lock);
 	}
 	queue->running = false;
+	pthread_cond_signal(&queue->changed);
 	pthread_mutex_unlock(&queue->lock);
 	return NULL;
 }
@@ -110,13 +111,12 @@ static void *run_when_possible(void *arg)
 static void start_thread(struct pp_memfd *m)
 {
 	struct pp_deferred *queue = &m->self->deferred;
+	pthread_t thread;
 
-	if (queue->joinable)
-		pthread_join(queue->thread, NULL);
-	pp_cond_init(&queue->dropped);
-	queue->joinable = !pp_thread_start(&queue->thread, run_when_possible,
-					   m);
-	queue->running = queue->joinable;
+	pp_cond_init(&queue->changed);
+	queue->running = !pp_thread_start(&thread, run_when_possible, m);
+	if (queue->running)
+		pthread_detach(thread);
 }
 
 /* Tells the ancestors of this process that it relies on their references. */
@@ -187,10 +187,9 @@ void pp_deferred_drop(struct pp_memfd *m)
 
 	pthread_mutex_lock(&queue->lock);
 	forget_tasks(queue);
-	if (queue->running)
-		pthread_cond_signal(&queue->dropped);
+	while (queue->running) {
+		pthread_cond_signal(&queue->changed);
+		pthread_cond_wait(&queue->changed, &queue->lock);
+	}
 	pthread_mutex_unlock(&queue->lock);
-	if (queue->joinable)
-		pthread_join(queue->thread, NULL);
-	queue->joinable = false;
 }

@@ -38,10 +38,9 @@ struct pp_deferred {
 	size_t capacity, done;
 	atomic_size_t count;
 	struct pp_tether ancestors; /* see pp_lifeline_extend() */
-	pthread_t thread;
-	pthread_cond_t dropped;
+	/* Signalled when the tasks are dropped, and when the thread ends. */
+	pthread_cond_t changed;
 	atomic_bool running;
-	bool joinable;
 };
 
 /*
