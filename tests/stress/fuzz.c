@@ -155,9 +155,6 @@ static void report(const struct campaign *c)
 			fail_msg("operation %d of KEYS never succeeded", op);
 	if (!c->evictions)
 		fail_msg("no audit met a cache that had evicted");
-	for (op = 0; op < KEY_OPS; op++)
-		printf("# DBG %d %llu\n", op, board->entries[op]);
-	printf("# DBG ev %llu\n", c->evictions);
 	printf("# %llu calls, %llu successful; %llu trims, %llu forks, %llu execs, %llu audits and kills\n",
 	       board->calls, successes, board->trims, board->forks,
 	       board->execs, c->kills);
