@@ -201,6 +201,12 @@ static void place(struct child *parent UNUSED, void *filtered)
 	assert_int_equal(bytes_on_node_1(PINPOOL_PLACE_ANY, 0), 2 * SIZE);
 }
 
+static void place_on_memfd(struct child *parent, void *filtered)
+{
+	setenv("PINPOOL_BACKEND", "memfd", 1);
+	place(parent, filtered);
+}
+
 static void pages_lie_on_the_nodes_asked_for_even_without_mbind(
 	void **state UNUSED)
 {
@@ -208,6 +214,8 @@ static void pages_lie_on_the_nodes_asked_for_even_without_mbind(
 		skip_because("it needs the VM's two nodes");
 	run_in_child(place, NULL);
 	run_in_child(place, "filtered");
+	run_in_child(place_on_memfd, NULL);
+	run_in_child(place_on_memfd, "filtered");
 }
 
 static void numa_balancing_is_told_to_leave_a_pool_alone(void **state UNUSED)

@@ -13,6 +13,9 @@
 /* EAGAIN from a collapse means that a page was busy for a moment. */
 #define COLLAPSE_TRIES 4
 
+/* The usual numbers of nodes divide it, and a huge page has more base pages. */
+#define NODE_CYCLE 240
+
 /* What is zeroed before a filler gets it. It should fit in the CPU's cache. */
 #define FILL_STEP (2 * PP_MIB)
 
@@ -166,6 +169,21 @@ static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
 }
 
 /*
+ * A collapse puts the huge page at @start on the node of its one base page, and
+ * Linux interleaves base pages by their index. The first ones would all share a
+ * node, so this picks one whose index counts up with the huge page's number.
+ */
+static uint64_t seed_offset(const struct pp_control *ctl, uint64_t start)
+{
+	uint64_t base = getpagesize();
+	uint64_t lead = start / base - start / pp_page_size(ctl);
+
+	if (ctl->made.numa != PINPOOL_NUMA_INTERLEAVE)
+		return start;
+	return start + (NODE_CYCLE - lead % NODE_CYCLE) % NODE_CYCLE * base;
+}
+
+/*
  * Makes huge pages with MADV_COLLAPSE, and returns whether it could. Each needs
  * one base page to start from. Writing that with pwrite() creates no page table
  * for the collapse to remove again.
@@ -173,7 +191,8 @@ static bool fault_huge(struct pp_memfd *m, char *base, uint64_t start)
 static bool seed(struct pp_memfd *m, uint64_t start, uint64_t end)
 {
 	for (; start < end; start += pp_page_size(m->ctl))
-		if (pwrite(m->data_fd, "", 1, (off_t)start) != 1)
+		if (pwrite(m->data_fd, "", 1,
+			   (off_t)seed_offset(m->ctl, start)) != 1)
 			return false;
 	return true;
 }
