@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
+import os
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, cast
@@ -268,3 +269,8 @@ def _reduce_for_queue(pool: Pool) -> tuple[Any, ...]:
 
 
 ForkingPickler.register(Pool, _reduce_for_queue)
+
+
+def unsized_pool(title: str) -> Pool:
+    """It starts empty, and only the machine's memory limits it."""
+    return Pool(max_size=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), title=title)

@@ -19,7 +19,7 @@ from paddle.io.dataloader.worker import _worker_loop
 from .. import _args, _core, _sender
 from .._args import Seconds
 from .._buffer import Buffer
-from .._pool import Pool
+from .._pool import Pool, unsized_pool
 from . import _version
 
 __all__ = ["Collate"]
@@ -114,8 +114,7 @@ class Collate:
         if collate_fn is not None and not callable(collate_fn):
             raise _args.wrong_type(collate_fn, "collate_fn", "a function")
         _args.timeout(timeout)
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.pool = pool or Pool(max_size=memory, title="Paddle's Collate")
+        self.pool = pool or unsized_pool("Paddle's Collate")
         self._collate_fn, self._timeout = collate_fn, timeout
         multiprocessing.util.register_after_fork(self, _after_fork)
 

@@ -4,7 +4,6 @@
 import contextlib
 import functools
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -21,7 +20,7 @@ from torch.utils.data._utils.collate import (
 
 from .. import _args, _sender
 from .._args import Seconds
-from .._pool import Pool, join
+from .._pool import Pool, join, unsized_pool
 from . import _cuda, _gather, _inherited, _nested, _room, _storage
 
 _inherited.install()
@@ -69,11 +68,6 @@ def _default_collate_without_shm() -> Iterator[None]:
             table[torch.Tensor] = collate_tensor_fn
 
 
-def _new_pool(title: str = "Collate") -> Pool:
-    """It starts empty, and only the machine's memory limits it."""
-    return Pool(max_size=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), title=title)
-
-
 class Collate:
     """What `collate_fn` gives, or PyTorch's default collate, with its tensors in `pool`.
 
@@ -98,8 +92,8 @@ class Collate:
         if collate_fn is not None and not callable(collate_fn):
             raise TypeError(f"collate_fn must be callable, not {type(collate_fn).__name__}")
         _args.timeout(timeout)
-        self._pool = pool or _new_pool()
-        self._spare = pool and _new_pool("Collate's spare")
+        self._pool = pool or unsized_pool("Collate")
+        self._spare = pool and unsized_pool("Collate's spare")
         self._collate_fn = collate_fn
         self._timeout = timeout
         _room.gauge()
@@ -237,7 +231,7 @@ def _load_pool(ticket: str | None, options: dict[str, Any]) -> Pool:
     if ticket is not None:
         with contextlib.suppress(OSError):
             return join(ticket, **options)
-    return _new_pool()
+    return unsized_pool("Collate")
 
 
 def _receive_pool(pool: Pool, gauge: Pool) -> Pool:
